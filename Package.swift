@@ -1,0 +1,45 @@
+// swift-tools-version: 6.0
+import PackageDescription
+
+let definitions: [String] = [
+    "create-calendar-item-1.0.0.0", "edit-file-1.0.0.0", "greetings-1.0.0", "open-url.http-1.0.0.0",
+    "save-edited-file-1.0.0.0", "save-edited-file-1.0.0.1", "send-email-1.0.0.0", "transfer-file-1.0.0.0",
+]
+
+let package: Package = Package(
+    name: "AppKinetics",
+    products: [
+        .library(name: "AppKinetics", targets: ["AppKinetics"]),
+        .library(name: "AppKineticsTesting", targets: ["AppKineticsTesting"]),
+        .executable(name: "appkinetics", targets: ["AppKineticsCLI"]),
+        .executable(name: "appkineticsd", targets: ["appkineticsd"]),
+    ],
+    targets: [
+        .target(name: "CLinux"),
+        .systemLibrary(name: "COpenSSL", providers: [.apt(["libssl-dev"])]),
+        .systemLibrary(name: "CSQLite", providers: [.apt(["libsqlite3-dev"])]),
+        .target(name: "KineticsModel"),
+        .target(name: "KineticsSystem", dependencies: ["CLinux", "KineticsModel"]),
+        .target(name: "KineticsCrypto", dependencies: ["COpenSSL", "KineticsSystem"]),
+        .target(name: "KineticsWire", dependencies: ["KineticsSystem"]),
+        .target(name: "KineticsChannel", dependencies: ["KineticsCrypto", "KineticsWire"]),
+        .target(
+            name: "KineticsDefinitions", path: "ServiceDefinitions",
+            resources: definitions.map { .embedInCode($0 + ".json") }),
+        .target(name: "KineticsCatalog", dependencies: ["KineticsDefinitions", "KineticsWire"]),
+        .target(name: "KineticsContainer", dependencies: ["CSQLite", "KineticsCrypto", "KineticsWire"]),
+        .target(name: "KineticsBroker", dependencies: ["KineticsCatalog", "KineticsContainer"]),
+        .target(name: "AppKinetics", dependencies: ["KineticsCatalog", "KineticsChannel", "KineticsContainer"]),
+        .target(name: "AppKineticsTesting", dependencies: ["AppKinetics", "KineticsBroker"]),
+        .executableTarget(name: "appkineticsd", dependencies: ["KineticsBroker"]),
+        .executableTarget(name: "AppKineticsCLI", dependencies: ["AppKinetics"]),
+
+        .executableTarget(
+            name: "greetings-provider", dependencies: ["AppKinetics"], path: "examples/greetings-provider"),
+        .executableTarget(
+            name: "greetings-consumer", dependencies: ["AppKinetics"], path: "examples/greetings-consumer"),
+
+        .target(name: "TestSupport", dependencies: ["KineticsSystem"], path: "Tests/TestSupport"),
+        .testTarget(name: "UnitTests", dependencies: ["AppKineticsTesting", "TestSupport"]),
+    ]
+)

@@ -1,0 +1,135 @@
+import KineticsChannel
+import KineticsSystem
+import KineticsWire
+
+extension Application {
+    /// How long a call waits unless told otherwise: 30 seconds.
+    public static let defaultTimeout: Duration = Limits.call
+
+    /// Sends a request and waits for its reply, launching the provider if need be.
+    ///
+    /// ```swift
+    /// let reply = try await app.call(
+    ///     "com.example.notes", service: "com.example.search", method: "find", params: ["text": "plan"])
+    /// ```
+    ///
+    /// Cancelling the task cancels the provider's handler.
+    ///
+    /// - Parameters:
+    ///   - address: The provider's bundle ID.
+    ///   - service: The service's ID.
+    ///   - version: Its version. Trailing zeros do not matter.
+    ///   - method: The method's name.
+    ///   - params: Up to 16 MiB.
+    ///   - attachments: Up to 200 files of any size, from ``files`` or from another message.
+    ///   - timeout: Nil for none. It stands still while a person is asked for the password.
+    /// - Returns: The provider's reply.
+    /// - Throws: The provider's ``ServiceError``, or an ``AppKineticsError`` that says whether the request was delivered.
+    @discardableResult
+    public func call(
+        _ address: String, service: String, version: String = "1.0.0.0", method: String, params: Value = .null,
+        attachments: [Attachment] = [], timeout: Duration? = Application.defaultTimeout
+    ) async throws -> Reply {
+        let route = try session.route(service: service, version: version, method: method)
+        var body = MessageBody(params: params, attachments: attachments)
+        if !attachments.isEmpty { body.attachments = try await session.prepare(attachments, for: address) }
+        return try await session.call(
+            Consumer.Target(purpose: .service, address: address), route, body, timeout: timeout)
+    }
+
+    /// Like ``call(_:service:version:method:params:attachments:timeout:)``, with any `Encodable` parameters.
+    @discardableResult
+    public func call(
+        _ address: String, service: String, version: String = "1.0.0.0", method: String,
+        encoding params: some Encodable,
+        attachments: [Attachment] = [], timeout: Duration? = Application.defaultTimeout
+    ) async throws -> Reply {
+        try await call(
+            address, service: service, version: version, method: method, params: Value(encoding: params),
+            attachments: attachments, timeout: timeout)
+    }
+
+    /// Sends a request and returns once the provider has it. The timeout bounds only that wait.
+    ///
+    /// ```swift
+    /// try await app.send(
+    ///     "com.example.viewer", service: "com.good.gdservice.transfer-file", method: "transferFile",
+    ///     attachments: [app.files.attachment(at: "plan.md")])
+    /// ```
+    @discardableResult
+    public func send(
+        _ address: String, service: String, version: String = "1.0.0.0", method: String, params: Value = .null,
+        attachments: [Attachment] = [], timeout: Duration? = Application.defaultTimeout
+    ) async throws -> Receipt {
+        let route = try session.route(service: service, version: version, method: method)
+        var body = MessageBody(params: params, attachments: attachments)
+        if !attachments.isEmpty { body.attachments = try await session.prepare(attachments, for: address) }
+        let call = try PendingCall(
+            .send, body, to: Consumer.Target(purpose: .service, address: address), route: route, timeout: timeout)
+        _ = try await session.consumer.perform(call)
+        return Receipt(call, on: session.loop)
+    }
+
+    /// Serves one version of a service until the app is closed. When this returns, other apps can call it.
+    ///
+    /// ```swift
+    /// try await app.provide("com.example.greetings") { request in
+    ///     Reply(params: "Hello, \(request.sender)")
+    /// }
+    /// ```
+    ///
+    /// Handlers start in the order in which each consumer sent its requests, and run concurrently.
+    public func provide(_ service: String, version: String = "1.0.0.0", handler: @escaping RequestHandler) async throws
+    {
+        try await provide([ServiceKey(id: service, version: Version(version))], handler: handler)
+    }
+
+    package func provide(_ services: [ServiceKey], handler: @escaping RequestHandler) async throws {
+        try session.loop.withLock {
+            if let reason = session.endReason { throw reason }
+            for service in services { try session.provider.add(handler, for: service) }
+        }
+        try await session.announce { $0.services = session.provider.isRetiring ? [] : session.provider.services }
+    }
+}
+
+extension Session {
+    func route(service: String, version: String, method: String) throws -> KnownRoute {
+        try loop.withLock { try consumer.route(service: service, version: version, method: method) }
+    }
+
+    func call(_ target: Consumer.Target, _ route: KnownRoute, _ body: MessageBody, timeout: Duration?) async throws
+        -> Reply
+    {
+        let call = try PendingCall(.call, body, to: target, route: route, timeout: timeout)
+        return try await consumer.perform(call).map { try Reply($0, to: route) } ?? Reply()
+    }
+
+    /// The attachments as this receiver may have them.
+    func prepare(_ attachments: [Attachment], for address: String) async throws -> [Attachment] {
+        try Attachment.checkCount(attachments.count)
+        guard try await request(Resolve(address: address)).isConfined else { return attachments }
+        return try await privateCopies(of: attachments)
+    }
+
+    /// The same user can reopen any descriptor for writing, so a confined app never gets that of a stored file.
+    func privateCopies(of attachments: [Attachment]) async throws -> [Attachment] {
+        guard let store = loop.withLock({ store }) else { return attachments }
+        return try await Workers.run { checkCancellation in
+            try attachments.map {
+                Attachment(
+                    name: $0.name, file: try store.makeTemporaryCopy(of: $0.file, checkCancellation: checkCancellation))
+            }
+        }
+    }
+}
+
+extension PendingCall {
+    convenience init(
+        _ kind: ChannelHeader.Kind, _ body: MessageBody, to target: Consumer.Target, route: KnownRoute,
+        timeout: Duration?
+    ) throws {
+        try route.method?.checkRequest(params: body.params, attachments: body.attachments.count)
+        self.init(try body.message(kind, route: route.route.bytes), to: target, route: route, timeout: timeout)
+    }
+}

@@ -1,0 +1,106 @@
+@_exported import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+/// An authorized app: its open container and its connection to the broker.
+///
+/// ```swift
+/// let app = try await Application.authorize()
+/// try await app.provide("com.example.greetings") { request in
+///     Reply(params: "Hello, \(request.sender)")
+/// }
+/// try await app.waitUntilClosed()
+/// ```
+///
+/// It stays connected, through broker restarts too, until ``close(gracePeriod:)`` or the end of the process.
+public final class Application: Sendable {
+    /// The app's secure files, and the way to make attachments.
+    public let files: SecureFiles
+    package let session: Session
+    private let broadcaster: EventBroadcaster
+
+    init(session: Session, files: SecureFiles) {
+        (self.session, self.files) = (session, files)
+        broadcaster = session.loop.withLock { EventBroadcaster(session: session) }
+    }
+
+    /// Opens the app's container and connects to the broker, activating and asking for the password as needed.
+    ///
+    /// - Parameters:
+    ///   - bundleID: The app. By default the one in `APPKINETICS_APP`, else the one registered for this executable.
+    ///   - home: The broker's folder. By default the one in `APPKINETICS_HOME`, else the user's own.
+    /// - Returns: The app, ready for every use.
+    /// - Throws: An ``AppKineticsError`` that names the cause and the fix.
+    public static func authorize(bundleID: String? = nil, home: String? = nil) async throws -> Application {
+        try await Authorizer(bundleID: bundleID, home: Home.locate(home)).run()
+    }
+
+    /// Activates the app with an access key, and authorizes it. A container that is already there keeps its data.
+    public static func activate(user: String, accessKey: String, bundleID: String? = nil, home: String? = nil)
+        async throws -> Application
+    {
+        var authorizer = Authorizer(bundleID: bundleID, home: try Home.locate(home))
+        authorizer.activation = .with(ActivationProof(user: user, accessKey: accessKey))
+        return try await authorizer.run()
+    }
+
+    /// The app's address.
+    public var bundleID: String { session.bundleID }
+
+    /// The email address that the app was activated for.
+    public var user: String { session.loop.withLock { session.state?.user ?? "" } }
+
+    /// The library's thread. Calls made from a task that prefers it save two thread switches each.
+    ///
+    /// ```swift
+    /// try await withTaskExecutorPreference(app.executor) { try await syncEverything(app) }
+    /// ```
+    public var executor: any TaskExecutor { session.loop }
+
+    /// The present state, and then each change. The stream ends when the app is closed.
+    public var events: AsyncStream<Event> { session.loop.withLock { broadcaster.subscribe() } }
+
+    /// Returns after ``close(gracePeriod:)``, and throws if the app loses its authorization for good.
+    public func waitUntilClosed() async throws {
+        for await _ in events {}
+        guard let reason = session.loop.withLock({ session.endReason }) else {
+            throw AppKineticsError(wrapping: CancellationError())
+        }
+        if reason.code != .cancelled { throw reason }
+    }
+
+    /// Stops taking requests, lets running handlers finish, and disconnects. No request is lost by this: those that
+    /// were on their way go to another process of the app.
+    ///
+    /// Handlers that outlast `gracePeriod` are cancelled. So are this app's own calls.
+    public func close(gracePeriod: Duration = .seconds(5)) async {
+        // A task of its own, so that a cancelled caller still closes in good order.
+        await Task(executorPreference: session.loop) { await self.session.close(gracePeriod: gracePeriod) }.value
+    }
+}
+
+extension Session {
+    fileprivate func close(gracePeriod: Duration) async {
+        loop.withLock {
+            presence = Presence()
+            link?.notify(Announce(presence: presence))
+            provider.retire()
+        }
+        await waitForProvider(atMost: gracePeriod)
+        loop.withLock { end(because: AppKineticsError(.cancelled, "\(bundleID) has been closed.")) }
+        // Cancelled handlers get a moment to clean up.
+        await waitForProvider(atMost: .seconds(2))
+    }
+
+    private func waitForProvider(atMost limit: Duration) async {
+        let settled = Promise<Void>()
+        let alarm = Alarm(on: loop) { settled.succeed(()) }
+        loop.withLock {
+            alarm.set(after: limit)
+            provider.onProgress = { [provider] in if provider.isSettled { settled.succeed(()) } }
+            provider.onProgress?()
+        }
+        try? await settled.value
+        loop.withLock { alarm.cancel() }
+    }
+}

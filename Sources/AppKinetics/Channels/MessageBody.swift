@@ -1,0 +1,63 @@
+import FoundationEssentials
+import KineticsChannel
+import KineticsContainer
+import KineticsCrypto
+import KineticsSystem
+import KineticsWire
+
+/// The sealed part of a request or reply: a CBOR array of the parameters, then the attachments, then options.
+/// What is empty at the end is left out, and what a reader does not know at the end is ignored.
+struct MessageBody {
+    private struct AttachmentEntry: Codable {
+        let name: String
+        let size: Int
+        let key: Data
+    }
+
+    var params: Value
+    var attachments: [Attachment] = []
+
+    func message(_ kind: ChannelHeader.Kind, route: [UInt8] = []) throws -> OutgoingMessage {
+        var writer = CBORWriter()
+        writer.beginArray(count: attachments.isEmpty ? 1 : 2)
+        try writer.write(params)
+        guard !attachments.isEmpty else { return OutgoingMessage(kind, route: route, body: writer.bytes) }
+        try Attachment.checkCount(attachments.count)
+        try writer.write(
+            Value(
+                encoding: attachments.map {
+                    AttachmentEntry(name: $0.name, size: $0.size, key: Data($0.file.key.bytes))
+                }))
+        return OutgoingMessage(kind, route: route, body: writer.bytes, descriptors: attachments.map(\.file.descriptor))
+    }
+}
+
+extension MessageBody {
+    init(_ message: IncomingMessage, leases: [DescriptorLease]) throws {
+        guard !message.lostDescriptors else {
+            throw AppKineticsError(
+                .limitExceeded,
+                "The attachments were lost, because the receiver or the broker had too many open files. Send them again later."
+            )
+        }
+        var entries: [AttachmentEntry] = []
+        params = try message.body.withUnsafeBytes { bytes in
+            var reader = CBORReader(bytes)
+            let count = try reader.beginArray()
+            let params = count > 0 ? try reader.read() : .null
+            if count > 1 { entries = try reader.read().decode() }
+            return params
+        }
+        guard entries.count == message.descriptors.count, entries.allSatisfy({ Path.isLegalName($0.name) }) else {
+            throw AppKineticsError(
+                .invalidParams, "An attachment has no descriptor, or a name that is not a file name.")
+        }
+        for (entry, (descriptor, lease)) in zip(entries, zip(message.descriptors, leases)) {
+            attachments.append(
+                Attachment(
+                    name: entry.name,
+                    file: try SealedFile(descriptor: descriptor, key: Secret(entry.key), size: entry.size), lease: lease
+                ))
+        }
+    }
+}

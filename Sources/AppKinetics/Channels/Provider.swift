@@ -1,0 +1,80 @@
+import KineticsSystem
+import KineticsWire
+
+/// The answering side of a session: its handlers, and the channels that others have opened to it.
+/// Use it under the loop's lock.
+final class Provider: @unchecked Sendable {
+    var channels: [ChannelID: ProviderChannel] = [:]
+    /// Answers unlock traffic, where this process can act as a delegate.
+    var delegateHandler: RequestHandler?
+    /// Called whenever a request has ended or been acknowledged.
+    var onProgress: (() -> Void)?
+    private(set) var isRetiring: Bool = false
+    /// Handlers that have not returned yet, whether or not anyone still waits for them.
+    var runningHandlers: Int = 0
+    var lastActivity: Instant = .now
+
+    private unowned let session: Session
+    private var handlers: [ServiceKey: RequestHandler] = [:]
+    /// Runs while the app may still be getting round to providing its other services.
+    private var startUp: Alarm?
+
+    init(session: Session) { self.session = session }
+
+    var services: [ServiceKey] { Array(handlers.keys) }
+
+    func add(_ handler: @escaping RequestHandler, for service: ServiceKey) throws {
+        guard handlers[service] == nil else {
+            throw AppKineticsError(
+                .invalidArgument,
+                "\(service) is already provided. Call provide once for each version, and switch on request.method.")
+        }
+        handlers[service] = handler
+        if startUp == nil {
+            startUp = Alarm(on: session.loop) { [unowned self] in releaseHeld() }
+            startUp?.set(after: Limits.launch)
+        }
+        if session.state?.services.allSatisfy({ handlers[$0] != nil }) == true { startUp?.cancel() }
+        releaseHeld()
+    }
+
+    /// Nil where the request should be held, because the service is registered and its handler may yet come.
+    func handler(for service: ServiceKey, purpose: ChannelPurpose) throws -> RequestHandler? {
+        if let handler = purpose == .authentication ? delegateHandler : handlers[service] { return handler }
+        if startUp?.isSet == true, session.state?.services.contains(service) == true { return nil }
+        throw service.notFound(in: session.bundleID, among: services)
+    }
+
+    func accept(_ notice: ChannelOpened) {
+        let channel = ProviderChannel(id: notice.channel, purpose: notice.purpose, session: session)
+        channels[channel.id] = channel
+        isRetiring ? channel.close(because: Self.closing) : channel.opened(notice)
+    }
+
+    func forgetRoutes() {
+        for channel in channels.values { channel.forgetRoute() }
+    }
+
+    /// Takes no more requests. Consumers send those that were on their way to another process.
+    func retire() {
+        isRetiring = true
+        for channel in channels.values { channel.sayGoodbye() }
+    }
+
+    /// Whether every handler has returned, and every consumer has confirmed what it was sent.
+    var isSettled: Bool { runningHandlers == 0 && channels.values.allSatisfy(\.isSettled) }
+
+    func closeAll() {
+        if session.endReason != nil {
+            startUp?.cancel()
+            (handlers, delegateHandler) = ([:], nil)
+        }
+        for channel in channels.values { channel.close(because: Self.closing) }
+    }
+
+    private func releaseHeld() {
+        for channel in channels.values { channel.releaseHeld() }
+    }
+
+    private static let closing: AppKineticsError = AppKineticsError(.providerExited, "The provider is closing.")
+}

@@ -1,0 +1,188 @@
+import KineticsChannel
+import KineticsSystem
+import KineticsWire
+
+/// One consumer's requests, and the handlers that run for them. Use it under the loop's lock.
+final class ProviderChannel: Channel, @unchecked Sendable {
+    private struct Job {
+        let size: Int
+        let deadline: Instant
+        let isSend: Bool
+        /// Nil while the request is held.
+        var task: Task<Void, Never>?
+    }
+
+    private var jobs: [UInt64: Job] = [:]
+    /// Handlers that are still running count, even once their calls are cancelled.
+    private var load: (requests: Int, bytes: Int) = (0, 0)
+    private var held: [(request: Request, route: KnownRoute)] = []
+    private var lastRoute: (route: KnownRoute, handler: RequestHandler)?
+    private var lastAccepted: UInt64 = 0
+    private var hasSaidGoodbye: Bool = false
+    private var deadlineAlarm: Alarm?
+
+    init(id: ChannelID, purpose: ChannelPurpose, session: Session) {
+        super.init(id: id, purpose: purpose, isProvider: true, session: session)
+        deadlineAlarm = Alarm(on: session.loop) { [unowned self] in expireJobs() }
+    }
+
+    var isSettled: Bool { end?.isSettled ?? true }
+
+    func forgetRoute() { lastRoute = nil }
+
+    func sayGoodbye() {
+        guard end != nil else { return close(because: AppKineticsError(.providerExited, "The provider is closing.")) }
+        hasSaidGoodbye = true
+        closingOnError { try end?.signal(.goodbye, about: lastAccepted) }
+        scheduleFlush()
+    }
+
+    // MARK: Channel
+
+    override func handle(_ message: IncomingMessage, leases: [DescriptorLease]) throws {
+        guard !hasSaidGoodbye else { return }
+        guard message.id > lastAccepted else { throw AppKineticsError.violation("a request number twice") }
+        lastAccepted = message.id
+        do {
+            let (route, handler) = try resolve(message.route)
+            let body = try MessageBody(message, leases: leases)
+            try route.method?.checkRequest(params: body.params, attachments: body.attachments.count)
+            let deadline = message.timeout == 0 ? Instant.never : .now + .milliseconds(message.timeout)
+            let request = Request(
+                sender: peer?.endpoint.bundleID ?? "", route: route, body: body, expectsReply: message.kind == .call,
+                origin: Request.Origin(channel: id, number: message.id, deadline: deadline))
+            load = (load.requests + 1, load.bytes + message.body.count)
+            jobs[message.id] = Job(
+                size: message.body.count, deadline: deadline, isSend: message.kind == .send,
+                task: handler.map { start($0, with: request, size: message.body.count) })
+            if handler == nil { held.append((request, route)) }
+            deadlineAlarm?.set(noLaterThan: deadline)
+        } catch {
+            // Sealed now, so that it arrives no later than the acknowledgement that would mean "delivered".
+            try end?.signal(.refusal, about: message.id, body: [UInt8](cbor: WireError(error)))
+        }
+    }
+
+    override func handle(_ event: ChannelEnd.Event) throws {
+        guard case .cancelled(let number) = event else { return }
+        cancel(number)
+        try end?.withdraw(number)
+    }
+
+    override func progressed() {
+        updateCredit()
+        if jobs.isEmpty { deadlineAlarm?.cancel() }
+        session.provider.onProgress?()
+    }
+
+    override func flush() {
+        super.flush()
+        // Replies that have now left were part of the load.
+        guard end?.withholdsCredit == true else { return }
+        updateCredit()
+        if end?.withholdsCredit == false { scheduleFlush() }
+    }
+
+    override func closed(because reason: AppKineticsError) {
+        super.closed(because: reason)
+        session.provider.channels[id] = nil
+        deadlineAlarm.take()?.cancel()
+        // A sender need not stay for its sends, but nobody is left to want the answer to a call.
+        for (number, job) in jobs where !job.isSend || session.endReason != nil { cancel(number) }
+        session.provider.onProgress?()
+    }
+
+    // MARK: Running handlers
+
+    func releaseHeld() {
+        let requests = held
+        held = []
+        for (request, route) in requests {
+            let number = request.origin.number
+            guard let size = jobs[number]?.size else { continue }
+            let handler = Result { try session.provider.handler(for: route.route.service, purpose: purpose) }
+            switch handler {
+            case .success(nil): held.append((request, route))
+            case .success(let handler?): jobs[number]?.task = start(handler, with: request, size: size)
+            case .failure(let error): jobs[number]?.task = start({ _ in throw error }, with: request, size: size)
+            }
+        }
+    }
+
+    private func resolve(_ bytes: [UInt8]) throws -> (KnownRoute, RequestHandler?) {
+        if let lastRoute, lastRoute.route.route.bytes == bytes { return lastRoute }
+        let route = try Route(bytes: bytes)
+        let handler = try session.provider.handler(for: route.service, purpose: purpose)
+        let known = try KnownRoute(route, definitions: session.definitions)
+        lastRoute = handler.map { (known, $0) }
+        return (known, handler)
+    }
+
+    private func start(_ handler: @escaping RequestHandler, with request: Request, size: Int) -> Task<Void, Never> {
+        let (loop, isConfined) = (session.loop, peer?.isConfined == true)
+        session.provider.runningHandlers += 1
+        return Task(executorPreference: loop) { [session] in
+            var message: OutgoingMessage?
+            do {
+                if var reply = try await handler(request) {
+                    try request.route.method?.checkReply(params: reply.params)
+                    if isConfined, !reply.attachments.isEmpty {
+                        reply.attachments = try await session.privateCopies(of: reply.attachments)
+                    }
+                    message = try MessageBody(params: reply.params, attachments: reply.attachments).message(.reply)
+                } else if request.expectsReply {
+                    message = try MessageBody(params: .null).message(.reply)
+                }
+            } catch {
+                message = Self.failure(error, of: request.service)
+            }
+            loop.withLock { self.finish(request.origin.number, size: size, with: message) }
+        }
+    }
+
+    static func failure(_ error: any Error, of service: String) -> OutgoingMessage? {
+        var wire = WireError(error)
+        if wire.domain == "" { wire.domain = service }
+        do {
+            return OutgoingMessage(.failure, body: try [UInt8](cbor: wire))
+        } catch {
+            return (try? [UInt8](cbor: WireError(error))).map { OutgoingMessage(.failure, body: $0) }
+        }
+    }
+
+    private func finish(_ number: UInt64, size: Int, with message: OutgoingMessage?) {
+        session.provider.runningHandlers -= 1
+        load = (load.requests - 1, load.bytes - size)
+        // A cancelled call has ended at the consumer already.
+        if jobs.removeValue(forKey: number) != nil, var message {
+            message.id = number
+            end?.enqueue(message)
+        }
+        progressed()
+        if end?.wantsToSend == true { scheduleFlush() }
+    }
+
+    private func cancel(_ number: UInt64) {
+        guard let job = jobs.removeValue(forKey: number) else { return }
+        if let task = job.task {
+            // Cancellation runs the handler's own code, which must not run under the lock.
+            session.loop.post { task.cancel() }
+        } else {
+            load = (load.requests - 1, load.bytes - job.size)
+            held.removeAll { $0.request.origin.number == number }
+        }
+    }
+
+    private func expireJobs() {
+        let now = Instant.now
+        for (number, job) in jobs {
+            job.deadline <= now ? cancel(number) : deadlineAlarm?.set(noLaterThan: job.deadline) ?? ()
+        }
+    }
+
+    private func updateCredit() {
+        let (queued, queuedBytes) = (end?.queuedMessages ?? 0, end?.queuedBytes ?? 0)
+        end?.withholdsCredit =
+            load.requests + queued > Limits.unansweredCalls || load.bytes + queuedBytes > Limits.unansweredBytes
+    }
+}

@@ -1,0 +1,21 @@
+import FoundationEssentials
+import KineticsCrypto
+import KineticsWire
+
+/// The key by which a session proves itself to the broker.
+struct Credential: Sendable {
+    let role: KeyRole
+    let key: KeyPair
+    /// Nil until activation has pinned it.
+    var brokerKey: Data?
+    var proof: ActivationProof?
+
+    func prove(as bundleID: String, on link: BrokerLink) async throws {
+        let bringsKey = role == .activation || role == .agent
+        let hello = Hello(role: role, bundleID: bundleID, publicKey: bringsKey ? Data(key.publicKey) : nil)
+        let (welcome, prologue) =
+            role == .channel
+            ? try await link.greet(hello) : try await Secrecy.showingExecutable { try await link.greet(hello) }
+        try await link.prove(key, to: brokerKey ?? welcome.brokerKey, prologue: prologue)
+    }
+}

@@ -1,0 +1,69 @@
+import FoundationEssentials
+import KineticsContainer
+import KineticsSystem
+import KineticsWire
+
+/// A file in a request or a reply. It stays sealed, and is opened only as it is read.
+///
+/// ```swift
+/// for attachment in request.attachments {
+///     try await app.files.keep(attachment, at: "Inbox/\(attachment.name)")
+/// }
+/// ```
+///
+/// It is a snapshot: changing or removing the original does not affect it. One that was received can be sent on.
+public struct Attachment: Sendable {
+    /// A file name, with no folder in it. Two attachments of one message may have the same.
+    public let name: String
+    package let file: SealedFile
+    private let lease: DescriptorLease?
+
+    init(name: String, file: SealedFile, lease: DescriptorLease? = nil) {
+        (self.name, self.file, self.lease) = (name, file, lease)
+    }
+
+    package static func checkCount(_ count: Int) throws {
+        guard count <= Limits.attachmentsPerMessage else {
+            throw AppKineticsError(
+                .limitExceeded,
+                "A message can have \(Limits.attachmentsPerMessage) attachments, and this one has \(count). Send them in several."
+            )
+        }
+    }
+
+    /// The length in bytes.
+    public var size: Int { file.size }
+
+    /// The whole contents, in memory. For a large file use ``blocks``.
+    public func data() async throws -> Data { try await read(at: 0, count: size) }
+
+    /// Up to `count` bytes from `offset` on. It throws `damaged` rather than return anything that was changed.
+    public func read(at offset: Int, count: Int) async throws -> Data {
+        guard offset >= 0, count >= 0 else {
+            throw AppKineticsError(.invalidArgument, "The offset and the count must not be negative.")
+        }
+        return try await Workers.run { _ in try self.file.data(at: offset, count: count) }
+    }
+
+    /// The contents a megabyte at a time.
+    ///
+    /// ```swift
+    /// for try await block in attachment.blocks { hash.update(block) }
+    /// ```
+    public var blocks: AsyncThrowingStream<Data, any Error> {
+        let position = Guarded(0)
+        return AsyncThrowingStream {
+            let block = try await read(at: position.value, count: 1 << 20)
+            position.withLock { $0 += block.count }
+            return block.isEmpty ? nil : block
+        }
+    }
+}
+
+extension SealedFile {
+    package func data(at offset: Int = 0, count: Int = .max) throws -> Data {
+        var data = Data(count: max(0, min(count, size - offset)))
+        _ = try data.withUnsafeMutableBytes { try read(into: $0, at: min(offset, size)) }
+        return data
+    }
+}

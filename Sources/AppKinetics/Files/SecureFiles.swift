@@ -1,0 +1,176 @@
+import FoundationEssentials
+import Glibc
+import KineticsContainer
+import KineticsSystem
+
+/// The files in an app's container. Contents and names are encrypted on disk.
+///
+/// ```swift
+/// try await app.files.write(Data("Ship it".utf8), to: "drafts/plan.md")
+/// let plan = try await app.files.attachment(at: "drafts/plan.md")
+/// ```
+///
+/// Paths start at the container's root. A write makes the folders that it needs, and leaves the old file or the new
+/// whatever happens. Any number of processes of the app may use the files at once.
+public struct SecureFiles: Sendable {
+    /// A file or folder.
+    public struct Item: Hashable, Sendable {
+        /// Its name within its folder.
+        public let name: String
+        /// Whether it is a folder.
+        public let isFolder: Bool
+        /// A file's length in bytes.
+        public let size: Int
+        /// When it last changed.
+        public let modified: Date
+
+        init(_ attributes: FileStore.Attributes) {
+            (name, isFolder, size, modified) = (
+                attributes.name, attributes.isFolder, attributes.size, attributes.modified
+            )
+        }
+    }
+
+    /// Gets the number of bytes done so far.
+    package typealias Progress = @Sendable (Int) -> Void
+
+    package let store: FileStore
+
+    /// A file's whole contents. For a large file, read its ``attachment(at:)`` in blocks.
+    public func read(_ path: String) async throws -> Data {
+        try await at(path) { path, _ in try store.open(path).data() }
+    }
+
+    /// Makes or replaces a file.
+    public func write(_ data: Data, to path: String) async throws {
+        try await at(path) { path, _ in try store.write(to: path) { try data.withUnsafeBytes($0.write) } }
+    }
+
+    /// What a folder holds, in order of name.
+    public func list(_ folder: String = "") async throws -> [Item] {
+        try await at(folder) { path, _ in try store.list(path).map(Item.init) }
+    }
+
+    /// What is at a path, or nil where nothing is.
+    public func item(at path: String) async throws -> Item? {
+        try await at(path) { path, _ in try store.attributes(of: path).map(Item.init) }
+    }
+
+    /// Removes a file, or a folder with all in it.
+    public func remove(_ path: String) async throws { try await at(path) { path, _ in try store.remove(path) } }
+
+    // MARK: Attachments
+
+    /// A secure file, ready to send. Nothing is copied, whatever its size.
+    public func attachment(at path: String) async throws -> Attachment {
+        try await at(path) { path, _ in Attachment(name: path.names.last ?? "", file: try store.open(path)) }
+    }
+
+    /// Bytes from memory, ready to send under a file name.
+    public func attachment(named name: String, contents: Data) async throws -> Attachment {
+        _ = try SecurePath("").appending(name)
+        return try await Workers.run { _ in
+            Attachment(name: name, file: try store.makeTemporary { try contents.withUnsafeBytes($0.write) })
+        }
+    }
+
+    /// An ordinary file from outside the container, sealed and ready to send.
+    public func attachment(importing plainPath: String) async throws -> Attachment {
+        try await attachment(
+            sealing: Workers.run { _ in try Files.openRegularFile(plainPath) }, named: Path.name(of: plainPath))
+    }
+
+    /// Stores an attachment, replacing any file at `path`. The ciphertext is copied by the kernel, unopened.
+    public func keep(_ attachment: Attachment, at path: String) async throws {
+        try await at(path) { path, checkCancellation in
+            try store.keep(attachment.file, at: path, checkCancellation: checkCancellation)
+        }
+    }
+
+    // MARK: Ordinary files
+
+    /// Seals a copy of an ordinary file into the container.
+    public func importFile(_ plainPath: String, to path: String) async throws {
+        try await importFile(Workers.run { _ in try Files.openRegularFile(plainPath) }, to: path)
+    }
+
+    /// Writes an attachment out as an ordinary, unencrypted file. It never replaces one, and leaves none on failure.
+    public func export(_ attachment: Attachment, to plainPath: String) async throws {
+        try await Workers.run { checkCancellation in
+            try Self.writePlain(attachment, to: plainPath, isDurable: true) { _ in try checkCancellation() }
+        }
+    }
+
+    package func attachment(sealing source: Descriptor, named name: String, progress: Progress? = nil) async throws
+        -> Attachment
+    {
+        try await Workers.run { checkCancellation in
+            Attachment(
+                name: name,
+                file: try store.makeTemporary { try Self.seal(source, into: $0, progress, checkCancellation) })
+        }
+    }
+
+    package func importFile(_ source: Descriptor, to path: String, progress: Progress? = nil) async throws {
+        try await at(path) { path, checkCancellation in
+            try store.write(to: path) { try Self.seal(source, into: $0, progress, checkCancellation) }
+        }
+    }
+
+    /// Writes into a folder under the attachment's name, numbered where that is taken. Returns the path.
+    package static func writePlain(
+        _ attachment: Attachment, into folder: String, isDurable: Bool, progress: (Int) throws -> Void
+    ) throws -> String {
+        var number = 1
+        while true {
+            let path = "\(folder)/\(Path.numbered(attachment.name, number))"
+            if try ignoring(
+                EEXIST, body: { try writePlain(attachment, to: path, isDurable: isDurable, progress: progress) }) != nil
+            {
+                return path
+            }
+            number += 1
+        }
+    }
+
+    package static func writePlain(
+        _ attachment: Attachment, to path: String, isDurable: Bool, progress: (Int) throws -> Void
+    ) throws {
+        let target = try Files.open(path, O_WRONLY | O_CREAT | O_EXCL)
+        do {
+            try writePlain(attachment, to: target, progress: progress)
+            if isDurable { try target.sync() }
+        } catch {
+            try? Files.remove(path)
+            throw error
+        }
+    }
+
+    package static func writePlain(_ attachment: Attachment, to target: Descriptor, progress: (Int) throws -> Void)
+        throws
+    {
+        var done = 0
+        try attachment.file.forEachBlock { block in
+            try target.write(block)
+            done += block.count
+            try progress(done)
+        }
+    }
+
+    private static func seal(
+        _ source: Descriptor, into writer: SealingWriter, _ progress: Progress?, _ checkCancellation: () throws -> Void
+    ) throws {
+        try writer.write(contentsOf: source) { done in
+            progress?(done)
+            try checkCancellation()
+        }
+    }
+
+    private func at<Result: Sendable>(
+        _ path: String,
+        _ work: @escaping @Sendable (SecurePath, _ checkCancellation: () throws -> Void) throws -> Result
+    ) async throws -> Result {
+        let parsed = try SecurePath(path)
+        return try await Workers.run { try work(parsed, $0) }
+    }
+}

@@ -1,0 +1,22 @@
+import KineticsSystem
+
+/// Where the library's diagnostics go. It prints nothing by itself.
+///
+/// ```swift
+/// Log.handler = { line in print("appkinetics:", line) }
+/// ```
+public enum Log {
+    private static let storage: Guarded<(@Sendable (String) -> Void)?> = Guarded(nil)
+
+    /// Gets one line at a time, with no parameters or secrets in it. It must not block.
+    public static var handler: (@Sendable (String) -> Void)? {
+        get { storage.value }
+        set { storage.withLock { $0 = newValue } }
+    }
+
+    package static func note(_ line: @autoclosure () -> String) {
+        guard let handler, let loop = try? EventLoop.shared() else { return }
+        let text = line().printable
+        loop.post { handler(text) }
+    }
+}

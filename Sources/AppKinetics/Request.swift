@@ -1,0 +1,102 @@
+import KineticsSystem
+import KineticsWire
+
+/// Answers one request. Return a reply, or throw a ``ServiceError``.
+///
+/// Nil is a null reply to a call, and no reply to a send. The task is cancelled when the caller gives up.
+/// Handlers run on the library's thread, so they must await and never block.
+public typealias RequestHandler = @Sendable (Request) async throws -> Reply?
+
+/// What another app has asked of this one.
+public struct Request: Sendable {
+    struct Origin {
+        let channel: ChannelID
+        let number: UInt64
+        let deadline: Instant
+
+        var id: String { "\(channel.bytes.hex)-\(number)" }
+    }
+
+    /// The bundle ID of the calling app, as the broker and the channel's handshake have proved it.
+    public let sender: String
+    /// The parameters. Use ``Value/decode(_:)`` for a `Decodable` type.
+    public let params: Value
+    /// The files that came with the request, ready to read. Drop them when done: a process holds only so many.
+    public let attachments: [Attachment]
+    /// True for a call, and false for a send.
+    public let expectsReply: Bool
+    let route: KnownRoute
+    let origin: Origin
+
+    init(sender: String, route: KnownRoute, body: MessageBody, expectsReply: Bool, origin: Origin) {
+        (self.sender, self.route, params, attachments, self.expectsReply, self.origin) = (
+            sender, route, body.params, body.attachments, expectsReply, origin
+        )
+    }
+
+    /// The service's ID.
+    public var service: String { route.route.service.id }
+    /// The service's version, as the sender spelled it.
+    public var version: String { route.route.service.version.description }
+    /// The method's name.
+    public var method: String { route.route.method }
+    /// Unique among all requests.
+    public var id: String { origin.id }
+    /// How long the caller will still wait, or nil where it has set no deadline.
+    public var timeRemaining: Duration? { origin.deadline == .never ? nil : max(.zero, origin.deadline - .now) }
+
+    /// The error to throw for a method that the handler does not have.
+    public var methodNotFound: AppKineticsError {
+        AppKineticsError(.methodNotFound, "\(service) has no method \(method.quoted).")
+    }
+}
+
+/// A provider's answer.
+public struct Reply: Sendable {
+    /// The parameters. Use ``Value/decode(_:)`` for a `Decodable` type.
+    public var params: Value
+    /// The files that go with it.
+    public var attachments: [Attachment]
+
+    /// Makes a reply from a value.
+    public init(params: Value = .null, attachments: [Attachment] = []) {
+        self.params = params
+        self.attachments = attachments
+    }
+
+    /// Makes a reply from any `Encodable` type.
+    public init(encoding params: some Encodable, attachments: [Attachment] = []) throws {
+        self.init(params: try Value(encoding: params), attachments: attachments)
+    }
+
+    init(_ answer: PendingCall.Answer, to route: KnownRoute) throws {
+        guard answer.message.kind == .reply else {
+            throw (try? answer.message.body.decodeCBOR(WireError.self))?.error(delivered: .yes)
+                ?? AppKineticsError.violation("a malformed error").delivered(.yes)
+        }
+        do {
+            let body = try MessageBody(answer.message, leases: answer.leases)
+            // A handler that returns nothing has no result to check.
+            if body.params != .null { try route.method?.checkReply(params: body.params) }
+            self.init(params: body.params, attachments: body.attachments)
+        } catch let error as AppKineticsError {
+            throw error.delivered(.yes)
+        }
+    }
+}
+
+/// Proof that a send was delivered. Keep it if you want the reply that may follow.
+public final class Receipt: Sendable {
+    private let call: PendingCall
+    private let loop: EventLoop
+
+    init(_ call: PendingCall, on loop: EventLoop) { (self.call, self.loop) = (call, loop) }
+
+    deinit { loop.withLock { Consumer.abandon(call) } }
+
+    /// Waits for the reply. A provider need not send one, so cancel the task to stop waiting. Call it once.
+    public func reply() async throws -> Reply {
+        guard let answer = try await call.lateReply?.value else { return Reply() }
+        return try withExtendedLifetime(self) { try Reply(answer, to: call.route) }
+    }
+}

@@ -1,0 +1,28 @@
+enum Help {
+    private static let width: Int = 100
+
+    static func text(for verbs: [Verb]) -> String {
+        guard verbs.count == 1, let verb = verbs.first else {
+            return """
+                Usage: appkinetics VERB [ARGUMENTS] [--json]
+
+                \(Table.render(verbs.map { ["  " + $0.name, $0.summary] }))
+
+                Example:
+                  \(verbs.first?.example ?? "")
+
+                Each verb has its own --help.
+                """
+        }
+        let options = Table.render((verb.options + [.json, .help]).map { ["  " + $0.label, $0.help] })
+        let description = wrap([verb.summary, verb.details].compactMap { $0 }.joined(separator: " "))
+        return "Usage: \(verb.synopsis)\n\n\(description)\n\nOptions:\n\(options)\n\nExample:\n  \(verb.example)"
+    }
+
+    private static func wrap(_ text: String) -> String {
+        text.split(whereSeparator: \.isWhitespace).reduce(into: [""]) { lines, word in
+            if lines[lines.count - 1].count + word.count >= width { lines.append("") }
+            lines[lines.count - 1] += (lines[lines.count - 1].isEmpty ? "" : " ") + word
+        }.joined(separator: "\n")
+    }
+}

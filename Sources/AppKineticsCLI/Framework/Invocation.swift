@@ -1,0 +1,91 @@
+import AppKinetics
+import Glibc
+import KineticsSystem
+import KineticsWire
+
+/// What a running verb has to work with.
+struct Invocation: Sendable {
+    let arguments: Arguments
+    let loop: EventLoop
+
+    /// Set by a verb that passes signals on to a program instead of being cancelled by them.
+    static let signalDiversion: Guarded<(@Sendable (Int32) -> Void)?> = Guarded(nil)
+
+    var home: Home { get throws { try Home.locate() } }
+
+    func administering<Result>(_ body: (BrokerLink) async throws -> Result) async throws -> Result {
+        let link = try await BrokerLink.administer(home, on: loop)
+        defer { link.close() }
+        return try await body(link)
+    }
+
+    @discardableResult
+    func ask<Request: ControlRequest>(_ request: Request) async throws -> Request.Answer {
+        try await administering { try await $0.request(request) }
+    }
+
+    /// How this command comes to act for an app.
+    func authorizer(for bundleID: String) throws -> Authorizer {
+        var authorizer = Authorizer(bundleID: bundleID, home: try home)
+        (authorizer.viaAdminSocket, authorizer.isResident, authorizer.activation) = (true, false, .never)
+        authorizer.prompter.onUnattended = {
+            Console.say("Waiting for the password. In a terminal, run: appkinetics unlock")
+        }
+        return authorizer
+    }
+
+    /// Runs `body` as the app that `--as` names, and closes it in good order.
+    func acting<Result>(
+        adjusting adjust: (inout Authorizer) -> Void = { _ in }, _ body: (Application) async throws -> Result
+    ) async throws -> Result {
+        var authorizer = try authorizer(for: arguments.required(Option.actAs.name))
+        adjust(&authorizer)
+        let app = try await authorizer.run()
+        do {
+            let result = try await body(app)
+            await app.close()
+            return result
+        } catch {
+            await app.close(gracePeriod: .milliseconds(500))
+            throw error
+        }
+    }
+
+    /// All of standard input, or with `untilNewline` its first line. The wait can be cancelled.
+    func readInput(limit: Int, untilNewline: Bool = false) async throws -> [UInt8] {
+        var contents: [UInt8] = []
+        var block = [UInt8](repeating: 0, count: 64 << 10)
+        while !(untilNewline && contents.drop { $0 <= 0x20 }.contains(0x0A)) {
+            do {
+                try await loop.ready(.standardInput, for: .readable)
+            } catch let error as AppKineticsError where error.systemCode == EPERM {
+                // A regular file cannot be polled, and never makes its reader wait.
+            }
+            let count = try block.withUnsafeMutableBytes(Descriptor.standardInput.readSome)
+            if count == 0 { break }
+            contents += block[..<count]
+            guard contents.count <= limit else {
+                throw AppKineticsError(.limitExceeded, "Standard input is over the limit of \(limit.byteSize).")
+            }
+        }
+        return contents
+    }
+
+    /// A key or code from standard input. A terminal is asked for it, with echo off.
+    func readCode(_ name: String) async throws -> String {
+        if Descriptor.standardInput.isTerminal, Terminal.isAvailable {
+            guard let typed = try await Terminal().ask("Enter the \(name): ", isSecret: true) else {
+                throw Prompt.cancellation
+            }
+            return typed
+        }
+        let text = try TextDecoder.text(
+            from: await readInput(limit: 4096, untilNewline: true), source: "Standard input"
+        ).trimmed
+        guard !text.isEmpty else {
+            throw AppKineticsError(
+                .invalidAccessKey, "Standard input holds no \(name). Pipe it in, or run this in a terminal.")
+        }
+        return text
+    }
+}

@@ -1,0 +1,132 @@
+import KineticsModel
+
+/// Finds the verb in a command line, and checks the rest against it. Options may stand anywhere before `--`.
+struct Parser {
+    enum Result {
+        case run(Verb, Arguments)
+        /// Help on one verb, on all of a noun's, or on all.
+        case help([Verb])
+        case version
+    }
+
+    private var words: [String] = []
+    private var options: [(name: String, value: String?)] = []
+    private let tail: [String]?
+    private let verbs: [Verb]
+
+    init(_ arguments: [String], verbs: [Verb]) {
+        self.verbs = verbs
+        let end = arguments.firstIndex(of: "--")
+        tail = end.map { Array(arguments[($0 + 1)...]) }
+        // An option takes a value in every verb or in none, so this needs no verb yet.
+        let valued = Set(verbs.flatMap(\.options).filter { $0.value != nil }.map(\.name))
+        var rest = arguments[..<(end ?? arguments.count)]
+        while let argument = rest.popFirst() {
+            guard argument.hasPrefix("-"), argument.dropFirst().first?.isNumber == false else {
+                words.append(argument)
+                continue
+            }
+            let parts = argument.fields(separatedBy: "=", keepingEmpty: true)
+            let name = argument == "-h" ? Option.help.name : parts[0]
+            let attached = parts.count > 1 ? parts.dropFirst().joined(separator: "=") : nil
+            let takesNext = attached == nil && valued.contains(name) && rest.first?.hasPrefix("--") == false
+            options.append((name, takesNext ? rest.popFirst() : attached))
+        }
+    }
+
+    var wantsJSON: Bool { has(Option.json.name) }
+
+    func parse() throws -> Result {
+        let asksForHelp = has(Option.help.name) || words.first == "help"
+        let typed = words.first == "help" ? Array(words.dropFirst()) : words
+        if let verb = verbs.first(where: { typed.starts(with: $0.words) }) {
+            return asksForHelp ? .help([verb]) : .run(verb, try arguments(for: verb))
+        }
+        guard let first = typed.first else {
+            if has("--version") { return .version }
+            guard asksForHelp else { throw UsageError("No verb was given.\nSee the verbs with: appkinetics --help") }
+            return .help(verbs)
+        }
+        let family = verbs.filter { $0.words[0] == first }
+        guard !family.isEmpty else {
+            let whole = typed.prefix(2).joined(separator: " ").nearest(among: verbs.map(\.name))
+            let suggestion =
+                whole ?? first.nearest(among: verbs.map { $0.words[0] }) ?? verbs.first { $0.words.last == first }?.name
+            throw UsageError(
+                "\(first.quoted) is not a verb.\(Self.hint(suggestion))\nSee the verbs with: appkinetics --help")
+        }
+        if asksForHelp, typed.count == 1 { return .help(family) }
+        let choices = family.map { $0.words[1] }
+        let problem =
+            typed.count == 1
+            ? "\(first.quoted) needs one more word." : "\("\(first) \(typed[1])".quoted) is not a verb."
+        let suggestion = typed.dropFirst().first?.nearest(among: choices).map { "\(first) \($0)" }
+        throw UsageError(
+            "\(problem)\(Self.hint(suggestion))\nAfter \(first) comes one of: \(choices.joined(separator: ", "))")
+    }
+
+    private func has(_ name: String) -> Bool { options.contains { $0.name == name } }
+
+    private func arguments(for verb: Verb) throws -> Arguments {
+        func wrong(_ problem: String) -> UsageError { UsageError("\(problem)\nUsage: \(verb.synopsis)") }
+        let known = verb.options + [.json, .help]
+        var values: [String: [String]] = [:]
+        for (name, value) in options {
+            guard let option = known.first(where: { $0.name == name }) else {
+                throw wrong(
+                    "\(name.quoted) is not an option of \(verb.name).\(Self.hint(name.nearest(among: known.map(\.name))))"
+                )
+            }
+            guard (option.value == nil) == (value == nil) else {
+                throw wrong(option.value == nil ? "\(name) takes no value." : "\(name) needs a value.")
+            }
+            guard option.repeats || option.value == nil || values[name] == nil else {
+                throw wrong("\(name) may be given only once.")
+            }
+            values[name, default: []].append(value ?? "")
+        }
+        if let missing = known.first(where: { $0.isRequired && values[$0.name] == nil }) {
+            throw wrong("\(missing.label) is missing.")
+        }
+        let operands = words.dropFirst(verb.words.count) + (verb.command == nil ? tail ?? [] : [])
+        guard operands.count <= verb.operands.count else {
+            // The extra word is not shown, as it could be a secret given by mistake.
+            throw wrong("There are too many arguments." + (verb.command.map { " Put -- before \($0.name)." } ?? ""))
+        }
+        if let missing = verb.operands.dropFirst(operands.count).first(where: \.isRequired) {
+            throw wrong("\(missing.name) is missing.")
+        }
+        if let command = verb.command, tail?.isEmpty ?? command.isRequired {
+            throw wrong("\(command.name) is missing after --.")
+        }
+        return Arguments(operands: Array(operands), values: values, command: verb.command == nil ? nil : tail)
+    }
+
+    private static func hint(_ suggestion: String?) -> String { suggestion.map { " Did you mean \"\($0)\"?" } ?? "" }
+}
+
+/// A command line that fits its verb.
+struct Arguments: Sendable {
+    fileprivate let operands: [String]
+    fileprivate let values: [String: [String]]
+    let command: [String]?
+
+    /// A required operand.
+    subscript(index: Int) -> String { operands[index] }
+
+    func optional(_ index: Int) -> String? { operands.dropFirst(index).first }
+    func has(_ name: String) -> Bool { values[name] != nil }
+    func value(_ name: String) -> String? { values[name]?.first }
+    func required(_ name: String) -> String { value(name) ?? "" }
+    /// Nil where the option was not given at all.
+    func all(_ name: String) -> [String]? { values[name] }
+
+    func seconds(_ name: String) throws -> Duration? {
+        try value(name).map { text in
+            guard let seconds = Double(text), seconds >= 0, seconds < 1e9 else {
+                throw UsageError("\(name) needs a number of seconds, not \(text.quoted).")
+            }
+            return .seconds(seconds)
+        }
+    }
+}

@@ -1,0 +1,75 @@
+import KineticsCatalog
+import KineticsModel
+import KineticsSystem
+
+extension Verb {
+    static let appList: Verb = Verb(
+        name: "app list", summary: "List the registered apps.", example: "appkinetics app list"
+    ) { invocation in
+        let apps = try await invocation.ask(ListApps())
+        let rows = apps.map { [$0.registration.bundleID, $0.state, $0.user ?? "-", $0.registration.services.cell] }
+        return Output(
+            json: .array(apps.map(\.json)),
+            text: Table.render(
+                header: ["APP", "STATE", "USER", "PROVIDES"], rows,
+                empty: "No apps are registered. Add one with: appkinetics app register"))
+    }
+
+    static let appShow: Verb = Verb(
+        name: "app show", summary: "Show one app's registration and state.", operands: [Operand("BUNDLE")],
+        example: "appkinetics app show com.example.echo"
+    ) { invocation in
+        let app = try await invocation.app(invocation.arguments[0])
+        var rows = [
+            ["App:", app.registration.bundleID], ["State:", app.state], ["User:", app.user ?? "-"],
+            ["Provides:", app.registration.services.cell],
+        ]
+        switch app.registration.program {
+        case .executable(let path): rows.append(["Executable:", path])
+        case .script(let handler, let folder):
+            rows += [["Handler:", handler.map(\.shellWord).joined(separator: " ")], ["Folder:", folder]]
+        case nil: break
+        }
+        rows += [["Confined:", app.registration.isConfined ? "yes" : "no"], ["Processes:", app.pids.cell]]
+        return Output(json: app.json, text: Table.render(rows))
+    }
+}
+
+extension Invocation {
+    func app(_ bundleID: String) async throws -> AppSummary {
+        guard let app = try await ask(ListApps(bundleID: bundleID)).first else {
+            throw AppKineticsError.violation("no app")
+        }
+        return app
+    }
+}
+
+extension AppSummary {
+    var state: String {
+        !isInstalled ? "not installed" : user == nil ? "not activated" : pids.isEmpty ? "activated" : "running"
+    }
+
+    var json: Value {
+        var (handler, folder) = (Value.null, Value.null)
+        if case .script(let words, let path) = registration.program {
+            (handler, folder) = (.strings(words), .string(path))
+        }
+        return [
+            "bundleID": .string(registration.bundleID), "activated": .bool(user != nil), "user": .optional(user),
+            "installed": .bool(isInstalled),
+            "services": .array(registration.services.map(\.json)),
+            "executable": .optional(registration.program?.executable),
+            "handler": handler, "folder": folder, "confined": .bool(registration.isConfined),
+            "pids": .array(pids.map { .integer(Int64($0)) }),
+        ]
+    }
+}
+
+extension ServiceKey {
+    var json: Value { ["id": .string(id), "version": .string(version.description)] }
+}
+
+extension Value {
+    static func optional(_ text: String?) -> Value { text.map(Value.string) ?? .null }
+    static func strings(_ texts: [String]) -> Value { .array(texts.map(Value.string)) }
+}

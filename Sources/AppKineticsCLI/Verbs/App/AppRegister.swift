@@ -1,0 +1,60 @@
+import KineticsCatalog
+import KineticsModel
+import KineticsSystem
+
+extension Verb {
+    static let appRegister: Verb = Verb(
+        name: "app register", summary: "Register an app, or change its registration.",
+        options: [
+            Option("--bundle-id", value: "ID", help: "The app's address.").required,
+            Option("--provides", value: "SERVICE[@VERSION]", help: "A service that it provides.").repeating,
+            Option("--exec", value: "PATH", help: "Its program, which links the library."),
+            Option("--confined", help: "Send it private copies of attachments, as a sandboxed app should get."),
+            Option("--no-confined", help: "Undo --confined."),
+        ],
+        command: .optional("HANDLER"),
+        details: """
+            Without --exec it is a script app, whose requests HANDLER answers. Registering again keeps activation and data:
+            omitted options keep their values, and lists are replaced. An empty value empties a list.
+            """,
+        example: "appkinetics app register --bundle-id com.example.echo --provides com.example.echo -- cat"
+    ) { invocation in
+        let arguments = invocation.arguments
+        guard !(arguments.has("--confined") && arguments.has("--no-confined")) else {
+            throw UsageError("Give --confined or --no-confined, not both.")
+        }
+        let request = RegisterApp(
+            bundleID: arguments.required("--bundle-id"),
+            services: try arguments.all("--provides")?.filter { !$0.isEmpty }.map { text in
+                let wanted = try ServiceRequirement(text)
+                return try wanted.key(or: DefinitionLibrary().newestVersion(of: wanted.id) ?? .initial)
+            },
+            program: try program(from: arguments),
+            isConfined: arguments.has("--confined") ? true : arguments.has("--no-confined") ? false : nil)
+        let app = try await invocation.ask(request)
+        return Output(json: app.json, text: "Registered \(app.registration.bundleID).")
+    }
+
+    private static func program(from arguments: Arguments) throws -> Program? {
+        switch (arguments.value("--exec"), arguments.command) {
+        case (nil, nil): nil
+        case (let path?, nil): .executable(path: try locate(Files.isExecutable(path) ? Path.absolute(path) : path))
+        case (nil, let handler?):
+            .script(handler: [try locate(handler[0])] + handler.dropFirst(), folder: try Path.resolved("."))
+        default: throw UsageError("Give --exec or a handler, not both.")
+        }
+    }
+
+    /// The absolute path of a program that the user named.
+    static func locate(_ program: String) throws -> String {
+        if let path = Path.program(named: program) { return path }
+        guard try Files.status(program)?.isRegularFile == true else {
+            throw AppKineticsError(
+                .fileNotFound, "There is no program \(program.quoted). Check its name, or give its full path.")
+        }
+        let fix =
+            Files.isExecutable(program)
+            ? "Write it as ./\(program)" : "Make it executable with: chmod +x \(program.shellWord)"
+        throw AppKineticsError(.permissionDenied, "\(program.quoted) cannot be run as it stands. \(fix)")
+    }
+}

@@ -1,0 +1,143 @@
+import AppKinetics
+import KineticsCatalog
+import KineticsSystem
+import KineticsWire
+
+extension Verb {
+    static let call: Verb = Verb(
+        name: "call", summary: "Send a request, and print the reply's parameters as JSON.",
+        operands: [Operand("SERVICE[@VERSION]"), Operand("METHOD"), .optional("JSON")],
+        options: [
+            .actAs,
+            Option("--to", value: "BUNDLE", help: "The provider. Without it, the only one."),
+            Option("--attach", value: "FILE", help: "Send this file along.").repeating,
+            Option("--save", value: "DIR", help: "Write the reply's files here. Nothing is overwritten."),
+            Option("--no-reply", help: "End once the provider has the request."),
+            Option(
+                "--timeout", value: "SECONDS",
+                help: "Bound the whole command; 0 waits for ever. By default the reply has 30 s."),
+        ],
+        details: "For JSON give - to read it from standard input, which keeps it out of the process list.",
+        example: #"appkinetics call --as com.example.shell com.example.echo say '{"text": "hello"}'"#
+    ) { invocation in
+        let arguments = invocation.arguments
+        guard !(arguments.has("--no-reply") && arguments.has("--save")) else {
+            throw UsageError("With --no-reply there is nothing to --save.")
+        }
+        let limit = try arguments.seconds("--timeout")
+        let command = try CallCommand(
+            invocation: invocation, wanted: ServiceRequirement(arguments[0]), timeout: limit == nil ? Limits.call : nil)
+        let expired = AppKineticsError(
+            .timedOut,
+            "The call did not end within \(limit?.inSeconds ?? ""). Allow more with --timeout, or see: appkinetics status"
+        )
+        return .alwaysJSON(
+            try await invocation.loop.withTimeout(limit == .zero ? nil : limit, throwing: expired) {
+                try await command.run()
+            }
+        )
+    }
+}
+
+private struct CallCommand {
+    /// Escapes and Base64 make JSON longer than what it stands for.
+    private static let longestJSON: Int = 4 * Limits.parameterBytes
+
+    let invocation: Invocation
+    let wanted: ServiceRequirement
+    let timeout: Duration?
+
+    private var arguments: Arguments { invocation.arguments }
+
+    func run() async throws -> Value {
+        // What can be checked here is checked before anyone is asked for a password.
+        let params = try await readParams()
+        let paths = arguments.all("--attach") ?? []
+        try Attachment.checkCount(paths.count)
+        for path in paths { _ = try Files.openRegularFile(path) }
+        let folder = arguments.value("--save")
+        if let folder { try Files.checkWritableFolder(folder) }
+
+        return try await invocation.acting { app in
+            let (address, version) = try await chooseProvider()
+            let attachments = try await seal(paths, in: app)
+            guard !arguments.has("--no-reply") else {
+                try await app.send(
+                    address, service: wanted.id, version: version, method: arguments[1], params: params,
+                    attachments: attachments, timeout: timeout)
+                return .null
+            }
+            let reply = try await app.call(
+                address, service: wanted.id, version: version, method: arguments[1], params: params,
+                attachments: attachments, timeout: timeout)
+            do {
+                try await save(reply.attachments, in: folder)
+            } catch {
+                throw AppKineticsError(wrapping: error).delivered(.yes)
+            }
+            return reply.params
+        }
+    }
+
+    private func readParams() async throws -> Value {
+        guard let text = arguments.optional(2) else { return .null }
+        let bytes = text == "-" ? try await invocation.readInput(limit: Self.longestJSON) : text.nativeBytes
+        do {
+            return try await Workers.run { _ in try JSONReader.read(bytes, source: "The parameters") }
+        } catch let error as AppKineticsError where error.code == .invalidArgument {
+            throw AppKineticsError(.invalidParams, error.message)
+        }
+    }
+
+    private func chooseProvider() async throws -> (address: String, version: String) {
+        let offers = try await invocation.ask(ListApps()).filter {
+            $0.user != nil && $0.registration.services.contains(where: wanted.isMet)
+        }
+        guard let address = arguments.value("--to") ?? (offers.count == 1 ? offers.first?.registration.bundleID : nil)
+        else {
+            throw AppKineticsError(
+                .serviceNotFound,
+                "\(offers.isEmpty ? "No activated app provides" : "Several apps provide") \(wanted.id). Name one with --to."
+            )
+        }
+        let newest = offers.first { $0.registration.bundleID == address }?.registration.services.filter(wanted.isMet)
+            .map(\.version).max()
+        return (
+            address,
+            (wanted.version ?? newest ?? DefinitionLibrary().newestVersion(of: wanted.id) ?? .initial).description
+        )
+    }
+
+    private func seal(_ paths: [String], in app: Application) async throws -> [Attachment] {
+        var attachments: [Attachment] = []
+        for path in paths {
+            let source = try Files.openRegularFile(path)
+            let meter = ProgressMeter(Path.name(of: path), total: try source.status().size)
+            defer { meter.finish() }
+            attachments.append(
+                try await app.files.attachment(sealing: source, named: Path.name(of: path), progress: meter.update))
+        }
+        return attachments
+    }
+
+    private func save(_ attachments: [Attachment], in folder: String?) async throws {
+        guard !attachments.isEmpty else { return }
+        guard let folder else {
+            return Console.say(
+                "The reply has \(attachments.count == 1 ? "a file" : "\(attachments.count) files"). To keep such files, add: --save DIR"
+            )
+        }
+        try Files.makeFolder(folder)
+        for attachment in attachments {
+            let meter = ProgressMeter(attachment.name, total: attachment.size)
+            defer { meter.finish() }
+            let path = try await Workers.run { checkCancellation in
+                try SecureFiles.writePlain(attachment, into: folder, isDurable: true) { done in
+                    meter.update(done)
+                    try checkCancellation()
+                }
+            }
+            if Descriptor.standardError.isTerminal { Console.say("Saved \(path.quoted).") }
+        }
+    }
+}

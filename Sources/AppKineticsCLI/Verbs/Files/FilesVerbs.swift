@@ -1,0 +1,121 @@
+import AppKinetics
+import KineticsContainer
+import KineticsSystem
+
+extension Verb {
+    static let filesList: Verb = Verb(
+        name: "files ls", summary: "List an app's secure files.", operands: [.optional("PATH")], options: [.actAs],
+        details: "It lists everything below PATH, or in the whole container.",
+        example: "appkinetics files --as com.example.notes ls"
+    ) { invocation in
+        let start = try SecurePath(invocation.arguments.optional(0) ?? "").description
+        let items = try await invocation.acting { try await walk(start, in: $0.files) }
+        let rows = items.map {
+            [
+                $1.isFolder ? "-" : String($1.size), ISO8601.string(from: $1.modified).prefix(19) + "Z",
+                $0 + ($1.isFolder ? "/" : ""),
+            ]
+        }
+        return Output(
+            json: .array(
+                items.map {
+                    [
+                        "path": .string($0), "name": .string($1.name), "folder": .bool($1.isFolder),
+                        "size": .integer(Int64($1.size)), "modified": .string(ISO8601.string(from: $1.modified)),
+                    ]
+                }),
+            text: rows.isEmpty ? nil : Table.render([["SIZE", "MODIFIED", "PATH"]] + rows))
+    }
+
+    static let filesPut: Verb = Verb(
+        name: "files put", summary: "Seal a file into an app's container.",
+        operands: [Operand("FILE"), .optional("PATH")], options: [.actAs],
+        details:
+            "PATH is the file's own name by default, and may be a folder. A file that is there is replaced. For FILE give - to read standard input.",
+        example: "appkinetics files --as com.example.notes put plan.md drafts/plan.md"
+    ) { invocation in
+        let (file, given) = (invocation.arguments[0], invocation.arguments.optional(1))
+        guard file != "-" || given != nil else { throw UsageError("Standard input has no name, so PATH is needed.") }
+        let source = file == "-" ? Descriptor.standardInput : try Files.openRegularFile(file)
+        return try await invocation.acting { app in
+            var path = given ?? ""
+            if file != "-", try await app.files.item(at: path)?.isFolder ?? path.hasSuffix("/") {
+                path += "/" + Path.name(of: file)
+            }
+            let meter = ProgressMeter(Path.name(of: path), total: try source.status().size)
+            defer { meter.finish() }
+            try await app.files.importFile(source, to: path, progress: meter.update)
+            return Output(json: ["path": .string(try SecurePath(path).description)], text: nil)
+        }
+    }
+
+    static let filesGet: Verb = Verb(
+        name: "files get", summary: "Write a secure file out in the clear.",
+        operands: [Operand("PATH"), .optional("FILE")],
+        options: [.actAs, Option("--force", help: "Replace FILE if it exists.")],
+        details: "Without FILE, or with -, it goes to standard output. FILE may be a folder.",
+        example: "appkinetics files --as com.example.notes get drafts/plan.md plan.md"
+    ) { invocation in
+        try await invocation.acting { app in
+            let attachment = try await app.files.attachment(at: invocation.arguments[0])
+            guard let file = invocation.arguments.optional(1), file != "-" else {
+                try await Workers.run { check in
+                    try SecureFiles.writePlain(attachment, to: .standardOutput) { _ in try check() }
+                }
+                return .none
+            }
+            let path = try Files.status(file)?.isFolder == true ? "\(file)/\(attachment.name)" : file
+            try await export(attachment, to: path, replacing: invocation.arguments.has("--force"))
+            return Output(json: ["file": .string(path), "size": .integer(Int64(attachment.size))], text: nil)
+        }
+    }
+
+    static let filesRemove: Verb = Verb(
+        name: "files rm", summary: "Remove a secure file or folder.", operands: [Operand("PATH")],
+        options: [.actAs, Option("--recursive", help: "Remove a folder that is not empty.")],
+        example: "appkinetics files --as com.example.notes rm drafts/plan.md"
+    ) { invocation in
+        let path = invocation.arguments[0]
+        try await invocation.acting { app in
+            if !invocation.arguments.has("--recursive"), try await app.files.item(at: path)?.isFolder == true,
+                try await !app.files.list(path).isEmpty
+            {
+                throw AppKineticsError(
+                    .folderNotEmpty, "The folder \(path.quoted) is not empty. To remove all in it, add --recursive.")
+            }
+            try await app.files.remove(path)
+        }
+        return Output(json: ["path": .string(path)], text: nil)
+    }
+
+    private static func walk(_ path: String, in files: SecureFiles) async throws -> [(String, SecureFiles.Item)] {
+        if let item = try await files.item(at: path), !item.isFolder { return [(path, item)] }
+        var found: [(String, SecureFiles.Item)] = []
+        for item in try await files.list(path) {
+            let child = path.isEmpty ? item.name : "\(path)/\(item.name)"
+            found.append((child, item))
+            if item.isFolder { found += try await walk(child, in: files) }
+        }
+        return found
+    }
+
+    /// A file that is replaced stays whole until its successor has been read to the end.
+    private static func export(_ attachment: Attachment, to path: String, replacing: Bool) async throws {
+        let existing = try Files.status(path)
+        guard existing == nil || (replacing && existing?.isRegularFile == true) else {
+            throw AppKineticsError(
+                .fileExists,
+                "\(path.quoted) already exists. Choose another name, or add --force to replace a regular file.")
+        }
+        let staged = existing == nil ? path : "\(Path.parent(of: path))/\(Files.temporaryName())"
+        let meter = ProgressMeter(attachment.name, total: attachment.size)
+        defer { meter.finish() }
+        try await Workers.run { checkCancellation in
+            try SecureFiles.writePlain(attachment, to: staged, isDurable: true) { done in
+                meter.update(done)
+                try checkCancellation()
+            }
+            if existing != nil { try Files.rename(staged, to: path) }
+        }
+    }
+}

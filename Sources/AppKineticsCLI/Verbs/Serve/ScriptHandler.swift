@@ -1,0 +1,106 @@
+import AppKinetics
+import KineticsSystem
+import KineticsWire
+
+/// Answers each request by running a program.
+struct ScriptHandler: Sendable {
+    /// Enough for handlers that call each other, and few enough for the usual limit of 1,024 descriptors.
+    private static let concurrency: Int = 32
+
+    let command: Command
+    let files: SecureFiles
+    let workFolder: WorkFolder
+    let loop: EventLoop
+    private let turnstile: Turnstile = Turnstile(capacity: concurrency)
+
+    func handle(_ request: Request) async throws -> Reply? {
+        try await turnstile.pass {
+            try await workFolder.withFolder { try await run(request, inbox: $0 + "/inbox", outbox: $0 + "/outbox") }
+        }
+    }
+
+    private func run(_ request: Request, inbox: String, outbox: String) async throws -> Reply? {
+        var command = command
+        command.input = try await Workers.run { checkCancellation in
+            for folder in [inbox, outbox] { try Files.makeFolder(folder) }
+            for attachment in request.attachments {
+                _ = try SecureFiles.writePlain(attachment, into: inbox, isDurable: false) { _ in try checkCancellation()
+                }
+            }
+            return try .inMemory(Array(request.params.description.utf8) + [0x0A])
+        }
+        command.grouping = .ownGroup
+        command.environment["APPKINETICS_LAUNCHED"] = nil
+        let variables = [
+            "SENDER": request.sender, "SERVICE": request.service, "VERSION": request.version, "METHOD": request.method,
+            "REQUEST_ID": request.id, "INBOX": inbox, "OUTBOX": outbox,
+        ]
+        for (name, value) in variables { command.environment["APPKINETICS_" + name] = value }
+        try Task.checkCancellation()
+
+        let outcome = try await command.run(on: loop, outputLimit: 4 * Limits.parameterBytes)
+        guard let output = outcome.output else {
+            throw AppKineticsError(
+                .limitExceeded,
+                "The handler printed more than a reply can hold. It should leave large results in $APPKINETICS_OUTBOX.")
+        }
+        guard outcome.status == .exited(0) else {
+            throw ServiceError(
+                code: Int(outcome.status.code),
+                message: outcome.errors.isEmpty ? "The handler \(outcome.status)." : outcome.errors)
+        }
+        let reply = Reply(params: try await params(from: output), attachments: try await collect(from: outbox))
+        return reply.params == .null && reply.attachments.isEmpty ? nil : reply
+    }
+
+    private func params(from output: [UInt8]) async throws -> Value {
+        guard output.contains(where: { $0 > 0x20 }) else { return .null }
+        do {
+            return try await Workers.run { _ in try JSONReader.read(output, source: "The handler's output") }
+        } catch let error as AppKineticsError where error.code == .invalidArgument {
+            throw AppKineticsError(.general, "\(error.message) Text needs double quotes around it.")
+        }
+    }
+
+    private func collect(from outbox: String) async throws -> [Attachment] {
+        let names = try Files.list(outbox)
+        try Attachment.checkCount(names.count)
+        var attachments: [Attachment] = []
+        for name in names { attachments.append(try await files.attachment(importing: "\(outbox)/\(name)")) }
+        return attachments
+    }
+}
+
+/// Lets so many tasks through at a time, in the order of their arrival.
+private final class Turnstile: Sendable {
+    private let state: Guarded<(free: Int, waiting: [Promise<Void>])>
+
+    init(capacity: Int) { state = Guarded((capacity, [])) }
+
+    func pass<Result>(_ body: () async throws -> Result) async throws -> Result {
+        let turn = Promise<Void>()
+        state.withLock { state in
+            state.waiting.append(turn)
+            admit(&state)
+        }
+        defer {
+            state.withLock { state in
+                // One that is still in the queue was cancelled there, and took no place.
+                if let index = state.waiting.firstIndex(where: { $0 === turn }) {
+                    state.waiting.remove(at: index)
+                } else {
+                    state.free += 1
+                }
+                admit(&state)
+            }
+        }
+        try await turn.value
+        return try await body()
+    }
+
+    private func admit(_ state: inout (free: Int, waiting: [Promise<Void>])) {
+        guard state.free > 0, !state.waiting.isEmpty else { return }
+        state.free -= 1
+        state.waiting.removeFirst().succeed(())
+    }
+}

@@ -1,0 +1,48 @@
+// What Swift's Glibc module lacks: Linux-only headers, GNU extensions, macros and variadic calls.
+// Each function returns what the call that it wraps returns, and leaves errno as that call set it.
+#ifndef CLINUX_H
+#define CLINUX_H
+
+#include <spawn.h>
+#include <stdbool.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/file.h>
+#include <sys/inotify.h>
+#include <sys/random.h>
+#include <sys/signalfd.h>
+#include <sys/timerfd.h>
+#include <sys/types.h>
+
+enum { AK_MAX_DESCRIPTORS = 16 };
+
+extern const int AK_O_PATH;
+extern const int AK_O_TMPFILE;
+extern const short AK_SPAWN_SETSID;
+
+int ak_accept(int listener);
+int ak_peer_credentials(int socket, pid_t *pid, uid_t *uid);
+ssize_t ak_send(int socket, const void *bytes, size_t length, const int *descriptors, int count);
+// `descriptors` has room for AK_MAX_DESCRIPTORS.
+ssize_t ak_receive(int socket, void *bytes, size_t length, int *descriptors, int *count, bool *truncated);
+// The kernel memory taken by what was sent and not yet read, or -1.
+int ak_unread_output(int socket);
+
+int ak_pidfd_open(pid_t pid);
+int ak_set_dumpable(bool dumpable);
+int ak_set_subreaper(void);
+int ak_set_parent_death_signal(int signal);
+int ak_name_thread(const char *name);
+int ak_pipe(int ends[2]);
+int ak_spawn_chdir(posix_spawn_file_actions_t *actions, const char *path);
+int ak_spawn_close_from(posix_spawn_file_actions_t *actions, int first);
+char **ak_environment(void);
+
+ssize_t ak_copy_range(int from, off_t *from_offset, int to, off_t *to_offset, size_t length);
+int ak_start_writeback(int descriptor, off_t offset, off_t length);
+int ak_rename_no_replace(int from_folder, const char *from, int to_folder, const char *to);
+int ak_memfd(const char *name);
+// 1 for a tmpfs or ramfs, 0 for any other file system, or -1.
+int ak_is_memory_backed(const char *path);
+
+#endif

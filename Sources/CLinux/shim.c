@@ -1,0 +1,104 @@
+#define _GNU_SOURCE
+#include "CLinux.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/sockios.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+const int AK_O_PATH = O_PATH;
+const int AK_O_TMPFILE = O_TMPFILE;
+const short AK_SPAWN_SETSID = POSIX_SPAWN_SETSID;
+
+typedef union {
+    struct cmsghdr alignment;
+    char space[CMSG_SPACE(AK_MAX_DESCRIPTORS * sizeof(int))];
+} control_buffer;
+
+int ak_accept(int listener) { return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC); }
+
+int ak_peer_credentials(int socket, pid_t *pid, uid_t *uid) {
+    struct ucred peer = {0};
+    socklen_t size = sizeof peer;
+    int result = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    *pid = peer.pid;
+    *uid = peer.uid;
+    return result;
+}
+
+ssize_t ak_send(int socket, const void *bytes, size_t length, const int *descriptors, int count) {
+    if (count == 0) return send(socket, bytes, length, MSG_NOSIGNAL);
+    control_buffer control = {0};
+    struct iovec vector = {(void *)bytes, length};
+    struct msghdr message = {
+        .msg_iov = &vector, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = CMSG_SPACE(count * sizeof(int))};
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    rights->cmsg_len = CMSG_LEN(count * sizeof(int));
+    memcpy(CMSG_DATA(rights), descriptors, count * sizeof(int));
+    return sendmsg(socket, &message, MSG_NOSIGNAL);
+}
+
+ssize_t ak_receive(int socket, void *bytes, size_t length, int *descriptors, int *count, bool *truncated) {
+    control_buffer control;
+    struct iovec vector = {bytes, length};
+    struct msghdr message = {.msg_iov = &vector, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    ssize_t result = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+    struct cmsghdr *rights = result < 0 ? NULL : CMSG_FIRSTHDR(&message);
+    *count = 0;
+    *truncated = result >= 0 && (message.msg_flags & MSG_CTRUNC);
+    if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
+        *count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+        memcpy(descriptors, CMSG_DATA(rights), *count * sizeof(int));
+    }
+    return result;
+}
+
+int ak_unread_output(int socket) {
+    int size;
+    return ioctl(socket, SIOCOUTQ, &size) < 0 ? -1 : size;
+}
+
+int ak_pidfd_open(pid_t pid) { return syscall(SYS_pidfd_open, pid, 0); }
+int ak_set_dumpable(bool dumpable) { return prctl(PR_SET_DUMPABLE, (unsigned long)dumpable, 0L, 0L, 0L); }
+int ak_set_subreaper(void) { return prctl(PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L); }
+int ak_set_parent_death_signal(int signal) { return prctl(PR_SET_PDEATHSIG, (unsigned long)signal, 0L, 0L, 0L); }
+int ak_name_thread(const char *name) { return prctl(PR_SET_NAME, name, 0L, 0L, 0L); }
+int ak_pipe(int ends[2]) { return pipe2(ends, O_CLOEXEC); }
+char **ak_environment(void) { return environ; }
+
+int ak_spawn_chdir(posix_spawn_file_actions_t *actions, const char *path) {
+    return posix_spawn_file_actions_addchdir_np(actions, path);
+}
+
+int ak_spawn_close_from(posix_spawn_file_actions_t *actions, int first) {
+    return posix_spawn_file_actions_addclosefrom_np(actions, first);
+}
+
+ssize_t ak_copy_range(int from, off_t *from_offset, int to, off_t *to_offset, size_t length) {
+    return copy_file_range(from, from_offset, to, to_offset, length, 0);
+}
+
+int ak_start_writeback(int descriptor, off_t offset, off_t length) {
+    return sync_file_range(descriptor, offset, length, SYNC_FILE_RANGE_WRITE);
+}
+
+int ak_rename_no_replace(int from_folder, const char *from, int to_folder, const char *to) {
+    return renameat2(from_folder, from, to_folder, to, RENAME_NOREPLACE);
+}
+
+int ak_memfd(const char *name) { return memfd_create(name, MFD_CLOEXEC); }
+
+int ak_is_memory_backed(const char *path) {
+    struct statfs info;
+    return statfs(path, &info) < 0 ? -1 : info.f_type == TMPFS_MAGIC || info.f_type == RAMFS_MAGIC;
+}

@@ -1,0 +1,60 @@
+import KineticsCatalog
+import KineticsContainer
+import KineticsModel
+import KineticsWire
+
+extension Operations {
+    func addAppAdministration() {
+        answer(RegisterApp.self, for: .administrator) { request, _, broker in try broker.register(request) }
+        answer(ListApps.self, for: .administrator) { request, _, broker in
+            let apps = try request.bundleID.map { [try broker.registry.app($0)] } ?? Array(broker.registry.apps.values)
+            return apps.sorted { $0.bundleID < $1.bundleID }.map(broker.summary)
+        }
+        perform(RemoveApp.self, for: .administrator) { request, _, broker in try broker.remove(request) }
+        answer(IssueAccessKey.self, for: .administrator) { request, _, broker in
+            try Activator(broker: broker).issue(request)
+        }
+    }
+}
+
+extension Broker {
+    fileprivate func summary(of app: AppRecord) -> AppSummary {
+        AppSummary(
+            registration: app.registration, user: app.activation?.user, isInstalled: app.isInstalled,
+            pids: clients.accounts[app.bundleID]?.pids ?? [])
+    }
+
+    fileprivate func register(_ request: RegisterApp) throws -> AppSummary {
+        let bundleID = request.bundleID
+        try Identifier.checkBundleID(bundleID)
+        guard bundleID.lowercased() != Product.agentID else {
+            throw AppKineticsError(.notAllowed, "\(bundleID) is the built-in agent. Choose another bundle ID.")
+        }
+        var registration = registry.apps[bundleID]?.registration ?? AppRegistration(bundleID: bundleID)
+        registration.services = request.services ?? registration.services
+        registration.program = request.program ?? registration.program
+        registration.isConfined = request.isConfined ?? registration.isConfined
+        try registry.register(registration)
+        audit.record(.registered, app: bundleID, "")
+        stateChanged()
+        return summary(of: try registry.app(bundleID))
+    }
+
+    fileprivate func remove(_ request: RemoveApp) throws {
+        let bundleID = request.bundleID
+        try Identifier.checkBundleID(bundleID)
+        let container = Container(bundleID: bundleID, in: home)
+        // A container that an earlier removal kept can still be wiped.
+        if !(request.wipe && container.exists) { _ = try registry.app(bundleID) }
+        if request.wipe {
+            try container.wipe()
+            audit.record(.wiped, app: bundleID, "")
+        }
+        try registry.remove(bundleID)
+        audit.record(.removed, app: bundleID, "")
+        for connection in clients.connections(of: bundleID) {
+            connection.refuse(AppKineticsError(.notAuthorized, "\(bundleID) has been removed."), audited: false)
+        }
+        stateChanged()
+    }
+}

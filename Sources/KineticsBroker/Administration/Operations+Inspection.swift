@@ -1,0 +1,27 @@
+import Glibc
+import KineticsCatalog
+import KineticsSystem
+import KineticsWire
+
+extension Operations {
+    func addInspection() {
+        answer(FetchStatus.self, for: .administrator) { _, _, broker in
+            let accounts = broker.clients.accounts.filter { !$0.value.connections.isEmpty }.sorted { $0.key < $1.key }
+            return BrokerStatus(
+                pid: getpid(), version: Product.version, development: broker.configuration.isDevelopment,
+                locked: broker.delegation.isLocked,
+                // Listing takes two descriptors of its own.
+                descriptors: try Files.list("/proc/self/fd").count - 2, connections: broker.clients.all.count,
+                apps: accounts.map { bundleID, account in
+                    ConnectedApp(
+                        bundleID: bundleID, pids: account.pids, connections: account.connections.count,
+                        channels: account.connections.reduce(0) { $0 + $1.relayEnds.count },
+                        queuedBytes: account.usage.outputBytes, queuedDescriptors: account.usage.queuedDescriptors,
+                        unreadBytes: account.connections.reduce(0) {
+                            $0 + UnixSocket.unreadBytes(of: $1.stream.socket)
+                        },
+                        queueFull: account.connections.contains(where: \.stream.isBlocked))
+                })
+        }
+    }
+}

@@ -1,0 +1,60 @@
+import KineticsContainer
+import KineticsModel
+import KineticsSystem
+
+/// The keyring's two copies. The broker stores them, and only a delegate can open them.
+struct KeyringStore {
+    private let home: Home
+    private let paths: [String]
+
+    init(home: Home) {
+        self.home = home
+        paths = ["keyring", "keyring.copy"].map { "\(home.data)/\($0)" }
+    }
+
+    var exists: Bool { paths.contains(where: Files.exists) }
+
+    /// The newest sound copy, or nil where a first one may be made.
+    func load() throws -> Keyring? {
+        let copies = paths.map { path in
+            Result { try Keyring.read(from: path) }.mapError(AppKineticsError.init(wrapping:))
+        }
+        for case .failure(let error) in copies where error.code != .damaged { throw error }
+        if let newest = copies.compactMap({ try? $0.get() }).max(by: { $0.generation < $1.generation }) {
+            return newest
+        }
+        for copy in copies { _ = try copy.get() }
+        // A new group key would shut these containers for good.
+        if let orphan = try Files.list(home.containers).first(where: { Container(bundleID: $0, in: home).exists }) {
+            throw AppKineticsError(
+                .damaged,
+                "The keyring is missing, and containers such as \(orphan.quoted) need it. Restore \(paths[0].quoted) from a backup."
+            )
+        }
+        return nil
+    }
+
+    /// Compare-and-swap. Storing the same keyring again succeeds, so that a request may be repeated.
+    func store(_ bytes: [UInt8]) throws {
+        let (proposed, current) = (try Keyring(stored: bytes, source: "The new keyring"), try load())
+        guard proposed.generation == (current?.generation ?? 0) + 1 || proposed == current else {
+            throw AppKineticsError(.notAllowed, "Another process has just changed the password. Try again.")
+        }
+        // The first write commits. If the second fails, the next start mends it.
+        try Files.replace(paths[0], with: bytes)
+        try? Files.replace(paths[1], with: bytes)
+    }
+
+    /// A copy that fell behind would still open with the old password.
+    func mendCopies(log: (String) -> Void) {
+        do {
+            guard let newest = try load() else { return }
+            for path in paths where (try? Keyring.read(from: path)) != newest {
+                try newest.write(to: path)
+                log("Restored \(path.quoted) from the keyring's other copy.")
+            }
+        } catch {
+            log("\(error)")
+        }
+    }
+}

@@ -1,0 +1,96 @@
+import Glibc
+import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+/// The broker of one home. All its state belongs to one event loop, and is used under that loop's lock.
+package final class Broker: @unchecked Sendable {
+    package struct Configuration: Sendable {
+        package var home: Home
+        /// Apps activate themselves and need no password.
+        package var isDevelopment: Bool = false
+        /// The `appkinetics` program, which the agent and script apps run in.
+        package var commandLine: String?
+        /// The soft limit on descriptors that launched apps get.
+        package var descriptorLimitForApps: Int?
+        /// Gets one printable line at a time, on a thread that it may block.
+        package var log: @Sendable (String) -> Void = { _ in }
+
+        package init(home: Home) { self.home = home }
+    }
+
+    let configuration: Configuration
+    let loop: EventLoop
+    let volatileFolder: String
+    let registry: Registry
+    let keyrings: KeyringStore
+    let audit: AuditLog
+    let clients: Clients = Clients()
+    private(set) lazy var router: Router = Router(broker: self)
+    private(set) lazy var launcher: Launcher = Launcher(broker: self)
+    private(set) lazy var delegation: Delegation = Delegation(broker: self)
+    private(set) lazy var operations: Operations = Operations(broker: self)
+    private var listeners: [Listener] = []
+    private var instanceLocks: [Descriptor]
+
+    var home: Home { configuration.home }
+
+    /// Takes over the home and starts listening.
+    package init(_ configuration: Configuration, on loop: EventLoop) throws {
+        let home = configuration.home
+        if configuration.isDevelopment, home.root == nil { throw Registry.developmentOnRealHome }
+        (self.configuration, self.loop) = (configuration, loop)
+        instanceLocks = try [home.data, home.run].map(Self.claim)
+        keyrings = KeyringStore(home: home)
+        registry = try Registry(
+            folder: home.data, isDevelopment: configuration.isDevelopment, hasKeyring: keyrings.exists)
+        volatileFolder = try home.volatileFolder()
+        audit = AuditLog(registry: registry, log: configuration.log)
+        try Files.makePrivateFolder(home.containers)
+        keyrings.mendCopies(log: audit.note)
+        try loop.withLock {
+            launcher.awaitReturningProcesses()
+            listeners = try [false, true].map { try Listener(isAdmin: $0, broker: self) }
+        }
+    }
+
+    /// Stops without ending any channel, so that apps resume them with the next broker.
+    package func stop() {
+        loop.withLock {
+            for listener in listeners { listener.stop() }
+            launcher.stop()
+            router.stop()
+            for connection in clients.all { connection.stream.close() }
+            listeners = []
+        }
+        audit.finish()
+        registry.close()
+        loop.withLock { instanceLocks = [] }
+    }
+
+    /// Brings everything that depends on the registry or the lock up to date.
+    func stateChanged() {
+        for connection in clients.all { connection.sendState() }
+        router.reconsider()
+    }
+
+    func state(for connection: Connection) -> AppState {
+        let app = connection.identity.flatMap { registry.apps[$0.bundleID] }
+        return AppState(
+            user: app?.activation?.user, services: app?.registration.services ?? [], isLocked: delegation.isLocked,
+            definitionsRevision: 0)
+    }
+
+    /// The lock dies with the process, so a killed broker leaves nothing to clean up.
+    private static func claim(_ path: String) throws -> Descriptor {
+        try Files.makePrivateFolder(path)
+        let folder = try Files.openFolder(path)
+        // A broker that was killed a moment ago may still be exiting.
+        for _ in 0..<25 {
+            if try folder.lock(wait: false) { return folder }
+            usleep(10_000)
+        }
+        throw AppKineticsError(
+            .notAllowed, "Another broker is already running for \(path.quoted). See it with: appkinetics status")
+    }
+}

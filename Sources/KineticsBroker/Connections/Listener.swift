@@ -1,0 +1,84 @@
+import CLinux
+import Glibc
+import KineticsModel
+import KineticsSystem
+
+/// Accepts connections on one of the two sockets, and binds it again if someone deletes it.
+final class Listener {
+    private static let acceptsPerTurn: Int = 16
+    private static let pause: Duration = .milliseconds(100)
+    private static let pollWithoutInotify: Duration = .seconds(2)
+
+    private unowned let broker: Broker
+    private let isAdmin: Bool
+    private let path: String
+    private var watch: Watch?
+    private var boundFile: FileStatus?
+    private var folderWatch: Watch?
+    private lazy var checkup: Alarm = Alarm(on: broker.loop) { [unowned self] in check() }
+
+    init(isAdmin: Bool, broker: Broker) throws {
+        (self.isAdmin, self.broker) = (isAdmin, broker)
+        path = isAdmin ? broker.home.adminSocket : broker.home.appSocket
+        try bind()
+    }
+
+    func stop() {
+        checkup.cancel()
+        (watch, folderWatch) = (nil, nil)
+        if isStillBound { try? Files.remove(path) }
+    }
+
+    private var isStillBound: Bool { boundFile.flatMap { try? Files.status(path)?.isSameFile(as: $0) } ?? false }
+
+    private func bind() throws {
+        try Files.makePrivateFolder(Path.parent(of: path))
+        let socket = try UnixSocket.listen(at: path)
+        boundFile = try Files.status(path)
+        watch = try Watch(socket, for: .readable, on: broker.loop) { [unowned self] _ in accept(from: socket) }
+        folderWatch = try? watchFolders()
+        // The first check also covers a deletion before the watch began.
+        checkup.set(after: Self.pause)
+    }
+
+    private func watchFolders() throws -> Watch {
+        let events = Descriptor(
+            try systemCall("watch the socket") { inotify_init1(Int32(IN_CLOEXEC | IN_NONBLOCK)) }, name: "inotify")
+        for folder in [Path.parent(of: path), broker.home.run] {
+            let native = try folder.cString()
+            try systemCall("watch the socket") {
+                inotify_add_watch(events.number, native, UInt32(IN_DELETE | IN_MOVED_FROM | IN_MOVE_SELF))
+            }
+        }
+        return try Watch(events, for: .readable, on: broker.loop) { [unowned self] _ in
+            _ = try? events.readSome(into: broker.loop.scratch)
+            // Not at once, which would fight a removal of the whole folder.
+            checkup.set(noLaterThan: .now + Self.pause)
+        }
+    }
+
+    private func check() {
+        watch?.change(to: .readable)
+        if folderWatch == nil { checkup.set(after: Self.pollWithoutInotify) }
+        guard !isStillBound, Files.exists(broker.home.data) else { return }
+        do {
+            try bind()
+            broker.audit.note("The socket \(path.quoted) had vanished, and is bound again.")
+        } catch {
+            checkup.set(after: Self.pollWithoutInotify)
+        }
+    }
+
+    private func accept(from listener: Descriptor) {
+        for _ in 0..<Self.acceptsPerTurn {
+            do {
+                Connection.admit(try UnixSocket.accept(from: listener), isAdmin: isAdmin, broker: broker)
+            } catch {
+                guard AppKineticsError(wrapping: error).systemCode != EAGAIN else { return }
+                // Out of descriptors or memory. The socket stays readable, so listening on would spin.
+                watch?.change(to: [])
+                return checkup.set(noLaterThan: .now + Self.pause)
+            }
+        }
+    }
+}

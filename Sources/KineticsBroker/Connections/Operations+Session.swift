@@ -1,0 +1,50 @@
+import KineticsModel
+import KineticsWire
+
+extension Operations {
+    func addSessionOperations() {
+        perform(Attach.self, for: .proven) { request, connection, broker in
+            guard let identity = connection.identity,
+                connection.endpoint?.instance ?? request.instance == request.instance
+            else {
+                throw AppKineticsError.violation("a second instance on one connection")
+            }
+            if identity.role == .activation {
+                connection.activation = try Activator(broker: broker).admit(
+                    identity.bundleID, proof: request.proof, instance: request.instance)
+            }
+            connection.endpoint = Endpoint(
+                bundleID: identity.bundleID, process: connection.process, instance: request.instance)
+            connection.cancelDeadline()
+            connection.sendState()
+            broker.router.resume(request.resume, for: connection)
+            broker.update(request.presence, of: connection)
+        }
+        perform(Announce.self, for: .attached) { request, connection, broker in
+            broker.update(request.presence, of: connection)
+        }
+        perform(Activate.self, for: .attached) { request, connection, broker in
+            try Activator(broker: broker).activate(request, on: connection)
+        }
+        answer(Resolve.self, for: .attached) { request, connection, broker in
+            let app = try Directory(broker: broker).callee(at: request.address, for: connection).registration
+            return Resolution(bundleID: app.bundleID, isConfined: app.isConfined)
+        }
+        perform(OpenChannel.self, for: .attached) { request, connection, broker in
+            try broker.router.open(request, for: connection)
+        }
+        perform(ChannelClosed.self, for: .attached) { notice, connection, broker in
+            broker.router.close(notice, from: connection)
+        }
+    }
+}
+
+extension Broker {
+    fileprivate func update(_ presence: Presence, of connection: Connection) {
+        let wasLocked = delegation.isLocked
+        connection.presence = presence
+        launcher.presenceChanged(of: connection)
+        if let bundleID = connection.bundleID { router.retryOpens(waitingFor: bundleID) }
+        if wasLocked != delegation.isLocked { stateChanged() }
+    }
+}

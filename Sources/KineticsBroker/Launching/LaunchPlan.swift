@@ -1,0 +1,58 @@
+import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+/// What to run for an app.
+struct LaunchPlan {
+    let bundleID: String
+    let words: [String]
+    let folder: String
+    /// What the app needs on top of the user's environment.
+    let variables: [String: String]
+
+    init(for bundleID: String, broker: Broker) throws {
+        func commandLine() throws -> String {
+            guard let path = broker.configuration.commandLine else {
+                throw AppKineticsError(
+                    .launchFailed,
+                    "The appkinetics program is neither beside the broker nor on its PATH. Install AppKinetics again.")
+            }
+            return path
+        }
+        self.bundleID = bundleID
+        var variables = ["APPKINETICS_APP": bundleID, "APPKINETICS_LAUNCHED": "1"]
+        variables["APPKINETICS_HOME"] = broker.home.root
+        self.variables = variables
+        guard bundleID != Product.agentID else {
+            (words, folder) = ([try commandLine(), "agent"], "/")
+            return
+        }
+        let app = try broker.registry.app(bundleID)
+        guard app.isInstalled else {
+            throw AppKineticsError(
+                .launchFailed,
+                "Its program \((app.registration.program?.path ?? "").quoted) is missing or not executable. Install it, or register the app again."
+            )
+        }
+        switch app.registration.program {
+        case .executable(let path):
+            (words, folder) = ([path], Environment["HOME"].flatMap { Files.exists($0) ? $0 : nil } ?? "/")
+        case .script(let handler, let recorded):
+            guard Files.exists(recorded) else {
+                throw AppKineticsError(
+                    .launchFailed, "Its folder \(recorded.quoted) is gone. Register the app again from another.")
+            }
+            (words, folder) = ([try commandLine(), "serve", "--as", bundleID, "--"] + handler, recorded)
+        case nil:
+            throw AppKineticsError(
+                .launchFailed,
+                "It has no executable or handler. Register one, or run: appkinetics serve --as \(bundleID) -- HANDLER")
+        }
+    }
+}
+
+protocol LaunchedProcess {
+    /// A sentence that says where its output goes.
+    var outputHint: String { get }
+    func terminate()
+}

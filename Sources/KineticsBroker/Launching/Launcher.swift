@@ -1,0 +1,117 @@
+import Glibc
+import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+/// Carries out what each app's `Launch` decides.
+final class Launcher {
+    private struct Start {
+        let attempt: Launch.Attempt
+        let process: any LaunchedProcess
+        let deadline: Alarm
+    }
+
+    private unowned let broker: Broker
+    private let spawner: DirectSpawner
+    private let roll: ProcessRoll
+    private var launches: [String: Launch] = [:]
+    private var starts: [String: Start] = [:]
+    private var returning: [String: [ProcessID: Absence]] = [:]
+
+    init(broker: Broker) {
+        self.broker = broker
+        spawner = DirectSpawner(
+            loop: broker.loop, logFolder: broker.volatileFolder + "/logs",
+            descriptorLimit: broker.configuration.descriptorLimitForApps)
+        roll = ProcessRoll(volatileFolder: broker.volatileFolder)
+    }
+
+    func stop() {
+        for start in starts.values { start.deadline.cancel() }
+        (starts, returning) = ([:], [:])
+        spawner.stop()
+    }
+
+    func waiters(for bundleID: String) -> [ChannelID] { launches[bundleID]?.waiting ?? [] }
+
+    func withdraw(_ channel: ChannelID, from bundleID: String) { launches[bundleID]?.withdraw(channel) }
+
+    func request(_ bundleID: String, for channel: ChannelID) {
+        let action = launches[bundleID, default: Launch()].requested(
+            by: channel, mayStart: !expectsReturn(of: bundleID))
+        guard case .spawn(let attempt) = action else { return }
+        do {
+            let plan = try LaunchPlan(for: bundleID, broker: broker)
+            let process = try spawner.start(plan) { [unowned self] ending in
+                fail(bundleID, attempt, "it \(ending) before it served")
+            }
+            let deadline = Alarm(on: broker.loop) { [unowned self] in expire(bundleID, attempt) }
+            deadline.set(after: Limits.launch)
+            starts[bundleID] = Start(attempt: attempt, process: process, deadline: deadline)
+            broker.audit.record(.launched, app: bundleID, "")
+        } catch {
+            fail(
+                bundleID, attempt, error: AppKineticsError(.launchFailed, "\(bundleID) could not be launched. \(error)")
+            )
+        }
+    }
+
+    func presenceChanged(of connection: Connection) {
+        guard let endpoint = connection.endpoint else { return }
+        let bundleID = endpoint.bundleID
+        let isServing =
+            (connection.isOpen && !connection.presence.services.isEmpty)
+            || (broker.delegation.isDelegate(connection) && connection.presence.isResident)
+        roll.set(endpoint, isListed: isServing)
+        returning[bundleID]?[connection.process] = nil
+        guard isServing else { return }
+        launches[bundleID]?.succeeded()
+        starts.removeValue(forKey: bundleID)?.deadline.cancel()
+    }
+
+    func departed(_ connection: Connection) {
+        guard let endpoint = connection.endpoint else { return }
+        roll.set(endpoint, isListed: false)
+        if !connection.account.connections.contains(where: { $0.process == connection.process }) {
+            roll.removeWorkFolder(of: connection.process)
+        }
+    }
+
+    // MARK: After a restart
+
+    /// Providers and delegates of the last broker are about to reconnect, and must not be launched a second time.
+    func awaitReturningProcesses() {
+        for (bundleID, process) in roll.survivors() {
+            returning[bundleID, default: [:]][process] = Absence(of: process, on: broker.loop) { [unowned self] in
+                returning[bundleID]?[process] = nil
+                roll.sweep()
+                broker.router.retryOpens(waitingFor: bundleID)
+            }
+        }
+    }
+
+    func expectsReturn(of bundleID: String) -> Bool { returning[bundleID]?.isEmpty == false }
+
+    // MARK: Failure
+
+    private func expire(_ bundleID: String, _ attempt: Launch.Attempt) {
+        // A process that has connected may be doing something for its user, so only a silent one is ended.
+        if broker.clients.connections(of: bundleID).isEmpty { starts[bundleID]?.process.terminate() }
+        fail(bundleID, attempt, "it did not serve within \(Limits.launch.inSeconds)")
+    }
+
+    private func fail(_ bundleID: String, _ attempt: Launch.Attempt, _ cause: String) {
+        guard let start = starts[bundleID], start.attempt == attempt else { return }
+        fail(
+            bundleID, attempt,
+            error: AppKineticsError(
+                .launchFailed, "\(bundleID) could not be launched: \(cause). \(start.process.outputHint)"))
+    }
+
+    private func fail(_ bundleID: String, _ attempt: Launch.Attempt, error: AppKineticsError) {
+        guard case .fail(let waiters) = launches[bundleID]?.failed(attempt) else { return }
+        starts.removeValue(forKey: bundleID)?.deadline.cancel()
+        broker.audit.record(.launchFailed, app: bundleID, error.message)
+        broker.router.launchFailed(for: waiters, error)
+    }
+}

@@ -1,0 +1,41 @@
+import KineticsCatalog
+import KineticsModel
+import KineticsSystem
+
+struct Activation: Equatable {
+    let user: String
+    let identityKey: [UInt8]
+    let channelKey: [UInt8]
+}
+
+/// All that the registry has on one app.
+struct AppRecord {
+    var registration: AppRegistration
+    var activation: Activation?
+    var throttle: GuessThrottle = GuessThrottle()
+
+    var bundleID: String { registration.bundleID }
+
+    /// Whether its program is still there. An app without one has nothing to lose.
+    var isInstalled: Bool { registration.program?.path.map(Files.isExecutable) ?? true }
+
+    func requireActivation() throws -> Activation {
+        guard let activation else { throw Self.notActivated(bundleID) }
+        return activation
+    }
+
+    /// Links are resolved now and not at registration, since an upgrade may point them elsewhere.
+    func isRun(by executable: String) -> Bool {
+        guard let registered = registration.program?.executable else { return false }
+        return registered == executable || (try? Path.resolved(registered)) == executable
+    }
+
+    static func notActivated(_ bundleID: String) -> AppKineticsError {
+        AppKineticsError(
+            .notActivated, "\(bundleID) is registered but not activated.\n\(activationAdvice(for: bundleID))")
+    }
+
+    static func activationAdvice(for bundleID: String) -> String {
+        "Activate it with: appkinetics access-key issue \(bundleID) --user EMAIL | appkinetics activate --as \(bundleID) --user EMAIL"
+    }
+}

@@ -1,0 +1,175 @@
+import FoundationEssentials
+import KineticsCatalog
+import KineticsContainer
+import KineticsCrypto
+import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+/// The broker's durable state. Reads come from memory, so that no SQL lies on the relay path, and a change is on disk
+/// before memory has it. Apart from `withDatabase`, use it under the loop's lock.
+final class Registry: @unchecked Sendable {
+    static let developmentOnRealHome: AppKineticsError = AppKineticsError(
+        .notAllowed,
+        "--dev needs no password, so it is refused on a real home. Use a new folder: appkinetics run --dev -- COMMAND")
+    /// Spent and expired keys are kept this long, so that an error can say which it was.
+    private static let keyMemorySeconds: Int64 = 30 * 24 * 3600
+
+    let brokerKey: KeyPair
+    private(set) var apps: [String: AppRecord] = [:]
+    private let folder: Descriptor
+    private let database: Guarded<SQLiteConnection?>
+
+    init(folder path: String, isDevelopment: Bool, hasKeyring: Bool) throws {
+        folder = try Files.openFolder(path)
+        do {
+            let database = try RegistryFile.open(in: folder, path: path) { database in
+                if isDevelopment, hasKeyring { throw Self.developmentOnRealHome }
+                try database.setSetting("brokerKey", Data(Secret.random().bytes))
+                try database.setSetting("development", isDevelopment)
+            }
+            guard let key: Data = try database.setting("brokerKey") else {
+                throw AppKineticsError(.damaged, "The registry has lost the broker's key.")
+            }
+            if try database.setting("development") != isDevelopment {
+                throw isDevelopment
+                    ? Self.developmentOnRealHome
+                    : AppKineticsError(
+                        .notAllowed,
+                        "\(path.quoted) belongs to a development home, which has no password. Start it with --dev, or use another folder."
+                    )
+            }
+            brokerKey = try KeyPair(privateKey: Secret(key))
+            self.database = Guarded(database)
+            try loadApps(from: database)
+        } catch let error as AppKineticsError where error.code == .damaged || error.code == .invalidParams {
+            throw AppKineticsError(
+                .damaged,
+                "\(error.message)\nRestore the registry from a backup. Or move it aside, then register and activate the apps again: they keep their data."
+            )
+        }
+    }
+
+    func close() { database.withLock { $0 = nil } }
+
+    /// Safe on any thread.
+    @discardableResult
+    func withDatabase<Result>(_ body: (SQLiteConnection) throws -> Result) throws -> Result {
+        try database.withLock { database in
+            guard let database else { throw AppKineticsError(.brokerUnavailable, "The broker is stopping.") }
+            return try body(database)
+        }
+    }
+
+    // MARK: Apps
+
+    func app(_ bundleID: String) throws -> AppRecord {
+        if let app = apps[bundleID] { return app }
+        let hint = bundleID.nearest(among: apps.keys).map { " Did you mean \($0)?" } ?? ""
+        throw AppKineticsError(
+            .applicationNotFound,
+            "No app \(bundleID.quoted) is registered.\(hint)\nSee the apps with: appkinetics app list")
+    }
+
+    func register(_ registration: AppRegistration) throws {
+        try withDatabase {
+            try $0.run(
+                "INSERT INTO apps (bundle_id, registration) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET registration = ?2",
+                [.string(registration.bundleID), .blob([UInt8](cbor: registration))])
+        }
+        apps[registration.bundleID, default: AppRecord(registration: registration)].registration = registration
+    }
+
+    func remove(_ bundleID: String) throws {
+        try withDatabase { try $0.run("DELETE FROM apps WHERE bundle_id = ?", [.string(bundleID)]) }
+        apps[bundleID] = nil
+    }
+
+    func activate(_ bundleID: String, _ activation: Activation, spending keyHash: [UInt8]?, by instance: RandomID)
+        throws
+    {
+        try withDatabase { database in
+            try database.transaction {
+                if let keyHash {
+                    try database.run(
+                        "UPDATE access_keys SET spent_by = ? WHERE hash = ?", [.blob(instance.bytes), .blob(keyHash)])
+                }
+                try database.run(
+                    "UPDATE apps SET user = ?, identity_key = ?, channel_key = ?, wrong_guesses = 0 WHERE bundle_id = ?",
+                    [
+                        .string(activation.user), .blob(activation.identityKey), .blob(activation.channelKey),
+                        .string(bundleID),
+                    ])
+            }
+        }
+        apps[bundleID]?.activation = activation
+        apps[bundleID]?.throttle = GuessThrottle()
+    }
+
+    private func loadApps(from database: SQLiteConnection) throws {
+        for row in try database.run(
+            "SELECT registration, user, identity_key, channel_key, wrong_guesses, last_wrong_guess FROM apps")
+        {
+            let app = AppRecord(
+                registration: try row[0].blob.decodeCBOR(),
+                activation: row[1].string.map {
+                    Activation(user: $0, identityKey: row[2].blob, channelKey: row[3].blob)
+                },
+                throttle: GuessThrottle(wrongGuesses: try row[4].decode(), lastWrongGuess: try row[5].decode()))
+            apps[app.bundleID] = app
+        }
+    }
+
+    // MARK: Access keys
+
+    func add(_ key: AccessKeyRecord, for bundleID: String) throws {
+        try withDatabase { database in
+            try database.transaction {
+                try database.run(
+                    "DELETE FROM access_keys WHERE expires < ?", [.integer(wallClock - Self.keyMemorySeconds)])
+                try database.run(
+                    "INSERT INTO access_keys VALUES (?, ?, ?, ?, NULL)",
+                    [.blob(key.hash), .string(bundleID), .string(key.user), .integer(key.expires)])
+                try database.run("UPDATE apps SET wrong_guesses = 0 WHERE bundle_id = ?", [.string(bundleID)])
+            }
+        }
+        apps[bundleID]?.throttle = GuessThrottle()
+    }
+
+    func accessKey(hash: [UInt8]) throws -> AccessKeyRecord? {
+        try withDatabase { try $0.run("SELECT user, expires, spent_by FROM access_keys WHERE hash = ?", [.blob(hash)]) }
+            .first.map {
+                AccessKeyRecord(
+                    hash: hash, user: try $0[0].decode(), expires: try $0[1].decode(),
+                    spentBy: $0[2].bytes.map(Array.init))
+            }
+    }
+
+    /// Memory comes first here, so that a full disk does not make guessing free.
+    func countWrongGuess(for bundleID: String) throws {
+        let throttle = GuessThrottle(
+            wrongGuesses: try app(bundleID).throttle.wrongGuesses + 1, lastWrongGuess: wallClock)
+        apps[bundleID]?.throttle = throttle
+        try withDatabase {
+            try $0.run(
+                "UPDATE apps SET wrong_guesses = ?, last_wrong_guess = ? WHERE bundle_id = ?",
+                [.integer(Int64(throttle.wrongGuesses)), .integer(throttle.lastWrongGuess), .string(bundleID)])
+        }
+    }
+}
+
+extension SQLiteConnection {
+    func setting<Content: Decodable>(_ name: String) throws -> Content? {
+        try run("SELECT value FROM settings WHERE name = ?", [.string(name)]).first.map { try $0[0].blob.decodeCBOR() }
+    }
+
+    func setSetting(_ name: String, _ content: some Encodable) throws {
+        try run("INSERT OR REPLACE INTO settings VALUES (?, ?)", [.string(name), .blob([UInt8](cbor: content))])
+    }
+}
+
+extension Value {
+    static func blob(_ bytes: [UInt8]) -> Value { .bytes(Data(bytes)) }
+
+    var blob: [UInt8] { bytes.map(Array.init) ?? [] }
+}

@@ -1,0 +1,91 @@
+import CSQLite
+import Glibc
+import KineticsContainer
+import KineticsModel
+import KineticsSystem
+
+/// Opens the registry's database, creating or migrating it as needed. One that cannot be used is left as it is.
+enum RegistryFile {
+    static let name: String = "registry.db"
+
+    /// Migration N takes the file from version N - 1 to N. Once released, an entry never changes.
+    private static let migrations: [String] = [
+        """
+        CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL) STRICT;
+        CREATE TABLE apps (
+            bundle_id TEXT PRIMARY KEY, registration BLOB NOT NULL,
+            user TEXT, identity_key BLOB, channel_key BLOB,
+            wrong_guesses INTEGER NOT NULL DEFAULT 0, last_wrong_guess INTEGER NOT NULL DEFAULT 0) STRICT;
+        CREATE TABLE access_keys (
+            hash BLOB PRIMARY KEY, bundle_id TEXT NOT NULL REFERENCES apps ON DELETE CASCADE,
+            user TEXT NOT NULL, expires INTEGER NOT NULL, spent_by BLOB) STRICT;
+        CREATE TABLE audit (
+            id INTEGER PRIMARY KEY, time INTEGER NOT NULL, event TEXT NOT NULL, app TEXT, detail TEXT NOT NULL) STRICT;
+        """
+    ]
+
+    /// "AKRG".
+    private static let applicationID: Int64 = 0x414B_5247
+
+    /// `folder` must stay open as long as the database. `populate` fills a new one before it gets its name.
+    static func open(in folder: Descriptor, path: String, populate: (SQLiteConnection) throws -> Void) throws
+        -> SQLiteConnection
+    {
+        let label = "the registry \("\(path)/\(name)".quoted)"
+        if try Files.status(name, in: folder) == nil {
+            let staged = name + ".new"
+            for leftover in [staged, staged + "-journal", name + "-wal"] { try Files.remove(leftover, in: folder) }
+            _ = try Files.open(staged, O_WRONLY | O_CREAT, in: folder)
+            do {
+                let database = try connect(staged, in: folder, label: label)
+                try database.execute(script: "PRAGMA application_id = \(applicationID)")
+                try migrate(database, from: 0)
+                try populate(database)
+            }
+            try Files.rename(staged, to: name, in: folder)
+            try folder.sync()
+        }
+        let database = try connect(name, in: folder, label: label)
+        // Exclusive locking needs no shared-memory file, which a full disk could not make.
+        try database.execute(
+            script: "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256; PRAGMA foreign_keys = ON")
+        let version = Int(try database.run("PRAGMA user_version")[0][0].integer ?? 0)
+        guard version <= migrations.count else {
+            throw AppKineticsError.newerFormat("The registry in \(path.quoted)", version: version)
+        }
+        guard version > 0, try database.run("PRAGMA application_id") == [[.integer(applicationID)]],
+            try database.run("PRAGMA quick_check") == [["ok"]]
+        else {
+            throw AppKineticsError(.damaged, "Cannot use \(label): it is damaged. It was left as it is.")
+        }
+        try database.execute(
+            script: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 200")
+        try migrate(database, from: version)
+        return database
+    }
+
+    private static func migrate(_ database: SQLiteConnection, from version: Int) throws {
+        for (index, script) in migrations.enumerated().dropFirst(version) {
+            try database.transaction { try database.execute(script: "\(script)\nPRAGMA user_version = \(index + 1)") }
+        }
+    }
+
+    private static func connect(_ name: String, in folder: Descriptor, label: String) throws -> SQLiteConnection {
+        try SQLiteConnection(path: "\(folder.shortPath)/./\(name)", vfs: literalPathVFS, name: label)
+    }
+
+    /// SQLite resolves links and then refuses paths over 512 bytes. This is its usual VFS without the resolving.
+    private static let literalPathVFS: String = {
+        let name = "appkinetics-literal"
+        let vfs = UnsafeMutablePointer<sqlite3_vfs>.allocate(capacity: 1)
+        vfs.initialize(to: sqlite3_vfs_find("unix").pointee)
+        vfs.pointee.zName = UnsafePointer(strdup(name))
+        vfs.pointee.xFullPathname = { _, path, capacity, output in
+            guard let path, let output, strlen(path) < capacity else { return SQLITE_CANTOPEN }
+            strcpy(output, path)
+            return SQLITE_OK
+        }
+        sqlite3_vfs_register(vfs, 0)
+        return name
+    }()
+}

@@ -1,0 +1,65 @@
+import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+/// The broker's view of a channel: two ends, between which it passes sealed frames.
+final class Relay {
+    /// One end, and the flow of frames that it sends.
+    final class End: Hashable {
+        unowned let relay: Relay
+        let isProvider: Bool
+        /// Nil while the channel opens, or while this end has yet to come back after a restart.
+        private(set) var connection: Connection?
+        /// The first frame dropped for lack of room. All later ones are dropped too, until it comes again.
+        var droppedFrom: UInt64?
+        /// Windowed frames that the other end has not taken: where each ends in its stream, and its size.
+        private var backlog: Queue<(position: Int, size: Int)> = Queue()
+        private var backlogBytes: Int = 0
+
+        fileprivate init(of relay: Relay, isProvider: Bool) { (self.relay, self.isProvider) = (relay, isProvider) }
+
+        var other: End { isProvider ? relay.consumer : relay.provider }
+
+        func bind(to newConnection: Connection?) {
+            connection?.relayEnds.remove(self)
+            connection?.account.starved.remove(other)
+            if !isProvider { connection?.account.channels -= 1 }
+            connection = newConnection
+            connection?.relayEnds.insert(self)
+            if !isProvider { connection?.account.channels += 1 }
+        }
+
+        /// No sender that keeps to its credit can have more than a window and a frame waiting here.
+        func noteBacklog(of size: Int, in stream: FrameStream) throws {
+            while let oldest = backlog.first, oldest.position <= stream.writtenBytes {
+                backlogBytes -= oldest.size
+                backlog.popFirst()
+            }
+            backlogBytes += size
+            backlog.append((stream.endPosition, size))
+            guard backlogBytes <= Limits.windowBytes + Frame.maximumSize else {
+                throw AppKineticsError(
+                    .limitExceeded,
+                    "\(connection?.bundleID ?? "A client") sent more on a channel than its credit allows.")
+            }
+        }
+
+        static func == (left: End, right: End) -> Bool { left === right }
+        func hash(into hasher: inout Hasher) { hasher.combine(ObjectIdentifier(self)) }
+    }
+
+    let id: ChannelID
+    let purpose: ChannelPurpose
+    private(set) lazy var consumer: End = End(of: self, isProvider: false)
+    private(set) lazy var provider: End = End(of: self, isProvider: true)
+    /// Set until a provider is found.
+    var request: OpenChannel?
+    /// The app whose launch it waits for.
+    var awaitedApp: String?
+    /// The end that has yet to come back after a restart.
+    var absentee: Endpoint?
+
+    init(id: ChannelID, purpose: ChannelPurpose) { (self.id, self.purpose) = (id, purpose) }
+
+    func end(isProvider: Bool) -> End { isProvider ? provider : consumer }
+}

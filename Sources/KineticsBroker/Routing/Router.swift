@@ -1,0 +1,220 @@
+import FoundationEssentials
+import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+/// Opens, relays and closes channels.
+///
+/// The broker keeps no frame that it could not do without: senders hold theirs until they are acknowledged. So when
+/// a reader has no room left, its frames are dropped and asked for again later, and nobody else waits.
+final class Router {
+    unowned let broker: Broker
+    var relays: [ChannelID: Relay] = [:]
+    var absences: [Endpoint: Absence] = [:]
+
+    init(broker: Broker) { self.broker = broker }
+
+    private var directory: Directory { Directory(broker: broker) }
+
+    func stop() {
+        for relay in relays.values { forget(relay) }
+        absences = [:]
+    }
+
+    // MARK: Relaying
+
+    func relay(_ frame: Frame, from sender: Connection) throws {
+        let header = try ChannelHeader(frame)
+        guard let relay = relays[header.channel] else {
+            // Frames may cross a close.
+            guard sender.endpoint != nil else { throw AppKineticsError.violation("a channel frame before attaching") }
+            return
+        }
+        let source = relay.end(isProvider: header.isFromProvider)
+        guard source.connection === sender, let receiver = source.other.connection else { return }
+        if let droppedFrom = source.droppedFrom {
+            guard header.sequence == droppedFrom else { return }
+            source.droppedFrom = nil
+        }
+        if !receiver.account.usage.hasRoom(forDescriptors: frame.descriptors.count, within: broker.clients.total) {
+            guard header.kind != .handshake else { return close(relay, because: Self.overloaded(receiver)) }
+            source.droppedFrom = header.sequence
+            receiver.account.starved.insert(source)
+            return
+        }
+        receiver.stream.send(frame.bytes, descriptors: frame.descriptors, mark: 0)
+        receiver.updateUsage()
+        if receiver.stream.isBlocked, header.kind.isWindowed {
+            try source.noteBacklog(of: frame.bytes.count, in: receiver.stream)
+        }
+    }
+
+    /// Asks for dropped frames again, once the app has read most of what was queued.
+    func feedStarved(of account: Account) {
+        guard account.usage.outputBytes <= Limits.windowBytes,
+            account.usage.queuedDescriptors <= Limits.descriptorsPerFrame,
+            account.usage.hasRoom(forDescriptors: Limits.descriptorsPerFrame, within: broker.clients.total)
+        else { return }
+        let starved = account.starved
+        account.starved = []
+        for source in starved {
+            guard let sequence = source.droppedFrom else { continue }
+            source.connection?.send(Resend(channel: source.relay.id, isProvider: source.isProvider, sequence: sequence))
+        }
+    }
+
+    // MARK: Opening
+
+    func open(_ request: OpenChannel, for consumer: Connection) throws {
+        guard relays[request.channel] == nil else { throw AppKineticsError.violation("a channel ID that is in use") }
+        guard let relay = makeRelay(request.channel, purpose: request.purpose, for: consumer, isProvider: false) else {
+            return
+        }
+        relay.request = request
+        tryOpening(relay)
+    }
+
+    /// Nil, after telling the client, where its app has too many.
+    func makeRelay(_ id: ChannelID, purpose: ChannelPurpose, for connection: Connection, isProvider: Bool) -> Relay? {
+        let relay = Relay(id: id, purpose: purpose)
+        relays[id] = relay
+        relay.end(isProvider: isProvider).bind(to: connection)
+        guard connection.account.channels > Limits.channelsPerApp, !isProvider else { return relay }
+        close(
+            relay,
+            because: AppKineticsError(
+                .limitExceeded,
+                "\(connection.bundleID ?? "This app") already has \(Limits.channelsPerApp) channels, which is the limit. Close some of its processes."
+            ))
+        return nil
+    }
+
+    func retryOpens(waitingFor bundleID: String) {
+        for id in broker.launcher.waiters(for: bundleID) {
+            if let relay = relays[id] { tryOpening(relay) }
+        }
+    }
+
+    func launchFailed(for waiters: [ChannelID], _ error: AppKineticsError) {
+        for relay in waiters.compactMap({ relays[$0] }) {
+            close(
+                relay,
+                because: relay.purpose == .authentication
+                    ? AppKineticsError(.delegateUnavailable, error.message) : error)
+        }
+    }
+
+    private func tryOpening(_ relay: Relay) {
+        guard let request = relay.request, let consumer = relay.consumer.connection else { return }
+        do {
+            switch try directory.destination(of: request, from: consumer) {
+            case .process(let provider): try connect(relay, consumer: consumer, provider: provider)
+            case .launch(let bundleID):
+                if relay.awaitedApp != bundleID { stopWaiting(relay) }
+                relay.awaitedApp = bundleID
+                broker.launcher.request(bundleID, for: relay.id)
+            }
+        } catch {
+            let error = AppKineticsError(wrapping: error)
+            if error.code != .locked { broker.audit.record(.refused, app: consumer.bundleID, error.message) }
+            close(relay, because: error)
+        }
+    }
+
+    private func connect(_ relay: Relay, consumer: Connection, provider: Connection) throws {
+        guard provider.account.usage.hasRoom(forDescriptors: 0, within: broker.clients.total) else {
+            throw Self.overloaded(provider)
+        }
+        guard let asking = peer(consumer), let answering = peer(provider) else { return }
+        stopWaiting(relay)
+        relay.request = nil
+        relay.provider.bind(to: provider)
+        provider.send(
+            ChannelOpened(
+                channel: relay.id, purpose: relay.purpose, isProvider: true, ownRole: answering.role, peer: asking))
+        consumer.send(
+            ChannelOpened(
+                channel: relay.id, purpose: relay.purpose, isProvider: false, ownRole: asking.role, peer: answering))
+        if relay.purpose != .authentication {
+            broker.audit.record(.channelOpened, app: asking.endpoint.bundleID, "To \(answering.endpoint.bundleID).")
+        }
+    }
+
+    private func peer(_ connection: Connection) -> Peer? {
+        guard let endpoint = connection.endpoint, let identity = connection.identity else { return nil }
+        let isConfined = broker.registry.apps[endpoint.bundleID]?.registration.isConfined ?? false
+        return Peer(
+            endpoint: endpoint, publicKey: Data(identity.publicKey), role: identity.role, isConfined: isConfined)
+    }
+
+    private func stopWaiting(_ relay: Relay) {
+        if let bundleID = relay.awaitedApp.take() { broker.launcher.withdraw(relay.id, from: bundleID) }
+    }
+
+    // MARK: Closing
+
+    func close(_ notice: ChannelClosed, from connection: Connection) {
+        guard let relay = relays[notice.channel], case let end = relay.end(isProvider: notice.isProvider),
+            end.connection === connection
+        else { return }
+        end.bind(to: nil)
+        // The reason is the peer's word, so it is cut short, and it can only say that the channel broke.
+        let reason = notice.error.map {
+            AppKineticsError(
+                $0.asOurs.code == .damaged ? .damaged : .protocolViolation,
+                "\(connection.bundleID ?? "The peer") closed the channel: \($0.message.quoted)")
+        }
+        close(relay, because: reason ?? Self.exited(connection.bundleID))
+    }
+
+    func departed(_ connection: Connection) {
+        for end in connection.relayEnds where end.connection != nil {
+            let relay = end.relay
+            end.bind(to: nil)
+            close(relay, because: Self.exited(connection.bundleID))
+        }
+        feedStarved(of: connection.account)
+    }
+
+    /// Applies a change of the registry or the lock to channels that are open or opening.
+    func reconsider() {
+        for relay in relays.values where relays[relay.id] != nil {
+            guard let consumer = relay.consumer.connection, let provider = relay.provider.connection else {
+                tryOpening(relay)
+                continue
+            }
+            do {
+                try directory.checkStanding(of: relay.purpose, consumer: consumer, provider: provider)
+            } catch {
+                close(relay, because: AppKineticsError(wrapping: error))
+            }
+        }
+    }
+
+    func close(_ relay: Relay, because reason: AppKineticsError) {
+        for end in [relay.consumer, relay.provider] {
+            end.connection?.send(ChannelClosed(channel: relay.id, isProvider: end.isProvider, error: WireError(reason)))
+        }
+        forget(relay)
+    }
+
+    private func forget(_ relay: Relay) {
+        stopWaiting(relay)
+        relay.request = nil
+        if let absentee = relay.absentee { absences[absentee]?.channels.remove(relay.id) }
+        relay.consumer.bind(to: nil)
+        relay.provider.bind(to: nil)
+        relays[relay.id] = nil
+    }
+
+    static func exited(_ bundleID: String?) -> AppKineticsError {
+        AppKineticsError(.providerExited, "\(bundleID ?? "The provider") exited before it answered.")
+    }
+
+    private static func overloaded(_ connection: Connection) -> AppKineticsError {
+        AppKineticsError(
+            .limitExceeded,
+            "\(connection.bundleID ?? "The provider") is not reading, and its queue in the broker is full. See: appkinetics status"
+        )
+    }
+}

@@ -1,0 +1,36 @@
+import KineticsModel
+
+/// How the broker starts an app.
+package enum Program: Codable, Hashable, Sendable {
+    /// A program that links the library. Only it may use the app's identity key.
+    case executable(path: String)
+    /// `appkinetics serve` with this handler, in this folder.
+    case script(handler: [String], folder: String)
+
+    /// The file that must exist for the app to count as installed.
+    package var path: String? {
+        switch self {
+        case .executable(let path): path
+        case .script(let handler, _): handler.first
+        }
+    }
+
+    package var executable: String? { if case .executable(let path) = self { path } else { nil } }
+}
+
+/// What the registry knows of an app before any activation.
+package struct AppRegistration: Codable, Hashable, Sendable {
+    package var bundleID: String
+    package var services: [ServiceKey]
+    /// Nil for a script app that only makes calls.
+    package var program: Program?
+    /// Whether it must be sent private copies of attachments.
+    package var isConfined: Bool
+
+    package init(bundleID: String, services: [ServiceKey] = [], program: Program? = nil, isConfined: Bool = false) {
+        self.bundleID = bundleID
+        self.services = services
+        self.program = program
+        self.isConfined = isConfined
+    }
+}

@@ -1,0 +1,29 @@
+import KineticsDefinitions
+import KineticsModel
+import KineticsWire
+
+/// The built-in service definitions, and those that the user has added, which take precedence.
+package struct DefinitionLibrary: Sendable {
+    /// Read on first use. A test holds every file to the format, so none is ever skipped.
+    private static let builtIn: [ServiceDefinition] = builtInDefinitionFiles.compactMap {
+        try? ServiceDefinition(JSONReader.read($0, source: "A built-in definition"))
+    }
+
+    private let added: [ServiceDefinition]
+
+    package init(added documents: [Value] = []) { added = documents.compactMap { try? ServiceDefinition($0) } }
+
+    package subscript(key: ServiceKey) -> ServiceDefinition? {
+        added.first { $0.key == key } ?? Self.builtIn.first { $0.key == key }
+    }
+
+    package var all: [ServiceDefinition] {
+        (added + Self.builtIn.filter { !isAdded($0.key) }).sorted {
+            ($0.key.id, $0.key.version) < ($1.key.id, $1.key.version)
+        }
+    }
+
+    package func newestVersion(of service: String) -> Version? { all.last { $0.key.id == service }?.key.version }
+
+    package func isAdded(_ key: ServiceKey) -> Bool { added.contains { $0.key == key } }
+}

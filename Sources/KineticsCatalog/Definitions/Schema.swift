@@ -1,0 +1,134 @@
+import KineticsModel
+
+/// The subset of JSON Schema in which a method declares its parameters, with `UInt8Array` for bytes.
+package final class Schema: Sendable {
+    private enum Kind: String, CaseIterable {
+        case null, boolean, integer, number, string, array, object
+        case bytes = "UInt8Array"
+
+        func admits(_ value: Value) -> Bool {
+            switch (self, value) {
+            case (.null, .null), (.boolean, .bool), (.integer, .integer), (.number, .integer), (.number, .double),
+                (.string, .string), (.array, .array), (.object, .dictionary), (.bytes, .bytes):
+                true
+            default: false
+            }
+        }
+    }
+
+    private static let annotations: [String] = ["title", "description", "default", "examples", "$comment", "$schema"]
+    private static let keywords: [String] = [
+        "type", "properties", "required", "additionalProperties", "items", "enum", "format",
+        "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems",
+    ]
+
+    private let kinds: [Kind]
+    private let properties: [String: Schema]
+    private let required: [String]
+    private let allowsOtherProperties: Bool
+    private let items: Schema?
+    private let choices: [Value]?
+    private let isDate: Bool
+    private let bounds: (minimum: Double?, maximum: Double?)
+    private let length: CountRange
+    private let itemCount: CountRange
+
+    init(_ value: Value, at path: String) throws {
+        let fields = try Fields(value, at: path, known: Self.keywords + Self.annotations)
+        kinds = try (fields["type"]?.string.map { [$0] } ?? fields.strings("type") ?? []).map { name in
+            guard let kind = Kind(rawValue: name.trimmed) else {
+                throw fields.problem(
+                    "type", "names \(name.quoted). Use: \(Kind.allCases.map(\.rawValue).joined(separator: ", ")).")
+            }
+            return kind
+        }
+        let declared = try Fields(fields["properties"] ?? [:], at: fields.path(to: "properties"))
+        properties = try Dictionary(
+            uniqueKeysWithValues: declared.entries.map { ($0.key, try Schema($0.value, at: declared.path(to: $0.key))) }
+        )
+        required = try fields.strings("required") ?? []
+        allowsOtherProperties = try fields.bool("additionalProperties") ?? true
+        items = try fields["items"].map { try Schema($0, at: fields.path(to: "items")) }
+        choices = try fields.array("enum")
+        isDate =
+            try fields.optional("format", "\"date-time\", the only format that is checked") {
+                $0 == "date-time" ? true : nil
+            } ?? false
+        bounds = (
+            try fields.optional("minimum", "a number", \.number), try fields.optional("maximum", "a number", \.number)
+        )
+        length = try CountRange(fields, "minLength", "maxLength")
+        itemCount = try CountRange(fields, "minItems", "maxItems")
+    }
+
+    /// What is wrong with a whole message's parameters, naming the field and never its content.
+    func complaint(about params: Value) -> String? {
+        // Sending no parameters is the usual way to leave out every optional one.
+        complaint(about: params == .null && kinds == [.object] ? [:] : params, at: "")
+    }
+
+    private func complaint(about value: Value, at path: @autoclosure () -> String) -> String? {
+        func child(_ key: String) -> String { path().isEmpty ? key : "\(path()).\(key)" }
+        if let problem = ownProblem(with: value) {
+            return "\(path().isEmpty ? "the parameters" : "the field \(path().quoted)") \(problem)"
+        }
+        if let entries = value.dictionary {
+            if let missing = required.first(where: { entries[$0] == nil }) {
+                return "the field \(child(missing).quoted) is missing"
+            }
+            for (key, entry) in entries {
+                if let problem = properties[key]?.complaint(about: entry, at: child(key)) { return problem }
+                if properties[key] == nil, !allowsOtherProperties {
+                    return "the field \(child(key).quoted) is not one that the method takes"
+                }
+            }
+        }
+        guard let items, let elements = value.array else { return nil }
+        for (index, element) in elements.enumerated() {
+            if let problem = items.complaint(about: element, at: "\(path())[\(index)]") { return problem }
+        }
+        return nil
+    }
+
+    private func ownProblem(with value: Value) -> String? {
+        guard kinds.isEmpty || kinds.contains(where: { $0.admits(value) }) else {
+            return "must be of type \(kinds.map(\.rawValue).joined(separator: " or ")), not \(value.typeName)"
+        }
+        if let choices, !choices.contains(value) { return "must be one of \(Value.array(choices))" }
+        if let number = value.number {
+            if let minimum = bounds.minimum, !(number >= minimum) { return "must be at least \(minimum)" }
+            if let maximum = bounds.maximum, !(number <= maximum) { return "must be at most \(maximum)" }
+        }
+        if isDate, let text = value.string, ISO8601.date(from: text) == nil {
+            return "must be an ISO 8601 time, such as 2030-01-31T09:00:00Z"
+        }
+        if length.isBounded, let count = value.string?.unicodeScalars.count ?? value.bytes?.count,
+            !length.contains(count)
+        {
+            return "must have a length of \(length)"
+        }
+        if let count = value.array?.count, !itemCount.contains(count) { return "must have \(itemCount) items" }
+        return nil
+    }
+}
+
+/// How many of something there may be.
+struct CountRange: Sendable, CustomStringConvertible {
+    private let minimum: Int
+    private let maximum: Int?
+
+    init(_ fields: Fields, _ lowKey: String, _ highKey: String) throws {
+        (minimum, maximum) = (try fields.count(lowKey) ?? 0, try fields.count(highKey))
+        guard minimum <= maximum ?? .max else { throw fields.problem(lowKey, "is greater than \(highKey.quoted).") }
+    }
+
+    var isBounded: Bool { minimum > 0 || maximum != nil }
+
+    func contains(_ count: Int) -> Bool { count >= minimum && count <= maximum ?? .max }
+
+    var description: String {
+        guard let maximum else { return "at least \(minimum)" }
+        return minimum == maximum
+            ? "exactly \(minimum)" : minimum == 0 ? "at most \(maximum)" : "\(minimum) to \(maximum)"
+    }
+}

@@ -1,0 +1,88 @@
+import KineticsModel
+
+/// What one version of a service takes and gives. docs/services.md describes the file.
+package struct ServiceDefinition: Sendable {
+    package struct Method: Sendable {
+        package enum Replying: String, Sendable { case always, onFailure, never }
+
+        package let replying: Replying
+        private let label: String
+        private let parameters: Schema?
+        private let result: Schema?
+        private let attachments: CountRange
+
+        fileprivate init(_ value: Value, at path: String, label: String) throws {
+            let fields = try Fields(
+                value, at: path,
+                known: ["title", "description", "parameters", "attachments", "reply", "result", "errors"])
+            self.label = label
+            _ = try fields.string("description")
+            replying =
+                try fields.optional("reply", "\"always\", \"onFailure\" or \"never\"") {
+                    $0.string.flatMap { Replying(rawValue: $0.trimmed) }
+                } ?? .always
+            parameters = try fields["parameters"].map { try Schema($0, at: fields.path(to: "parameters")) }
+            result = try fields["result"].map { try Schema($0, at: fields.path(to: "result")) }
+            attachments = try CountRange(
+                Fields(
+                    fields["attachments"] ?? [:], at: fields.path(to: "attachments"),
+                    known: ["min", "max", "description"]), "min", "max")
+            let errors = try Fields(fields["errors"] ?? [:], at: fields.path(to: "errors"))
+            for code in errors.entries.keys where try Int(code) == nil || errors.string(code) == nil {
+                throw errors.problem(
+                    code, "must be an error's number with its description, as in \"1\": \"Invalid request\".")
+            }
+        }
+
+        package func checkRequest(params: Value, attachments count: Int) throws {
+            if let complaint = parameters?.complaint(about: params) { throw misfit("request", complaint) }
+            guard attachments.contains(count) else {
+                throw misfit("request", "the number of attachments must be \(attachments), not \(count)")
+            }
+        }
+
+        package func checkReply(params: Value) throws {
+            if let complaint = result?.complaint(about: params) { throw misfit("reply", complaint) }
+        }
+
+        private func misfit(_ what: String, _ complaint: String) -> AppKineticsError {
+            AppKineticsError(.invalidParams, "The \(what) does not fit \(label): \(complaint).")
+        }
+    }
+
+    package let key: ServiceKey
+    package let title: String
+    package let methods: [String: Method]
+    /// The document as it was read.
+    package let document: Value
+
+    package init(_ document: Value) throws {
+        // Published definitions carry further keys at this level, and none of them bears on a check.
+        let fields = try Fields(document)
+        let (id, versionText) = (try fields.requiredString("service-id"), try fields.requiredString("version"))
+        let version = try fields.checking("version") { try Version(versionText) }
+        key = try fields.checking("service-id") { try ServiceKey(id: id, version: version) }
+        title = try fields.string("title")?.trimmed ?? id
+        let declared = try Fields(fields["methods"] ?? [:], at: "methods")
+        guard !declared.entries.isEmpty else { throw fields.problem("methods", "must name at least one method.") }
+        var methods: [String: Method] = [:]
+        for (spelled, value) in declared.entries {
+            let name = spelled.trimmed
+            try declared.checking(name) { try Identifier.checkMethod(name) }
+            let method = try Method(value, at: declared.path(to: name), label: "\(name) of \(id)")
+            guard methods.updateValue(method, forKey: name) == nil else {
+                throw declared.problem(name, "appears twice.")
+            }
+        }
+        (self.methods, self.document) = (methods, document)
+    }
+
+    package func method(named name: String) throws -> Method {
+        guard let method = methods[name] else {
+            throw AppKineticsError(
+                .methodNotFound,
+                "\(key.id) has no method \(name.quoted). It has: \(methods.keys.sorted().joined(separator: ", ")).")
+        }
+        return method
+    }
+}

@@ -1,0 +1,85 @@
+import FoundationEssentials
+import KineticsModel
+import KineticsWire
+
+/// Registers an app, or changes the parts of its registration that are given.
+package struct RegisterApp: ControlRequest {
+    package typealias Answer = AppSummary
+    package static let name: String = "register"
+
+    package var bundleID: String
+    package var services: [ServiceKey]?
+    package var program: Program?
+    package var isConfined: Bool?
+
+    package init(bundleID: String, services: [ServiceKey]? = nil, program: Program? = nil, isConfined: Bool? = nil) {
+        self.bundleID = bundleID
+        self.services = services
+        self.program = program
+        self.isConfined = isConfined
+    }
+}
+
+package struct ListApps: ControlRequest {
+    package typealias Answer = [AppSummary]
+    package static let name: String = "apps"
+
+    /// Only this one, which must exist.
+    package var bundleID: String?
+
+    package init(bundleID: String? = nil) {
+        self.bundleID = bundleID
+    }
+}
+
+package struct AppSummary: Codable, Sendable {
+    package var registration: AppRegistration
+    /// Who activated it, if anyone has.
+    package var user: String?
+    package var isInstalled: Bool
+    package var pids: [Int32]
+
+    package init(registration: AppRegistration, user: String? = nil, isInstalled: Bool, pids: [Int32]) {
+        self.registration = registration
+        self.user = user
+        self.isInstalled = isInstalled
+        self.pids = pids
+    }
+}
+
+package struct RemoveApp: ControlRequest {
+    package static let name: String = "remove"
+
+    package var bundleID: String
+    package var wipe: Bool
+
+    package init(bundleID: String, wipe: Bool) {
+        self.bundleID = bundleID
+        self.wipe = wipe
+    }
+}
+
+package struct IssueAccessKey: ControlRequest {
+    package typealias Answer = IssuedKey
+    package static let name: String = "issueAccessKey"
+
+    package var bundleID: String
+    package var user: String
+    package var lifetimeSeconds: Int?
+
+    package init(bundleID: String, user: String, lifetimeSeconds: Int? = nil) {
+        self.bundleID = bundleID
+        self.user = user
+        self.lifetimeSeconds = lifetimeSeconds
+    }
+}
+
+package struct IssuedKey: Codable, Sendable {
+    package var key: String
+    package var expires: Date
+
+    package init(key: String, expires: Date) {
+        self.key = key
+        self.expires = expires
+    }
+}

@@ -1,0 +1,227 @@
+import KineticsCrypto
+import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+/// One end of an established channel: sequence numbers, sealing, credit and resumption, with no I/O and no clock.
+///
+/// A frame's sequence number is its nonce. It is sealed once, kept until the peer acknowledges it, and sent again
+/// byte for byte whenever the broker may have lost it. The peer drops what it has seen.
+package struct ChannelEnd {
+    package enum Event {
+        case nothing
+        case message(IncomingMessage)
+        /// The provider ran nothing for this request. The body is the error.
+        case refused(message: UInt64, body: [UInt8])
+        case cancelled(message: UInt64)
+        /// Answer with `grantRoom` once this process can hold that many more.
+        case roomWanted(message: UInt64, descriptors: Int)
+        /// The provider takes no request after this one.
+        case goodbye(lastAccepted: UInt64)
+    }
+
+    package enum Urgency: Comparable { case none, soon, now }
+
+    private static let window: UInt64 = UInt64(Limits.windowBytes)
+    /// Far more than a peer that acknowledges what it reads can cause.
+    private static let maximumUnacknowledged: Int = 65_536
+
+    package let id: ChannelID
+    package let isProvider: Bool
+    /// How soon an acknowledgement must go, should no other frame carry it.
+    package private(set) var acknowledgement: Urgency = .none
+    /// The last message that has been sealed whole, and the last that the peer has acknowledged whole.
+    package private(set) var lastSent: UInt64 = 0
+    package private(set) var lastDelivered: UInt64 = 0
+    /// Set while this end has too much work to take more.
+    package var withholdsCredit: Bool = false {
+        didSet { if oldValue, !withholdsCredit, creditOwed > 0 { acknowledgement = .now } }
+    }
+
+    private let ciphers: Handshake.Ciphers
+    private var outbox: Outbox = Outbox()
+    private var inbox: Inbox = Inbox()
+    private var unacknowledged: Queue<SealedFrame> = Queue()
+    /// Sealed, but not yet handed out by `nextFrame`.
+    private var signals: Queue<SealedFrame> = Queue()
+    private var framesSent: UInt64 = 0
+    private var framesReceived: UInt64 = 0
+    private var bytesSent: UInt64 = 0
+    private var bytesAcknowledged: UInt64 = 0
+    private var bytesReceived: UInt64 = 0
+    private var creditHeld: UInt64 = ChannelEnd.window
+    private var creditGiven: UInt64 = ChannelEnd.window
+
+    package init(id: ChannelID, isProvider: Bool, ciphers: Handshake.Ciphers) {
+        (self.id, self.isProvider, self.ciphers) = (id, isProvider, ciphers)
+    }
+
+    package static func prologue(for channel: ChannelID, consumer: String, provider: String) -> [UInt8] {
+        Array("AppKinetics channel".utf8) + channel.bytes + consumer.utf8 + [0] + provider.utf8
+    }
+
+    package var wantsToSend: Bool { acknowledgement == .now || outbox.count > 0 || !signals.isEmpty }
+    package var queuedMessages: Int { outbox.count }
+    package var queuedBytes: Int { outbox.queuedBytes }
+    /// Whether the peer has everything that it needs. A last lone acknowledgement is never itself acknowledged.
+    package var isSettled: Bool { outbox.count == 0 && framesSent - UInt64(unacknowledged.count) >= framesThatMatter }
+    private var framesThatMatter: UInt64 = 0
+
+    // MARK: Sending
+
+    package mutating func enqueue(_ message: OutgoingMessage) { outbox.append(message) }
+
+    /// Takes back a message that has not left whole. False where it has.
+    @discardableResult
+    package mutating func withdraw(_ message: UInt64) throws -> Bool {
+        guard let peerHasHeard = outbox.remove(message) else { return false }
+        if peerHasHeard { try signal(.cancel, about: message) }
+        return true
+    }
+
+    /// Seals a frame that waits for nothing: a refusal, a cancellation, a lone acknowledgement or a goodbye.
+    package mutating func signal(_ kind: ChannelHeader.Kind, about message: UInt64 = 0, body: [UInt8] = []) throws {
+        var header = ChannelHeader(channel: id, kind: kind, isFromProvider: isProvider)
+        header.messageID = message
+        signals.append(try body.withUnsafeBytes { try seal(header, route: [], body: $0, descriptors: []) })
+    }
+
+    package mutating func grantRoom(for message: UInt64) throws {
+        if inbox.grantRoom(for: message) { try signal(.grantDescriptors, about: message) }
+    }
+
+    /// The next frame to write, or nil where there is none or no credit for it.
+    package mutating func nextFrame(now: @autoclosure () -> Instant) throws -> SealedFrame? {
+        if let frame = signals.popFirst() { return frame }
+        switch bytesSent < creditHeld ? outbox.next() : .idle {
+        case .idle:
+            guard acknowledgement == .now else { return nil }
+            try signal(.acknowledgement)
+            return signals.popFirst()
+        case .askForRoom(let message, let descriptors):
+            try signal(.wantDescriptors, about: message, body: CBORWriter.encode(.integer(Int64(descriptors))))
+            return signals.popFirst()
+        case .send(let fragment):
+            let message = fragment.message
+            var header = ChannelHeader(
+                channel: id, kind: fragment.isFirst ? message.kind : .continuation, isFromProvider: isProvider)
+            (header.messageID, header.hasMore) = (message.id, !fragment.isLast)
+            if fragment.isFirst, message.deadline != .never {
+                // Rounded up, so that the provider never gives up before the consumer.
+                header.timeout =
+                    UInt32(exactly: max(0, message.deadline.nanoseconds - now().nanoseconds) / 1_000_000 + 1) ?? 0
+            }
+            if fragment.isLast { lastSent = message.id }
+            return try message.body.withUnsafeBytes {
+                try seal(
+                    header, route: fragment.isFirst ? message.route : [],
+                    body: UnsafeRawBufferPointer(rebasing: $0[fragment.body]), descriptors: fragment.descriptors)
+            }
+        }
+    }
+
+    /// What must go again after the broker lost the frames from `sequence` on.
+    package mutating func framesToResend(from sequence: UInt64) -> [SealedFrame] {
+        signals = Queue()
+        return unacknowledged.elements.filter { $0.sequence >= sequence }
+    }
+
+    private var creditOwed: UInt64 { withholdsCredit ? 0 : bytesReceived + Self.window - creditGiven }
+
+    private mutating func seal(
+        _ header: ChannelHeader, route: [UInt8], body: UnsafeRawBufferPointer, descriptors: [Descriptor]
+    ) throws -> SealedFrame {
+        var header = header
+        creditGiven += creditOwed
+        (header.sequence, header.acknowledged, header.credit) = (framesSent, framesReceived, creditGiven)
+        header.descriptorCount = descriptors.count
+        // Spent before anything can fail, so that no nonce is ever used twice.
+        framesSent += 1
+        let bodyOffset = ChannelHeader.size + route.count
+        let size = bodyOffset + body.count + Cipher.tagSize
+        let cipher = ciphers.sending
+        let bytes = try [UInt8](unsafeUninitializedCapacity: size) { storage, count in
+            guard let start = UnsafeMutableRawPointer(storage.baseAddress) else { return }
+            header.write(into: UnsafeMutableRawBufferPointer(start: start, count: size))
+            (start + ChannelHeader.size).copyMemory(from: route, byteCount: route.count)
+            let bound = UnsafeRawBufferPointer(start: start + Frame.prefixSize, count: bodyOffset - Frame.prefixSize)
+            try cipher.seal(body, nonce: Cipher.Nonce(counter: header.sequence), bound: bound, into: start + bodyOffset)
+            count = size
+        }
+        let isWindowed = header.kind.isWindowed
+        let frame = SealedFrame(
+            bytes: bytes, descriptors: descriptors, sequence: header.sequence, isWindowed: isWindowed,
+            completedMessage: isWindowed && !header.hasMore ? header.messageID : 0)
+        unacknowledged.append(frame)
+        if isWindowed { bytesSent += UInt64(size) }
+        if header.kind != .acknowledgement { framesThatMatter = framesSent }
+        acknowledgement = .none
+        return frame
+    }
+
+    // MARK: Receiving
+
+    /// A throw means that the channel can no longer be trusted.
+    package mutating func receive(_ frame: Frame, header: ChannelHeader) throws -> Event {
+        guard header.sequence >= framesReceived else { return .nothing }
+        guard header.sequence == framesReceived else { throw AppKineticsError.violation("a frame out of order") }
+        let body = try open(frame, header: header)
+        framesReceived += 1
+        try noteProgress(in: header)
+        if header.kind != .acknowledgement { acknowledgement = max(acknowledgement, .soon) }
+
+        switch (header.kind, isProvider) {
+        case (.call, true), (.send, true), (.reply, false), (.failure, false), (.continuation, _):
+            guard bytesReceived < creditGiven else { throw AppKineticsError.violation("a frame beyond its credit") }
+            bytesReceived += UInt64(frame.bytes.count)
+            let message = try inbox.add(frame, header: header, body: body)
+            if message?.kind == .send || creditOwed >= Self.window / 2 { acknowledgement = .now }
+            return message.map(Event.message) ?? .nothing
+        case (.acknowledgement, _): return .nothing
+        case (.refusal, false): return .refused(message: header.messageID, body: body)
+        case (.goodbye, false):
+            acknowledgement = .now
+            return .goodbye(lastAccepted: header.messageID)
+        case (.cancel, _):
+            inbox.abandon(header.messageID)
+            return .cancelled(message: header.messageID)
+        case (.wantDescriptors, _):
+            let count = Int(try CBORReader.decode(body).integer ?? 0)
+            try inbox.roomWanted(for: header.messageID, descriptors: count)
+            return .roomWanted(message: header.messageID, descriptors: count)
+        case (.grantDescriptors, _):
+            outbox.roomGranted(for: header.messageID)
+            return .nothing
+        default: throw AppKineticsError.violation("a \(header.kind) frame in the wrong direction")
+        }
+    }
+
+    private func open(_ frame: Frame, header: ChannelHeader) throws -> [UInt8] {
+        let sealed = UnsafeRawBufferPointer(rebasing: frame.bytes[header.bodyOffset...])
+        let bound = UnsafeRawBufferPointer(rebasing: frame.bytes[Frame.prefixSize..<header.bodyOffset])
+        return try [UInt8](unsafeUninitializedCapacity: max(1, sealed.count)) { storage, count in
+            guard let start = storage.baseAddress,
+                ciphers.receiving.open(sealed, nonce: Cipher.Nonce(counter: header.sequence), bound: bound, into: start)
+            else {
+                throw AppKineticsError(
+                    .damaged, "A frame was changed on its way through the broker, so the channel was closed.")
+            }
+            count = sealed.count - Cipher.tagSize
+        }
+    }
+
+    private mutating func noteProgress(in header: ChannelHeader) throws {
+        while let oldest = unacknowledged.first, oldest.sequence < header.acknowledged {
+            if oldest.isWindowed { bytesAcknowledged += UInt64(oldest.bytes.count) }
+            if oldest.completedMessage != 0 { lastDelivered = oldest.completedMessage }
+            unacknowledged.popFirst()
+        }
+        // Credit without acknowledgement would make this end keep frames without bound.
+        guard header.acknowledged <= framesSent, header.credit <= bytesAcknowledged + Self.window,
+            unacknowledged.count <= Self.maximumUnacknowledged
+        else {
+            throw AppKineticsError.violation("an impossible acknowledgement")
+        }
+        creditHeld = max(creditHeld, header.credit)
+    }
+}

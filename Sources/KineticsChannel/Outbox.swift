@@ -1,0 +1,91 @@
+import KineticsSystem
+import KineticsWire
+
+/// Messages that wait their turn, and how far the first of them has got.
+struct Outbox {
+    /// The next frame's share of a message.
+    struct Fragment {
+        let message: OutgoingMessage
+        let isFirst: Bool
+        let isLast: Bool
+        let body: Range<Int>
+        let descriptors: [Descriptor]
+    }
+
+    enum Step {
+        case idle
+        case askForRoom(message: UInt64, descriptors: Int)
+        case send(Fragment)
+    }
+
+    private enum Room { case unasked, asked, granted }
+
+    private struct Progress {
+        var room: Room = .unasked
+        var frames: Int = 0
+        var bytes: Int = 0
+        var descriptors: Int = 0
+    }
+
+    private static let bytesPerFrame: Int = Limits.sealedBytesPerFrame - 16
+
+    private(set) var queuedBytes: Int = 0
+    private var messages: Queue<OutgoingMessage> = Queue()
+    private var progress: Progress = Progress()
+
+    var count: Int { messages.count }
+
+    mutating func append(_ message: OutgoingMessage) {
+        queuedBytes += message.body.count
+        messages.append(message)
+    }
+
+    mutating func roomGranted(for id: UInt64) {
+        if messages.first?.id == id, progress.room == .asked { progress.room = .granted }
+    }
+
+    mutating func next() -> Step {
+        guard let message = messages.first else { return .idle }
+        if !message.descriptors.isEmpty, progress.room != .granted {
+            guard progress.room == .unasked else { return .idle }
+            progress.room = .asked
+            return .askForRoom(message: message.id, descriptors: message.descriptors.count)
+        }
+        let body = progress.bytes..<min(message.body.count, progress.bytes + Self.bytesPerFrame)
+        let descriptors =
+            progress.descriptors..<min(message.descriptors.count, progress.descriptors + Limits.descriptorsPerFrame)
+        let fragment = Fragment(
+            message: message, isFirst: progress.frames == 0,
+            isLast: body.upperBound == message.body.count && descriptors.upperBound == message.descriptors.count,
+            body: body, descriptors: descriptors.isEmpty ? [] : Array(message.descriptors[descriptors]))
+        if fragment.isLast {
+            dropFirst()
+        } else {
+            progress = Progress(
+                room: .granted, frames: progress.frames + 1, bytes: body.upperBound, descriptors: descriptors.upperBound
+            )
+        }
+        return .send(fragment)
+    }
+
+    /// Takes a message back. Nil if it is not here; otherwise whether the peer has heard of it.
+    mutating func remove(_ id: UInt64) -> Bool? {
+        if messages.first?.id == id {
+            defer { dropFirst() }
+            return progress.room != .unasked
+        }
+        let before = messages.count
+        var freed = 0
+        messages.removeAll {
+            if $0.id == id { freed += $0.body.count }
+            return $0.id == id
+        }
+        queuedBytes -= freed
+        return messages.count < before ? false : nil
+    }
+
+    private mutating func dropFirst() {
+        queuedBytes -= messages.popFirst()?.body.count ?? 0
+        progress = Progress()
+    }
+}

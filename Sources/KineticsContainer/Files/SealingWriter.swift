@@ -1,0 +1,60 @@
+import KineticsCrypto
+import KineticsSystem
+
+/// Seals a new file under a new key, in bounded memory. One thread uses it at a time.
+package final class SealingWriter {
+    private let descriptor: Descriptor
+    private let key: Secret
+    private let cipher: Cipher
+    private let chunk: UnsafeMutableRawPointer = .allocate(byteCount: SealedFile.sealedChunkSize, alignment: 64)
+    private var filled: Int = 0
+    private var chunksWritten: Int = 0
+
+    init(_ descriptor: Descriptor, key: Secret) throws {
+        (self.descriptor, self.key, cipher) = (descriptor, key, try Cipher(key: key))
+    }
+
+    deinit { chunk.deallocate() }
+
+    package func write(_ bytes: UnsafeRawBufferPointer) throws {
+        var rest = bytes
+        while let start = rest.baseAddress, !rest.isEmpty {
+            // A full chunk waits until more comes, since only then is it known not to be the last.
+            if filled == SealedFile.chunkSize { try writeChunk(isLast: false) }
+            let count = min(rest.count, SealedFile.chunkSize - filled)
+            (chunk + filled).copyMemory(from: start, byteCount: count)
+            filled += count
+            rest = UnsafeRawBufferPointer(rebasing: rest[count...])
+        }
+    }
+
+    /// Writes all that `source` has left. `progress` gets the count so far, and may throw to stop.
+    package func write(contentsOf source: Descriptor, progress: (Int) throws -> Void) throws {
+        let block = UnsafeMutableRawBufferPointer.allocate(byteCount: SealedFile.blockSize, alignment: 64)
+        defer { block.deallocate() }
+        var total = 0
+        while case let count = try source.readSome(into: block), count > 0 {
+            try write(UnsafeRawBufferPointer(rebasing: block[..<count]))
+            total += count
+            try progress(total)
+        }
+    }
+
+    func finish() throws -> SealedFile {
+        let size = chunksWritten * SealedFile.chunkSize + filled
+        try writeChunk(isLast: true)
+        return try SealedFile(descriptor: descriptor, key: key, size: size)
+    }
+
+    private func writeChunk(isLast: Bool) throws {
+        // Counted first: after a failed write, other contents must never be sealed under this nonce.
+        let (index, count) = (chunksWritten, filled)
+        (chunksWritten, filled) = (index + 1, 0)
+        try cipher.seal(
+            UnsafeRawBufferPointer(start: chunk, count: count), nonce: SealedFile.nonce(chunk: index, isLast: isLast),
+            bound: UnsafeRawBufferPointer(start: nil, count: 0), into: chunk)
+        try descriptor.write(
+            UnsafeRawBufferPointer(start: chunk, count: count + Cipher.tagSize),
+            at: FileHeader.size + index * SealedFile.sealedChunkSize)
+    }
+}

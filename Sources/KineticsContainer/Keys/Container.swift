@@ -1,0 +1,115 @@
+import FoundationEssentials
+import Glibc
+import KineticsCrypto
+import KineticsModel
+import KineticsSystem
+
+/// An app's folder and the keys in it.
+package struct Container: Sendable {
+    /// What works while the container is locked.
+    package struct Identity: Record {
+        package static let magic: String = "AKID"
+
+        let privateKey: Data
+        package let brokerKey: Data
+
+        package var keyPair: KeyPair { get throws { try KeyPair(privateKey: Secret(privateKey)) } }
+    }
+
+    private struct KeySlot: Record {
+        static let magic: String = "AKKY"
+
+        let wrapped: Data
+    }
+
+    package let bundleID: String
+    package let folder: String
+
+    package init(bundleID: String, in home: Home) {
+        self.bundleID = bundleID
+        folder = home.container(of: bundleID)
+    }
+
+    private var identityPath: String { folder + "/identity" }
+    private var keyPath: String { folder + "/key" }
+
+    /// Whether there is a key here, and so perhaps data that only the present keyring can open.
+    package var exists: Bool { Files.exists(keyPath) }
+    package var hasIdentity: Bool { Files.exists(identityPath) }
+
+    package func identity() throws -> Identity {
+        guard let identity = try Identity.read(from: identityPath) else { throw missing }
+        return identity
+    }
+
+    package func open(with unlockSecret: Secret) throws -> ContainerKey {
+        guard let slot = try KeySlot.read(from: keyPath) else { throw missing }
+        guard let key = try unlockSecret.unwrap(slot.wrapped, bound: Array(bundleID.utf8)) else {
+            throw AppKineticsError(
+                .damaged,
+                "The container \(folder.quoted) belongs to another app or keyring. Restore the keyring that it was made with, or move it aside and activate \(bundleID) again."
+            )
+        }
+        return ContainerKey(secret: key)
+    }
+
+    /// Makes the container, or adopts the one that is there. When it returns, both keys are on disk.
+    package func establish(with unlockSecret: Secret, brokerKey: Data) throws -> (identity: KeyPair, key: ContainerKey)
+    {
+        try Files.makePrivateFolder(folder)
+        let lock = try Files.openFolder(folder)
+        try lock.lock(wait: true)
+        defer { withExtendedLifetime(lock) {} }
+        if !exists {
+            guard !Files.exists(folder + "/" + FileStore.rootName) else {
+                throw AppKineticsError(
+                    .damaged,
+                    "The container \(folder.quoted) has files but no key. Restore its key from a backup, or move it aside."
+                )
+            }
+            try KeySlot(wrapped: Data(unlockSecret.wrap(.random(), bound: Array(bundleID.utf8)))).write(to: keyPath)
+        }
+        let key = try open(with: unlockSecret)
+        let identity = Identity(
+            privateKey: try readableIdentity()?.privateKey ?? Data(Secret.random().bytes), brokerKey: brokerKey)
+        try identity.write(to: identityPath)
+        try Files.openFolder(Path.parent(of: folder)).sync()
+        return (try identity.keyPair, key)
+    }
+
+    /// Destroys the key first, so that what an interruption leaves cannot be read. It needs no free space.
+    package func wipe() throws {
+        if let slot = try ignoring(ENOENT, body: { try Files.open(keyPath, O_WRONLY | O_NOFOLLOW) }) {
+            // A copy-on-write file system may have no room for this, and would keep the old blocks anyway.
+            try? slot.write([UInt8](repeating: 0, count: slot.status().size))
+            try? slot.sync()
+        }
+        for path in [keyPath, identityPath, folder] { try Files.remove(path) }
+    }
+
+    /// A damaged identity protects no data, so activation replaces it.
+    private func readableIdentity() throws -> Identity? {
+        do {
+            return try Identity.read(from: identityPath)
+        } catch let error as AppKineticsError where error.code == .damaged {
+            return nil
+        }
+    }
+
+    private var missing: AppKineticsError {
+        AppKineticsError(
+            .notActivated,
+            "The container \(folder.quoted) has lost its keys. Restore it from a backup, or activate \(bundleID) again."
+        )
+    }
+}
+
+/// The key of an open container.
+package struct ContainerKey: Sendable {
+    let secret: Secret
+
+    package init(secret: Secret) { self.secret = secret }
+
+    /// Proving this key proves that the container is open.
+    package var channelKey: KeyPair { get throws { try KeyPair(privateKey: secret.derive("AppKinetics channel key")) } }
+}

@@ -1,0 +1,62 @@
+import FoundationEssentials
+import KineticsCrypto
+import KineticsModel
+import KineticsSystem
+
+/// The one place where a home's group key is kept.
+package struct Keyring: Record, Equatable, Sendable {
+    /// The group key, wrapped under something that a person knows.
+    package struct Slot: Codable, Equatable, Sendable {
+        let scrypt: Scrypt
+        let salt: Data
+        let wrapped: Data
+
+        package init(_ groupKey: GroupKey, passphrase: String) throws {
+            (scrypt, salt) = (.standard, Data(randomBytes(16)))
+            wrapped = Data(
+                try scrypt.key(from: Secret(passphrase.nativeBytes), salt: Array(salt)).wrap(
+                    groupKey.secret, bound: Self.label))
+        }
+
+        /// Nil for a wrong passphrase. It runs scrypt, so keep it off the loop.
+        package func open(with passphrase: String) throws -> GroupKey? {
+            try scrypt.key(from: Secret(passphrase.nativeBytes), salt: Array(salt)).unwrap(wrapped, bound: Self.label)
+                .map(GroupKey.init)
+        }
+
+        private static let label: [UInt8] = Array("AppKinetics group key".utf8)
+    }
+
+    package static let magic: String = "AKKR"
+
+    /// Counts changes from one, for compare-and-swap.
+    package private(set) var generation: Int = 0
+    package private(set) var password: Slot?
+    /// The key itself, under a no-password policy.
+    private var unprotected: Data?
+
+    /// What there is before the first generation.
+    package init() {}
+
+    package var unprotectedKey: GroupKey? { unprotected.map { GroupKey(Secret($0)) } }
+
+    /// The next generation, with this password or with none.
+    package func protecting(_ groupKey: GroupKey, password: String?) throws -> Keyring {
+        var next = self
+        next.generation += 1
+        next.password = try password.map { try Slot(groupKey, passphrase: $0) }
+        next.unprotected = password == nil ? Data(groupKey.secret.bytes) : nil
+        return next
+    }
+}
+
+/// The key from which every container's unlock secret comes.
+package struct GroupKey: Sendable {
+    let secret: Secret
+
+    package init(_ secret: Secret = .random()) { self.secret = secret }
+
+    package func unlockSecret(for bundleID: String) throws -> Secret {
+        try secret.derive("AppKinetics unlock " + bundleID)
+    }
+}

@@ -1,0 +1,48 @@
+import KineticsCrypto
+import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+/// A small stored value: four letters, a version byte, CBOR, and a SHA-256 of all that to tell damage from a wrong key.
+package protocol Record: Codable {
+    static var magic: String { get }
+    static var formatVersion: UInt8 { get }
+}
+
+extension Record {
+    package static var formatVersion: UInt8 { 1 }
+
+    /// `source` names the bytes in errors.
+    package init(stored bytes: [UInt8], source: String) throws {
+        let isOurs = bytes.count > 37 && bytes.starts(with: Self.magic.utf8)
+        if isOurs, bytes[4] > Self.formatVersion { throw AppKineticsError.newerFormat(source, version: Int(bytes[4])) }
+        guard isOurs, try Digest.sha256(bytes.dropLast(32)) == bytes.suffix(32),
+            let value: Self = try? Array(bytes.dropFirst(5).dropLast(32)).decodeCBOR()
+        else {
+            throw AppKineticsError(.damaged, "\(source) is damaged. Restore it from a backup.")
+        }
+        self = value
+    }
+
+    /// Nil where there is no such file.
+    package static func read(from path: String) throws -> Self? {
+        guard try Files.status(path) != nil else { return nil }
+        return try Self(stored: Files.read(path, limit: Limits.documentBytes), source: path.quoted)
+    }
+
+    package func stored() throws -> [UInt8] {
+        let content = try Array(Self.magic.utf8) + [Self.formatVersion] + [UInt8](cbor: self)
+        return try content + Digest.sha256(content)
+    }
+
+    package func write(to path: String) throws { try Files.replace(path, with: stored()) }
+}
+
+extension AppKineticsError {
+    package static func newerFormat(_ source: String, version: Int) -> AppKineticsError {
+        AppKineticsError(
+            .unsupportedVersion,
+            "\(source) has format version \(version), which is newer than this program. It was left untouched. Upgrade AppKinetics."
+        )
+    }
+}

@@ -1,0 +1,132 @@
+import COpenSSL
+import KineticsModel
+import KineticsSystem
+
+/// AES-256-GCM under one key. The key schedule is reused, so one cipher serves one thread at a time.
+package final class Cipher {
+    package static let tagSize: Int = 16
+
+    /// 96 bits.
+    package struct Nonce: Sendable {
+        package static let size: Int = 12
+
+        fileprivate var words: (UInt32, UInt32, UInt32) = (0, 0, 0)
+
+        /// Four bytes of `prefix`, then eight of `counter`, both big-endian. Noise uses a zero prefix.
+        package init(counter: UInt64, prefix: UInt32 = 0) {
+            words = (prefix.bigEndian, UInt32(counter >> 32).bigEndian, UInt32(truncatingIfNeeded: counter).bigEndian)
+        }
+
+        /// The first twelve of `bytes`.
+        package init(_ bytes: some Collection<UInt8>) {
+            withUnsafeMutableBytes(of: &words) { $0.copyBytes(from: bytes.prefix(Self.size)) }
+        }
+    }
+
+    nonisolated(unsafe) private static let algorithm: OpaquePointer? = EVP_CIPHER_fetch(nil, "AES-256-GCM", nil)
+
+    private let context: OpaquePointer
+
+    package init(key: Secret) throws {
+        guard key.count == Secret.keySize else { throw AppKineticsError(.damaged, "A key has the wrong length.") }
+        context = try require(EVP_CIPHER_CTX_new(), "set up AES-GCM")
+        try key.withPointer {
+            try require(EVP_CipherInit_ex(context, Self.algorithm, nil, $0, nil, 1), "set up AES-GCM")
+        }
+    }
+
+    deinit { EVP_CIPHER_CTX_free(context) }
+
+    /// Writes the ciphertext and then the tag to `output`, which may be where `plain` is.
+    package func seal(
+        _ plain: UnsafeRawBufferPointer, nonce: Nonce, bound: UnsafeRawBufferPointer,
+        into output: UnsafeMutableRawPointer
+    ) throws {
+        var length: Int32 = 0
+        guard transform(plain, nonce: nonce, bound: bound, into: output, sealing: true) else {
+            return try require(0, "encrypt")
+        }
+        try require(EVP_EncryptFinal_ex(context, output.assumingMemoryBound(to: UInt8.self), &length), "encrypt")
+        try require(
+            EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_GET_TAG, Int32(Self.tagSize), output + plain.count), "encrypt")
+    }
+
+    /// Writes `sealed.count - tagSize` bytes to `output`. After false they are forged, and must not be used.
+    package func open(
+        _ sealed: UnsafeRawBufferPointer, nonce: Nonce, bound: UnsafeRawBufferPointer,
+        into output: UnsafeMutableRawPointer
+    ) -> Bool {
+        let count = sealed.count - Self.tagSize
+        guard count >= 0, let start = sealed.baseAddress else { return false }
+        var length: Int32 = 0
+        let tag = UnsafeMutableRawPointer(mutating: start + count)
+        return transform(
+            UnsafeRawBufferPointer(start: start, count: count), nonce: nonce, bound: bound, into: output, sealing: false
+        )
+            && EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_SET_TAG, Int32(Self.tagSize), tag) == 1
+            && EVP_DecryptFinal_ex(context, output.assumingMemoryBound(to: UInt8.self), &length) == 1
+    }
+
+    package func seal(_ plain: [UInt8], nonce: Nonce, bound: [UInt8]) throws -> [UInt8] {
+        var sealed = plain + [UInt8](repeating: 0, count: Self.tagSize)
+        try sealed.withUnsafeMutableBytes { buffer in
+            guard let start = buffer.baseAddress else { return }
+            try bound.withUnsafeBytes {
+                try seal(UnsafeRawBufferPointer(start: start, count: plain.count), nonce: nonce, bound: $0, into: start)
+            }
+        }
+        return sealed
+    }
+
+    /// Nil where `sealed` or `bound` has been changed.
+    package func open(_ sealed: some Collection<UInt8>, nonce: Nonce, bound: [UInt8]) -> [UInt8]? {
+        var plain = Array(sealed)
+        let isAuthentic = plain.withUnsafeMutableBytes { buffer in
+            guard let start = buffer.baseAddress else { return false }
+            return bound.withUnsafeBytes { open(UnsafeRawBufferPointer(buffer), nonce: nonce, bound: $0, into: start) }
+        }
+        guard isAuthentic else { return nil }
+        plain.removeLast(Self.tagSize)
+        return plain
+    }
+
+    private func transform(
+        _ input: UnsafeRawBufferPointer, nonce: Nonce, bound: UnsafeRawBufferPointer,
+        into output: UnsafeMutableRawPointer, sealing: Bool
+    ) -> Bool {
+        func feed(_ bytes: UnsafeRawBufferPointer, to target: UnsafeMutableRawPointer?) -> Bool {
+            var length: Int32 = 0
+            return bytes.isEmpty
+                || EVP_CipherUpdate(
+                    context, target?.assumingMemoryBound(to: UInt8.self), &length,
+                    bytes.baseAddress?.assumingMemoryBound(to: UInt8.self), Int32(bytes.count)) == 1
+        }
+        let isReady = withUnsafeBytes(of: nonce.words) {
+            EVP_CipherInit_ex(
+                context, nil, nil, nil, $0.baseAddress?.assumingMemoryBound(to: UInt8.self), sealing ? 1 : 0) == 1
+        }
+        return isReady && feed(bound, to: nil) && feed(input, to: output)
+    }
+}
+
+extension Secret {
+    /// The size of a wrapped 256-bit key.
+    package static let wrappedSize: Int = Cipher.Nonce.size + keySize + Cipher.tagSize
+
+    /// Seals `secret` under this key: a random nonce, the ciphertext, the tag. It unwraps only with the same `bound`.
+    package func wrap(_ secret: Secret, bound: [UInt8]) throws -> [UInt8] {
+        let nonce = randomBytes(Cipher.Nonce.size)
+        var plain = secret.bytes
+        defer { OPENSSL_cleanse(&plain, plain.count) }
+        return try nonce + Cipher(key: self).seal(plain, nonce: Cipher.Nonce(nonce), bound: bound)
+    }
+
+    /// Nil where this is the wrong key, or something has been changed.
+    package func unwrap(_ wrapped: some Collection<UInt8>, bound: [UInt8]) throws -> Secret? {
+        let sealed = wrapped.dropFirst(Cipher.Nonce.size)
+        guard var plain = try Cipher(key: self).open(sealed, nonce: Cipher.Nonce(wrapped), bound: bound) else {
+            return nil
+        }
+        return Secret(moving: &plain)
+    }
+}

@@ -1,0 +1,87 @@
+import COpenSSL
+import KineticsModel
+
+package enum Digest {
+    nonisolated(unsafe) static let algorithm: OpaquePointer? = EVP_MD_fetch(nil, "SHA256", nil)
+
+    package static func sha256(_ bytes: [UInt8]) throws -> [UInt8] {
+        var digest = [UInt8](repeating: 0, count: 32)
+        try require(EVP_Digest(bytes, bytes.count, &digest, nil, algorithm, nil), "hash")
+        return digest
+    }
+
+    package static func hmac(_ bytes: [UInt8], key: Secret) throws -> [UInt8] {
+        var digest = [UInt8](repeating: 0, count: 32)
+        _ = try key.withPointer {
+            try require(HMAC(algorithm, $0, Int32(key.count), bytes, bytes.count, &digest, nil), "compute an HMAC")
+        }
+        return digest
+    }
+
+    /// Compares in a time that does not depend on where the two differ.
+    package static func areEqual(_ first: [UInt8], _ second: [UInt8]) -> Bool {
+        first.count == second.count && CRYPTO_memcmp(first, second, first.count) == 0
+    }
+}
+
+extension Secret {
+    /// A key for one purpose: HKDF-SHA256 with no salt and `label` as the info.
+    package func derive(_ label: String, count: Int = Secret.keySize) throws -> Secret {
+        try hkdf(salt: nil, info: Array(label.utf8), count: count)
+    }
+
+    func hkdf(salt: Secret?, info: [UInt8], count length: Int) throws -> Secret {
+        let context = try require(EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, nil), "set up HKDF")
+        defer { EVP_PKEY_CTX_free(context) }
+        try require(EVP_PKEY_derive_init(context), "set up HKDF")
+        try require(EVP_PKEY_CTX_set_hkdf_md(context, Digest.algorithm), "set up HKDF")
+        try withPointer { try require(EVP_PKEY_CTX_set1_hkdf_key(context, $0, Int32(count)), "set up HKDF") }
+        if let salt {
+            try salt.withPointer {
+                try require(EVP_PKEY_CTX_set1_hkdf_salt(context, $0, Int32(salt.count)), "set up HKDF")
+            }
+        }
+        if !info.isEmpty { try require(EVP_PKEY_CTX_add1_hkdf_info(context, info, Int32(info.count)), "set up HKDF") }
+        return try Secret(count: length) { output in
+            var written = length
+            try require(EVP_PKEY_derive(context, output, &written), "derive a key")
+        }
+    }
+
+    /// The two halves of 64 derived bytes.
+    var halves: (Secret, Secret) {
+        withPointer { start in
+            let all = UnsafeBufferPointer(start: start, count: count)
+            return (Secret(all[..<(count / 2)]), Secret(all[(count / 2)...]))
+        }
+    }
+}
+
+/// The cost of turning a password into a key.
+package struct Scrypt: Codable, Hashable, Sendable {
+    /// 128 MiB and about a third of a second.
+    package static let standard: Scrypt = Scrypt(n: 1 << 17, r: 8, p: 1)
+    /// A damaged file must not be able to ask for all memory or for hours.
+    private static let maximumMemory: UInt64 = 2 << 30
+    private static let maximumPasses: Int = 16
+
+    package let n: Int
+    package let r: Int
+    package let p: Int
+
+    package func key(from password: Secret, salt: [UInt8]) throws -> Secret {
+        guard n > 1, r > 0, (1...Self.maximumPasses).contains(p) else {
+            throw AppKineticsError(.damaged, "The stored scrypt parameters are out of range.")
+        }
+        return try Secret(count: Secret.keySize) { output in
+            try password.withPointer { bytes in
+                let text = UnsafeRawPointer(bytes)?.assumingMemoryBound(to: CChar.self)
+                try require(
+                    EVP_PBE_scrypt(
+                        text, password.count, salt, salt.count, UInt64(n), UInt64(r), UInt64(p), Self.maximumMemory,
+                        output, Secret.keySize),
+                    "run scrypt")
+            }
+        }
+    }
+}

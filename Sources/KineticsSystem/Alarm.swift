@@ -1,0 +1,103 @@
+import CLinux
+import Glibc
+
+/// A timer that can be set again and again without allocating. Use it under the loop's lock.
+///
+/// The loop keeps it alive while it is set, so cancel it when its owner goes.
+package final class Alarm {
+    package fileprivate(set) var deadline: Instant = .never
+    fileprivate var position: Int?
+    fileprivate let action: () -> Void
+    private let queue: TimerQueue
+
+    package init(on loop: EventLoop, action: @escaping () -> Void) {
+        self.queue = loop.timers
+        self.action = action
+    }
+
+    package var isSet: Bool { position != nil }
+
+    package func set(at instant: Instant) {
+        cancel()
+        guard instant != .never else { return }
+        deadline = instant
+        queue.insert(self)
+    }
+
+    package func set(after delay: Duration) { set(at: .now + delay) }
+
+    package func set(noLaterThan instant: Instant) {
+        if instant < deadline { set(at: instant) }
+    }
+
+    package func cancel() { queue.remove(self) }
+}
+
+/// A binary heap behind one timerfd. The kernel is told only of an earlier deadline, never of a cancelled one, so a
+/// stream of calls costs no system call for their deadlines.
+final class TimerQueue {
+    let alarm: Descriptor
+    private var heap: [Alarm] = []
+    private var armedFor: Instant = .never
+
+    init() throws {
+        let number = try systemCall("make a timer") {
+            timerfd_create(CLOCK_MONOTONIC, Int32(TFD_CLOEXEC | TFD_NONBLOCK))
+        }
+        alarm = Descriptor(number, name: "timerfd")
+    }
+
+    func fireDue() {
+        let now = Instant.now
+        while let next = heap.first, next.deadline <= now {
+            remove(next)
+            next.action()
+        }
+        arm(for: heap.first?.deadline ?? .never)
+    }
+
+    fileprivate func insert(_ timer: Alarm) {
+        timer.position = heap.count
+        heap.append(timer)
+        restoreOrder(at: heap.count - 1)
+        if timer.deadline < armedFor { arm(for: timer.deadline) }
+    }
+
+    fileprivate func remove(_ timer: Alarm) {
+        guard let position = timer.position else { return }
+        exchange(position, heap.count - 1)
+        heap.removeLast()
+        (timer.position, timer.deadline) = (nil, .never)
+        if position < heap.count { restoreOrder(at: position) }
+    }
+
+    /// Setting the timer also clears its readiness.
+    private func arm(for deadline: Instant) {
+        armedFor = deadline
+        let nanoseconds = deadline == .never ? 0 : max(1, Int(deadline.nanoseconds))
+        var setting = itimerspec(
+            it_interval: timespec(),
+            it_value: timespec(tv_sec: nanoseconds / 1_000_000_000, tv_nsec: nanoseconds % 1_000_000_000))
+        timerfd_settime(alarm.number, Int32(TFD_TIMER_ABSTIME), &setting, nil)
+    }
+
+    private func restoreOrder(at start: Int) {
+        var index = start
+        while index > 0, heap[index].deadline < heap[(index - 1) / 2].deadline {
+            exchange(index, (index - 1) / 2)
+            index = (index - 1) / 2
+        }
+        while case var child = 2 * index + 1, child < heap.count {
+            if child + 1 < heap.count, heap[child + 1].deadline < heap[child].deadline { child += 1 }
+            guard heap[child].deadline < heap[index].deadline else { return }
+            exchange(index, child)
+            index = child
+        }
+    }
+
+    private func exchange(_ first: Int, _ second: Int) {
+        heap.swapAt(first, second)
+        heap[first].position = first
+        heap[second].position = second
+    }
+}

@@ -1,0 +1,158 @@
+import CLinux
+import Glibc
+import KineticsModel
+
+/// How to start a program. It gets no shell, no other descriptors, and a clean signal state.
+package struct Command: Sendable {
+    package enum Grouping: Sendable { case inherited, ownGroup, ownSession }
+
+    /// The program's path, then its arguments.
+    package var words: [String]
+    package var environment: [String: String]
+    package var folder: String?
+    /// Nil stands for /dev/null.
+    package var input: Descriptor?
+    package var output: Descriptor?
+    package var errors: Descriptor?
+    package var grouping: Grouping = .inherited
+    /// A soft limit for the child, where this process has raised its own.
+    package var descriptorLimit: Int?
+
+    package init(_ words: [String], environment: [String: String] = Environment.all) {
+        self.words = words
+        self.environment = environment
+    }
+
+    package func start() throws -> ChildProcess {
+        var (actions, attributes) = (posix_spawn_file_actions_t(), posix_spawnattr_t())
+        posix_spawn_file_actions_init(&actions)
+        posix_spawnattr_init(&attributes)
+        defer {
+            posix_spawn_file_actions_destroy(&actions)
+            posix_spawnattr_destroy(&attributes)
+        }
+        for (target, source) in zip(Int32(0)..., [input, output, errors]) {
+            if let source {
+                posix_spawn_file_actions_adddup2(&actions, source.number, target)
+            } else {
+                posix_spawn_file_actions_addopen(&actions, target, "/dev/null", O_RDWR, 0)
+            }
+        }
+        ak_spawn_close_from(&actions, 3)
+        if let folder { ak_spawn_chdir(&actions, try folder.cString()) }
+        configure(&attributes)
+
+        let arguments = try CStringList(words)
+        let variables = try CStringList(environment.map { "\($0.key)=\($0.value)" })
+        var pid: pid_t = 0
+        let (program, ownLimit) = (try words[0].cString(), DescriptorLimit.current)
+        if let descriptorLimit { DescriptorLimit.current = descriptorLimit }
+        let failure = posix_spawn(&pid, program, &actions, &attributes, arguments.pointers, variables.pointers)
+        if descriptorLimit != nil { DescriptorLimit.current = ownLimit }
+        withExtendedLifetime((arguments, variables, self)) {}
+        guard failure == 0 else { throw AppKineticsError(errno: failure, "run \(words[0].quoted)") }
+        return try ChildProcess(pid: pid, leadsGroup: grouping != .inherited)
+    }
+
+    private func configure(_ attributes: inout posix_spawnattr_t) {
+        var (none, all) = (sigset_t(), sigset_t())
+        sigemptyset(&none)
+        sigfillset(&all)
+        posix_spawnattr_setsigmask(&attributes, &none)
+        posix_spawnattr_setsigdefault(&attributes, &all)
+        let group: Int16 =
+            switch grouping {
+            case .inherited: 0
+            case .ownGroup: Int16(POSIX_SPAWN_SETPGROUP)
+            case .ownSession: AK_SPAWN_SETSID
+            }
+        posix_spawnattr_setflags(&attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF) | group)
+    }
+}
+
+private final class CStringList {
+    let pointers: [UnsafeMutablePointer<CChar>?]
+
+    init(_ strings: [String]) throws { pointers = try strings.map { try $0.cString() }.map { strdup($0) } + [nil] }
+
+    deinit { for pointer in pointers { free(pointer) } }
+}
+
+package enum ExitStatus: Hashable, Sendable, CustomStringConvertible {
+    case exited(Int32)
+    case killed(signal: Int32)
+
+    package init(waitStatus raw: Int32) {
+        self = raw & 0x7F == 0 ? .exited(raw >> 8 & 0xFF) : .killed(signal: raw & 0x7F)
+    }
+
+    /// The status as a shell reports it.
+    package var code: Int32 {
+        switch self {
+        case .exited(let code): code
+        case .killed(let signal): 128 + signal
+        }
+    }
+
+    package var description: String {
+        switch self {
+        case .exited(let code): "exited with status \(code)"
+        case .killed(let signal): "was killed by signal \(signal)"
+        }
+    }
+}
+
+/// A started program. Its PID stays its own until `reap`, so signals cannot reach a stranger.
+package final class ChildProcess: Sendable {
+    package let pid: Int32
+    /// Readable once the process has ended.
+    package let handle: Descriptor
+    private let leadsGroup: Bool
+    private let status: Guarded<ExitStatus?> = Guarded(nil)
+
+    fileprivate init(pid: Int32, leadsGroup: Bool) throws {
+        do {
+            handle = try ProcessID.handle(for: pid)
+        } catch {
+            kill(pid, SIGKILL)
+            waitpid(pid, nil, 0)
+            throw error
+        }
+        (self.pid, self.leadsGroup) = (pid, leadsGroup)
+    }
+
+    /// Signals the process, and its whole group where it leads one.
+    package func signal(_ signal: Int32) {
+        status.withLock { if $0 == nil { kill(leadsGroup ? -pid : pid, signal) } }
+    }
+
+    /// Collects the status. It blocks unless `handle` is readable.
+    @discardableResult
+    package func reap() -> ExitStatus {
+        status.withLock { known in
+            if let known { return known }
+            var raw: Int32 = 0
+            _ = try? systemCall("wait for a program") { waitpid(pid, &raw, 0) }
+            let status = ExitStatus(waitStatus: raw)
+            known = status
+            return status
+        }
+    }
+
+    /// Waits for the end. Cancellation asks the process to stop, and kills it once `grace` has passed.
+    package func wait(on loop: EventLoop, grace: Duration = .seconds(1)) async throws -> ExitStatus {
+        do {
+            try await loop.ready(handle, for: .readable)
+            return reap()
+        } catch {
+            signal(SIGTERM)
+            // A task of its own, since this one is cancelled and could not wait.
+            await Task(executorPreference: loop) {
+                try? await loop.withTimeout(grace) { try await loop.ready(self.handle, for: .readable) }
+            }.value
+            signal(SIGKILL)
+            reap()
+            throw error
+        }
+    }
+}

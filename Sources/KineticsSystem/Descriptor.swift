@@ -1,0 +1,157 @@
+import CLinux
+import Glibc
+import KineticsModel
+
+/// An open file descriptor, closed when the last reference to it goes.
+package final class Descriptor: Sendable {
+    package static let standardInput: Descriptor = Descriptor(0, name: "standard input")
+    package static let standardOutput: Descriptor = Descriptor(1, name: "standard output")
+    package static let standardError: Descriptor = Descriptor(2, name: "standard error")
+
+    package let number: Int32
+    /// What errors call it.
+    package let name: String
+
+    package init(_ number: Int32, name: String) {
+        self.number = number
+        self.name = name
+    }
+
+    deinit { close(number) }
+
+    /// Where a program was started with one of them closed, its next file would take that number and its messages.
+    package static func occupyStandardStreams() {
+        for number in Int32(0)...2 where fcntl(number, F_GETFD) == -1 { _ = open("/dev/null", O_RDWR) }
+    }
+
+    package static func pipe() throws -> (reader: Descriptor, writer: Descriptor) {
+        var ends: [Int32] = [-1, -1]
+        try systemCall("make a pipe") { ak_pipe(&ends) }
+        return (Descriptor(ends[0], name: "a pipe"), Descriptor(ends[1], name: "a pipe"))
+    }
+
+    /// A file in memory that holds `contents`, positioned at its start.
+    package static func inMemory(_ contents: [UInt8] = []) throws -> Descriptor {
+        let file = Descriptor(try systemCall("make a file in memory") { ak_memfd("appkinetics") }, name: "memory")
+        try contents.withUnsafeBytes { try file.write($0, at: 0) }
+        return file
+    }
+
+    package var isTerminal: Bool { isatty(number) == 1 }
+
+    package func status() throws -> FileStatus {
+        var raw = stat()
+        try systemCall("examine \(name)") { fstat(number, &raw) }
+        return FileStatus(raw)
+    }
+
+    package func setNonblocking() throws {
+        try systemCall("configure \(name)") { fcntl(number, F_SETFL, fcntl(number, F_GETFL) | O_NONBLOCK) }
+    }
+
+    /// One read at the current position. Zero means the end.
+    package func readSome(into buffer: UnsafeMutableRawBufferPointer) throws -> Int {
+        try systemCall("read \(name)") { Glibc.read(number, buffer.baseAddress, buffer.count) }
+    }
+
+    /// Fills `buffer` from `offset`, or from the current position. A smaller count means the end.
+    package func read(into buffer: UnsafeMutableRawBufferPointer, at offset: Int? = nil) throws -> Int {
+        var filled = 0
+        while let base = buffer.baseAddress, filled < buffer.count {
+            let count = try systemCall("read \(name)") {
+                offset.map { pread(number, base + filled, buffer.count - filled, $0 + filled) }
+                    ?? Glibc.read(number, base + filled, buffer.count - filled)
+            }
+            if count == 0 { break }
+            filled += count
+        }
+        return filled
+    }
+
+    /// Everything from the current position on, unless that is more than `limit` bytes.
+    package func readToEnd(limit: Int) throws -> [UInt8] {
+        var contents: [UInt8] = []
+        var block = [UInt8](repeating: 0, count: 16384)
+        while case let count = try block.withUnsafeMutableBytes(readSome), count > 0 {
+            contents += block[..<count]
+            guard contents.count <= limit else {
+                throw AppKineticsError(
+                    .limitExceeded, "Cannot read \(name): it is over the limit of \(limit.byteSize).")
+            }
+        }
+        return contents
+    }
+
+    /// Writes all of `bytes` at `offset`, or at the current position.
+    package func write(_ bytes: UnsafeRawBufferPointer, at offset: Int? = nil) throws {
+        var written = 0
+        while let base = bytes.baseAddress, written < bytes.count {
+            written += try systemCall("write \(name)") {
+                offset.map { pwrite(number, base + written, bytes.count - written, $0 + written) }
+                    ?? Glibc.write(number, base + written, bytes.count - written)
+            }
+        }
+    }
+
+    package func write(_ bytes: [UInt8]) throws { try bytes.withUnsafeBytes { try write($0) } }
+
+    package func write(_ text: String) throws { try write(text.nativeBytes) }
+
+    package func sync() throws { try systemCall("sync \(name)") { fsync(number) } }
+
+    /// Takes an exclusive lock that lasts until the descriptor is closed. False if it is taken and `wait` is not set.
+    @discardableResult
+    package func lock(wait: Bool) throws -> Bool {
+        try ignoring(EWOULDBLOCK) { try systemCall("lock \(name)") { flock(number, LOCK_EX | (wait ? 0 : LOCK_NB)) } }
+            != nil
+    }
+
+    /// A short path to this descriptor's file, however long its real one is.
+    package var shortPath: String { "/proc/self/fd/\(number)" }
+}
+
+package struct FileStatus: Sendable {
+    package let raw: stat
+
+    package init(_ raw: stat) { self.raw = raw }
+
+    package var size: Int { raw.st_size }
+    package var isRegularFile: Bool { raw.st_mode & S_IFMT == S_IFREG }
+    package var isFolder: Bool { raw.st_mode & S_IFMT == S_IFDIR }
+
+    package func isSameFile(as other: FileStatus) -> Bool {
+        raw.st_dev == other.raw.st_dev && raw.st_ino == other.raw.st_ino
+    }
+}
+
+extension Int {
+    /// A number of bytes as people read it, such as "16 MiB".
+    package var byteSize: String {
+        for (shift, unit) in [(30, "GiB"), (20, "MiB"), (10, "KiB")] where self >= 1 << shift {
+            let tenths = (self >> (shift - 10)) * 10 >> 10
+            return "\(tenths / 10)\(tenths % 10 == 0 ? "" : ".\(tenths % 10)") \(unit)"
+        }
+        return "\(self) B"
+    }
+}
+
+/// The soft limit on this process's descriptors.
+package enum DescriptorLimit {
+    private static let resource: __rlimit_resource_t = __rlimit_resource_t(RLIMIT_NOFILE.rawValue)
+
+    /// Setting it goes no higher than the hard limit.
+    package static var current: Int {
+        get { Int(clamping: limits.rlim_cur) }
+        set {
+            var wanted = limits
+            wanted.rlim_cur = min(rlim_t(newValue), wanted.rlim_max)
+            setrlimit(resource, &wanted)
+        }
+    }
+
+    private static var limits: rlimit {
+        var limits = rlimit()
+        getrlimit(resource, &limits)
+        return limits
+    }
+}

@@ -1,0 +1,168 @@
+import CLinux
+import Glibc
+import KineticsModel
+
+/// One epoll thread, which is also a task executor.
+///
+/// The loop's lock guards all state that its watches and timers touch. The loop holds it while it runs them, and
+/// drops it to wait and to run tasks. Any thread may take it with `withLock`, so a caller can write to a socket
+/// itself rather than wake the loop to do it. Work put off with `deferFlush` runs before the loop next waits, or,
+/// on other threads, before the lock is dropped; that is what merges many frames into one write.
+package final class EventLoop: TaskExecutor, @unchecked Sendable {
+    private enum Work {
+        case job(UnownedJob)
+        case closure(@Sendable () -> Void)
+    }
+
+    private static let eventsPerWait: Int = 64
+    /// Tasks that keep waking each other must not starve the sockets.
+    private static let taskRoundsPerTurn: Int = 8
+
+    /// Room for one read. Handlers share it, so an idle connection needs no buffer of its own.
+    package let scratch: UnsafeMutableRawBufferPointer = .allocate(byteCount: 320 << 10, alignment: 64)
+    package let buffers: BufferPool = BufferPool()
+    let poller: Descriptor
+    let timers: TimerQueue
+    /// Indexed by descriptor number. Each watch removes itself before it is freed.
+    var watches: [Unmanaged<Watch>?] = []
+    var watchGeneration: UInt32 = 0
+
+    private let lock: RecursiveLock = RecursiveLock()
+    private var lockDepth: Int = 0
+    private var flushes: [any Flushable] = []
+    private var isStopping: Bool = false
+    private var ownWatches: [Watch] = []
+
+    // Tasks are resumed under the runtime's own locks, so the work queue has a lock apart from the state's.
+    private let workLock: RecursiveLock = RecursiveLock()
+    private let doorbell: Descriptor
+    private var work: [Work] = []
+    private var isWaiting: Bool = false
+    private var thread: pthread_t = 0
+
+    package init() throws {
+        poller = Descriptor(try systemCall("make an event loop") { epoll_create1(Int32(EPOLL_CLOEXEC)) }, name: "epoll")
+        doorbell = Descriptor(
+            try systemCall("make an event loop") { eventfd(0, Int32(EFD_CLOEXEC | EFD_NONBLOCK)) }, name: "eventfd")
+        timers = try TimerQueue()
+        // Edge-triggered, so that the counter need never be read.
+        ownWatches = [
+            try Watch(doorbell, for: [.readable, .edgeTriggered], on: self) { _ in },
+            try Watch(timers.alarm, for: .readable, on: self) { [timers] _ in timers.fireDue() },
+        ]
+    }
+
+    deinit { scratch.deallocate() }
+
+    private static let process: Guarded<EventLoop?> = Guarded(nil)
+
+    /// The loop that the library runs on, started on first use.
+    package static func shared() throws -> EventLoop {
+        try process.withLock { loop in
+            if let loop { return loop }
+            let started = try EventLoop()
+            try startThread(named: "kinetics-loop") { started.run() }
+            loop = started
+            return started
+        }
+    }
+
+    @inlinable
+    package func withLock<Result>(_ body: () throws -> Result) rethrows -> Result {
+        enter()
+        defer { leave() }
+        return try body()
+    }
+
+    @usableFromInline func enter() {
+        lock.lock()
+        lockDepth += 1
+    }
+
+    @usableFromInline func leave() {
+        if lockDepth == 1, !flushes.isEmpty, pthread_self() != thread { flush() }
+        lockDepth -= 1
+        lock.unlock()
+    }
+
+    /// Runs `body` soon on the loop's thread, without the lock. Safe anywhere, cancellation handlers included.
+    package func post(_ body: @escaping @Sendable () -> Void) { submit(.closure(body)) }
+
+    package func enqueue(_ job: consuming ExecutorJob) { submit(.job(UnownedJob(job))) }
+
+    package func deferFlush(_ target: any Flushable) { flushes.append(target) }
+
+    /// Makes `run` return.
+    package func stop() { post { self.withLock { self.isStopping = true } } }
+
+    package func run() {
+        withLock { thread = pthread_self() }
+        let events = UnsafeMutablePointer<epoll_event>.allocate(capacity: Self.eventsPerWait)
+        defer { events.deallocate() }
+        var batch: [Work] = []
+        while true {
+            runWork(using: &batch)
+            let shouldStop = withLock {
+                flush()
+                return isStopping
+            }
+            if shouldStop { break }
+            let mayWait = workLock.withLock {
+                isWaiting = work.isEmpty
+                return isWaiting
+            }
+            let count = Int(epoll_wait(poller.number, events, Int32(Self.eventsPerWait), mayWait ? -1 : 0))
+            workLock.withLock { isWaiting = false }
+            withLock {
+                for index in 0..<max(0, count) { dispatch(events[index]) }
+                flush()
+            }
+        }
+        withLock { ownWatches = [] }
+    }
+
+    private func submit(_ item: Work) {
+        let mustWake = workLock.withLock {
+            work.append(item)
+            defer { isWaiting = false }
+            return isWaiting
+        }
+        if mustWake { eventfd_write(doorbell.number, 1) }
+    }
+
+    private func runWork(using batch: inout [Work]) {
+        for _ in 0..<Self.taskRoundsPerTurn {
+            workLock.withLock { swap(&batch, &work) }
+            if batch.isEmpty { return }
+            for item in batch {
+                switch item {
+                case .job(let job): job.runSynchronously(on: asUnownedTaskExecutor())
+                case .closure(let body): body()
+                }
+            }
+            batch.removeAll(keepingCapacity: true)
+        }
+    }
+
+    private func dispatch(_ event: epoll_event) {
+        // An earlier handler in this batch may have closed the descriptor, and its number may be in use again.
+        let token = event.data.u64
+        guard let watch = watches[Int(UInt32(truncatingIfNeeded: token))]?.takeUnretainedValue(), watch.token == token
+        else { return }
+        watch.handler(Watch.Events(rawValue: event.events))
+    }
+
+    private func flush() {
+        var index = 0
+        while index < flushes.count {
+            let target = flushes[index]
+            target.flush()
+            index += 1
+        }
+        flushes.removeAll(keepingCapacity: true)
+    }
+}
+
+package protocol Flushable: AnyObject {
+    func flush()
+}

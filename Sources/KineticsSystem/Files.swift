@@ -1,0 +1,185 @@
+import CLinux
+import Glibc
+import KineticsModel
+
+/// The ordinary file system. A relative path starts at `folder` where one is given.
+package enum Files {
+    package static func open(_ path: String, _ flags: Int32, mode: mode_t = 0o600, in folder: Descriptor? = nil) throws
+        -> Descriptor
+    {
+        let native = try path.cString()
+        let number = try systemCall("open \(path.quoted)") {
+            openat(folder.at, native, flags | O_CLOEXEC | O_NOCTTY, mode)
+        }
+        return Descriptor(number, name: path.quoted)
+    }
+
+    package static func openFolder(_ path: String, in folder: Descriptor? = nil) throws -> Descriptor {
+        try open(path, O_RDONLY | O_DIRECTORY, in: folder)
+    }
+
+    /// Opens for reading without waiting on a pipe, and refuses all but regular files.
+    package static func openRegularFile(_ path: String, in folder: Descriptor? = nil) throws -> Descriptor {
+        let file = try open(path, O_RDONLY | O_NONBLOCK, in: folder)
+        guard try file.status().isRegularFile else {
+            throw AppKineticsError(
+                .invalidPath, "\(path.quoted) is not a regular file. Name a file, or an archive of a folder.")
+        }
+        return file
+    }
+
+    /// A file with no name in `folder`, which goes away with its last descriptor.
+    package static func openUnnamed(in folder: Descriptor) throws -> Descriptor {
+        if let file = try ignoring(EOPNOTSUPP, body: { try open(".", AK_O_TMPFILE | O_RDWR, in: folder) }) {
+            return file
+        }
+        let name = temporaryName()
+        let file = try open(name, O_RDWR | O_CREAT | O_EXCL, in: folder)
+        try remove(name, in: folder)
+        return file
+    }
+
+    /// Nil where nothing is there.
+    package static func status(_ path: String, in folder: Descriptor? = nil, followLinks: Bool = true) throws
+        -> FileStatus?
+    {
+        let native = try path.cString()
+        var raw = stat()
+        return try ignoring(ENOENT, ENOTDIR) {
+            try systemCall("examine \(path.quoted)") {
+                fstatat(folder.at, native, &raw, followLinks ? 0 : AT_SYMLINK_NOFOLLOW)
+            }
+            return FileStatus(raw)
+        }
+    }
+
+    package static func exists(_ path: String) -> Bool { (try? status(path)) != nil }
+
+    package static func isExecutable(_ path: String) -> Bool {
+        (try? status(path))?.isRegularFile == true && (try? access(path.cString(), X_OK)) == 0
+    }
+
+    package static func isMemoryBacked(_ path: String) -> Bool { (try? ak_is_memory_backed(path.cString())) == 1 }
+
+    package static func read(_ path: String, in folder: Descriptor? = nil, limit: Int) throws -> [UInt8] {
+        try open(path, O_RDONLY, in: folder).readToEnd(limit: limit)
+    }
+
+    /// Writes a file so that a crash leaves the old contents or the new, and success means that they are on disk.
+    package static func replace(_ path: String, with contents: [UInt8], mode: mode_t = 0o600) throws {
+        let folder = try openFolder(Path.parent(of: path))
+        let staged = temporaryName()
+        do {
+            let file = try open(staged, O_WRONLY | O_CREAT | O_EXCL, mode: mode, in: folder)
+            try file.write(contents)
+            try file.sync()
+            try rename(staged, to: Path.name(of: path), in: folder)
+        } catch let error as AppKineticsError {
+            try? remove(staged, in: folder)
+            throw AppKineticsError(errno: error.systemCode, "write \(path.quoted)")
+        }
+        try folder.sync()
+    }
+
+    package static func rename(_ path: String, to target: String, in folder: Descriptor? = nil) throws {
+        let (old, new) = (try path.cString(), try target.cString())
+        try systemCall("rename \(path.quoted)") { renameat(folder.at, old, folder.at, new) }
+    }
+
+    /// Makes a folder and its missing parents.
+    package static func makeFolder(_ path: String, mode: mode_t = 0o700) throws {
+        if try status(path)?.isFolder == true { return }
+        let (native, parent) = (try path.cString(), Path.parent(of: path))
+        if parent != path { try makeFolder(parent, mode: mode) }
+        _ = try ignoring(EEXIST) { try systemCall("make the folder \(path.quoted)") { mkdir(native, mode) } }
+    }
+
+    /// Makes a folder that only this user can enter, or checks and tightens the one that is there.
+    package static func makePrivateFolder(_ path: String) throws {
+        try makeFolder(path)
+        let folder = try openFolder(path)
+        let status = try folder.status().raw
+        guard status.st_uid == geteuid() else {
+            throw AppKineticsError(
+                .permissionDenied, "\(path.quoted) belongs to another user. Use a folder of your own.")
+        }
+        if status.st_mode & 0o077 != 0 { try systemCall("protect \(path.quoted)") { fchmod(folder.number, 0o700) } }
+    }
+
+    /// Checks, without changing anything, that files could be made in a folder that may not exist yet.
+    package static func checkWritableFolder(_ path: String) throws {
+        let parent = Path.parent(of: path)
+        if try status(path) == nil, parent != path { return try checkWritableFolder(parent) }
+        let native = try (path + "/").cString()
+        try systemCall("write into \(path.quoted)") { access(native, W_OK | X_OK) }
+    }
+
+    /// Makes a private folder with a fresh name.
+    package static func makeTemporaryFolder(in parent: String = Environment["TMPDIR"] ?? "/tmp", prefix: String) throws
+        -> String
+    {
+        let path = "\(parent)/\(prefix)\(randomBytes(6).hex)"
+        let native = try path.cString()
+        try systemCall("make a folder in \(parent.quoted)") { mkdir(native, 0o700) }
+        return path
+    }
+
+    /// The names in a folder, in byte order.
+    package static func list(_ path: String, in folder: Descriptor? = nil) throws -> [String] {
+        let opened = try openFolder(path, in: folder)
+        let copy = try systemCall("list \(path.quoted)") { fcntl(opened.number, F_DUPFD_CLOEXEC, 0) }
+        guard let stream = fdopendir(copy) else {
+            defer { close(copy) }
+            throw AppKineticsError(errno: errno, "list \(path.quoted)")
+        }
+        defer { closedir(stream) }
+        var names: [String] = []
+        while true {
+            errno = 0
+            guard let entry = readdir(stream) else { break }
+            let start = UnsafeRawPointer(entry) + (MemoryLayout<dirent>.offset(of: \.d_name) ?? 0)
+            let name = String(native: start.assumingMemoryBound(to: CChar.self))
+            if name != "." && name != ".." { names.append(name) }
+        }
+        guard errno == 0 else { throw AppKineticsError(errno: errno, "list \(path.quoted)") }
+        return names.sorted { $0.utf8.lexicographicallyPrecedes($1.utf8) }
+    }
+
+    /// Removes a file, or a folder with all in it, without following links. What is already gone is no error.
+    package static func remove(_ path: String, in folder: Descriptor? = nil) throws {
+        guard let status = try status(path, in: folder, followLinks: false) else { return }
+        let native = try path.cString()
+        _ = try ignoring(ENOENT) {
+            if status.isFolder {
+                if status.raw.st_mode & 0o700 != 0o700 { fchmodat(folder.at, native, 0o700, 0) }
+                let inner = try open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, in: folder)
+                for name in try list(".", in: inner) { try remove(name, in: inner) }
+            }
+            try systemCall("remove \(path.quoted)") { unlinkat(folder.at, native, status.isFolder ? AT_REMOVEDIR : 0) }
+        }
+    }
+
+    package static func readLink(_ path: String) throws -> String {
+        let native = try path.cString()
+        var target = [CChar](repeating: 0, count: Int(PATH_MAX) + 1)
+        try systemCall("read the link \(path.quoted)") { readlink(native, &target, Int(PATH_MAX)) }
+        return String(native: target)
+    }
+
+    package static func temporaryName() -> String { ".partial-" + randomBytes(8).hex }
+}
+
+extension Descriptor? {
+    fileprivate var at: Int32 { self?.number ?? AT_FDCWD }
+}
+
+/// Bytes from the kernel's generator, which cannot fail once the machine has booted.
+package func randomBytes(_ count: Int) -> [UInt8] {
+    [UInt8](unsafeUninitializedCapacity: count) { buffer, filled in
+        while let base = buffer.baseAddress, filled < count {
+            let result = getrandom(base + filled, count - filled, 0)
+            precondition(result >= 0 || errno == EINTR, "The kernel has no getrandom, so no key can be made safely.")
+            filled += max(0, result)
+        }
+    }
+}

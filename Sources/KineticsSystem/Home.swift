@@ -1,0 +1,85 @@
+import Glibc
+import KineticsModel
+
+/// Where one broker keeps its sockets and data.
+package struct Home: Sendable {
+    /// The folder that holds everything, or nil for the user's real home.
+    package let root: String?
+    package let run: String
+    package let data: String
+
+    package init(root: String) throws {
+        let absolute = try Path.absolute(root)
+        (self.root, run, data) = (absolute, absolute + "/run", absolute + "/data")
+    }
+
+    private init() throws {
+        // The XDG specification says to ignore relative paths. Cron sets neither variable.
+        func variable(_ name: String) -> String? { Environment[name].flatMap { Path.isAbsolute($0) ? $0 : nil } }
+        let userFolder = variable("HOME") ?? getpwuid(geteuid())?.pointee.pw_dir.map { String(native: $0) }
+        guard let share = variable("XDG_DATA_HOME") ?? userFolder.map({ $0 + "/.local/share" }) else {
+            throw AppKineticsError(.invalidArgument, "This user has no home folder. Set HOME or APPKINETICS_HOME.")
+        }
+        root = nil
+        run = (variable("XDG_RUNTIME_DIR") ?? "/run/user/\(geteuid())") + "/appkinetics"
+        data = share + "/appkinetics"
+    }
+
+    /// The home at `root`, else the one that `APPKINETICS_HOME` names, else the user's real one.
+    package static func locate(_ root: String? = nil) throws -> Home {
+        try (root ?? Environment["APPKINETICS_HOME"]).map(Home.init(root:)) ?? Home()
+    }
+
+    package var appSocket: String { run + "/app/broker.sock" }
+    package var adminSocket: String { run + "/admin/admin.sock" }
+    package var containers: String { data + "/containers" }
+
+    package func container(of bundleID: String) -> String { containers + "/" + bundleID }
+
+    /// A private folder for what must never reach the disk. The same one is found again until the machine restarts.
+    package func volatileFolder() throws -> String {
+        let preferred = run + "/private"
+        try Files.makePrivateFolder(preferred)
+        if Files.isMemoryBacked(preferred) { return preferred }
+        let folder = try borrowedFolder(marker: preferred + "/elsewhere")
+        try Files.makePrivateFolder(folder)
+        return folder
+    }
+
+    /// Where a process keeps plain files. The broker removes it once the process has gone.
+    package static func workFolder(of process: ProcessID, in volatileFolder: String) -> String {
+        "\(volatileFolder)/work/\(process.fileName)"
+    }
+
+    /// Removes the volatile folder where it lies outside the home.
+    package func removeBorrowedFolder() throws {
+        let marker = run + "/private/elsewhere"
+        guard let folder = try? Files.readLink(marker) else { return }
+        // A link that came with a copied home must not have just anything removed.
+        if Path.name(of: folder).hasPrefix("appkinetics-") { try Files.remove(folder) }
+        try Files.remove(marker)
+    }
+
+    /// The name is random, so that another user cannot take it first, and a link in the home remembers it.
+    private func borrowedFolder(marker: String) throws -> String {
+        let lock = try Files.openFolder(Path.parent(of: marker))
+        try lock.lock(wait: true)
+        defer { withExtendedLifetime(lock) {} }
+        let owner = try lock.status().raw
+        let prefix = "appkinetics-\(owner.st_dev)-\(owner.st_ino)-"
+        if let known = try? Files.readLink(marker), Path.name(of: known).hasPrefix(prefix),
+            try Files.status(known, followLinks: false)?.raw.st_uid == geteuid()
+        {
+            return known
+        }
+        for parent in [Environment["XDG_RUNTIME_DIR"], "/dev/shm"].compactMap({ $0 }) where Files.isMemoryBacked(parent)
+        {
+            guard let folder = try? Files.makeTemporaryFolder(in: parent, prefix: prefix) else { continue }
+            try Files.remove(marker)
+            let (target, link) = (try folder.cString(), try marker.cString())
+            try systemCall("write \(marker.quoted)") { symlink(target, link) }
+            return folder
+        }
+        throw AppKineticsError(.ioError, "There is no tmpfs for private files. Set XDG_RUNTIME_DIR to a folder on one.")
+    }
+}

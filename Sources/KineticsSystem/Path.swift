@@ -1,0 +1,60 @@
+import Glibc
+import KineticsModel
+
+/// Paths of the ordinary file system, as text.
+package enum Path {
+    package static func isAbsolute(_ path: String) -> Bool { path.utf8.first == UInt8(ascii: "/") }
+
+    package static func name(of path: String) -> String { path.fields(separatedBy: "/").last ?? path }
+
+    package static func parent(of path: String) -> String {
+        let parent = path.fields(separatedBy: "/").dropLast().joined(separator: "/")
+        return isAbsolute(path) ? "/" + parent : parent.isEmpty ? "." : parent
+    }
+
+    /// Makes a path absolute without resolving links, which may later point elsewhere.
+    package static func absolute(_ path: String) throws -> String {
+        let whole = isAbsolute(path) ? path : try resolved(".") + "/" + path
+        return "/" + whole.fields(separatedBy: "/").filter { $0 != "." }.joined(separator: "/")
+    }
+
+    package static func resolved(_ path: String) throws -> String {
+        guard let real = realpath(try path.cString(), nil) else {
+            throw AppKineticsError(errno: errno, "find \(path.quoted)")
+        }
+        defer { free(real) }
+        return String(native: real)
+    }
+
+    /// The absolute path of a program, searching `PATH` as a shell does.
+    package static func program(named name: String) -> String? {
+        let folders = (Environment["PATH"] ?? "/usr/local/bin:/usr/bin:/bin").fields(separatedBy: ":")
+        let candidates = name.utf8.contains(UInt8(ascii: "/")) ? [name] : folders.map { "\($0)/\(name)" }
+        return candidates.first(where: Files.isExecutable).flatMap { try? absolute($0) }
+    }
+
+    /// One of the product's programs, which are installed side by side.
+    package static func sibling(named name: String) -> String? {
+        ProcessID.ownExecutable.flatMap { program(named: "\(parent(of: $0))/\(name)") } ?? program(named: name)
+    }
+
+    /// Whether `name` can be one entry of a folder.
+    package static func isLegalName(_ name: String) -> Bool {
+        let bytes = name.nativeBytes
+        return (1...255).contains(bytes.count) && name != "." && name != ".."
+            && !bytes.contains { $0 == 0 || $0 == UInt8(ascii: "/") }
+    }
+
+    /// "plan (2).md" for "plan.md" and 2, shortened where it would be too long. The first is the name itself.
+    package static func numbered(_ name: String, _ number: Int) -> String {
+        guard number > 1 else { return name }
+        var stem = name.unicodeScalars[...]
+        var ending = " (\(number))"
+        if let dot = stem.lastIndex(of: "."), dot != stem.startIndex, stem[dot...].count <= 16 {
+            ending += String(stem[dot...])
+            stem = stem[..<dot]
+        }
+        while (String(stem) + ending).nativeBytes.count > 255 { stem = stem.dropLast() }
+        return String(stem) + ending
+    }
+}

@@ -1,0 +1,133 @@
+import CLinux
+import Glibc
+import KineticsModel
+
+/// A lock that its holder may take again.
+package final class RecursiveLock: @unchecked Sendable {
+    fileprivate let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
+
+    package init() {
+        var attributes = pthread_mutexattr_t()
+        pthread_mutexattr_init(&attributes)
+        pthread_mutexattr_settype(&attributes, Int32(PTHREAD_MUTEX_RECURSIVE))
+        pthread_mutex_init(mutex, &attributes)
+    }
+
+    deinit { mutex.deallocate() }
+
+    package func lock() { pthread_mutex_lock(mutex) }
+    package func unlock() { pthread_mutex_unlock(mutex) }
+
+    @inlinable
+    package func withLock<Result>(_ body: () throws -> Result) rethrows -> Result {
+        lock()
+        defer { unlock() }
+        return try body()
+    }
+}
+
+/// Starts a thread that takes no signals, so that the host program's handling of them is undisturbed.
+package func startThread(named name: String, _ body: @escaping @Sendable () -> Void) throws {
+    final class Start {
+        let run: () -> Void
+        init(_ run: @escaping () -> Void) { self.run = run }
+    }
+    let start = Unmanaged.passRetained(
+        Start {
+            ak_name_thread(name)
+            body()
+        })
+    var (all, previous, thread) = (sigset_t(), sigset_t(), pthread_t())
+    sigfillset(&all)
+    for fault in [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP] { sigdelset(&all, fault) }
+    pthread_sigmask(SIG_SETMASK, &all, &previous)
+    defer { pthread_sigmask(SIG_SETMASK, &previous, nil) }
+    let failure = pthread_create(
+        &thread, nil,
+        { pointer in
+            pointer.map { Unmanaged<Start>.fromOpaque($0).takeRetainedValue() }?.run()
+            return nil
+        }, start.toOpaque())
+    guard failure == 0 else {
+        start.release()
+        throw AppKineticsError(errno: failure, "start a thread")
+    }
+    pthread_detach(thread)
+}
+
+/// Threads for work that blocks. Dispatch's pool is not used, because it wakes once a second for ever after.
+package final class Workers: @unchecked Sendable {
+    private static let shared: Workers = Workers()
+    private static let maximumThreads: Int = 16
+
+    private let lock: RecursiveLock = RecursiveLock()
+    private let arrival: UnsafeMutablePointer<pthread_cond_t> = .allocate(capacity: 1)
+    private var jobs: Queue<@Sendable () -> Void> = Queue()
+    private var threads: Int = 0
+    private var idleThreads: Int = 0
+
+    private init() { pthread_cond_init(arrival, nil) }
+
+    package static func submit(_ job: @escaping @Sendable () -> Void) {
+        if !shared.enqueue(job) { job() }
+    }
+
+    /// Runs `work` on a worker. The function that it is given throws once the calling task has been cancelled.
+    package static func run<Result: Sendable>(
+        _ work: @escaping @Sendable (_ checkCancellation: () throws -> Void) throws -> Result
+    ) async throws -> Result {
+        let isCancelled = Guarded(false)
+        return try await withTaskCancellationHandler {
+            try await withCheckedThrowingContinuation { continuation in
+                submit {
+                    continuation.resume(
+                        with: Swift.Result {
+                            try work { if isCancelled.value { throw AppKineticsError(wrapping: CancellationError()) } }
+                        })
+                }
+            }
+        } onCancel: {
+            isCancelled.withLock { $0 = true }
+        }
+    }
+
+    /// False where the system has no thread to give.
+    private func enqueue(_ job: @escaping @Sendable () -> Void) -> Bool {
+        lock.withLock {
+            if jobs.count >= idleThreads, threads < Self.maximumThreads,
+                (try? startThread(named: "kinetics-worker", { self.work() })) != nil
+            {
+                threads += 1
+            }
+            guard threads > 0 else { return false }
+            jobs.append(job)
+            pthread_cond_signal(arrival)
+            return true
+        }
+    }
+
+    private func work() {
+        while true {
+            lock.withLock {
+                idleThreads += 1
+                while jobs.isEmpty { pthread_cond_wait(arrival, lock.mutex) }
+                idleThreads -= 1
+                return jobs.popFirst()
+            }?()
+        }
+    }
+}
+
+/// A value that threads share.
+package final class Guarded<State>: @unchecked Sendable {
+    private let lock: RecursiveLock = RecursiveLock()
+    private var state: State
+
+    package init(_ state: State) { self.state = state }
+
+    package var value: State { lock.withLock { state } }
+
+    package func withLock<Result>(_ body: (inout State) throws -> Result) rethrows -> Result {
+        try lock.withLock { try body(&state) }
+    }
+}

@@ -1,0 +1,143 @@
+import FoundationEssentials
+import KineticsModel
+import KineticsSystem
+
+package enum ChannelPurpose: String, Codable, Sendable {
+    /// Requests to a process that provides services.
+    case service
+    /// Unlock traffic, to whichever delegate the broker picks.
+    case authentication
+}
+
+/// One run of one app, as the broker names it to the other end of a channel.
+package struct Endpoint: Codable, Hashable, Sendable {
+    package var bundleID: String
+    package var process: ProcessID
+    package var instance: RandomID
+
+    package init(bundleID: String, process: ProcessID, instance: RandomID) {
+        self.bundleID = bundleID
+        self.process = process
+        self.instance = instance
+    }
+}
+
+/// The other end of a channel, as the broker vouches for it.
+package struct Peer: Codable, Sendable {
+    package var endpoint: Endpoint
+    package var publicKey: Data
+    package var role: KeyRole
+    package var isConfined: Bool
+
+    package init(endpoint: Endpoint, publicKey: Data, role: KeyRole, isConfined: Bool) {
+        self.endpoint = endpoint
+        self.publicKey = publicKey
+        self.role = role
+        self.isConfined = isConfined
+    }
+}
+
+/// Asks for a channel. `ChannelOpened` follows at both ends, or `ChannelClosed` at this one.
+package struct OpenChannel: Notice {
+    package static let name: String = "open"
+
+    package var channel: ChannelID
+    package var purpose: ChannelPurpose
+    package var address: String?
+    /// That of the first request, so that no app is launched in vain.
+    package var service: ServiceKey?
+
+    package init(channel: ChannelID, purpose: ChannelPurpose, address: String? = nil, service: ServiceKey? = nil) {
+        self.channel = channel
+        self.purpose = purpose
+        self.address = address
+        self.service = service
+    }
+}
+
+package struct ChannelOpened: Notice {
+    package static let name: String = "opened"
+
+    package var channel: ChannelID
+    package var purpose: ChannelPurpose
+    package var isProvider: Bool
+    /// Which of its keys the peer was told this end would use.
+    package var ownRole: KeyRole
+    package var peer: Peer
+
+    package init(channel: ChannelID, purpose: ChannelPurpose, isProvider: Bool, ownRole: KeyRole, peer: Peer) {
+        self.channel = channel
+        self.purpose = purpose
+        self.isProvider = isProvider
+        self.ownRole = ownRole
+        self.peer = peer
+    }
+}
+
+/// One end of a channel that was open when the broker went away.
+package struct Resumption: Codable, Sendable {
+    package var channel: ChannelID
+    package var purpose: ChannelPurpose
+    package var isProvider: Bool
+    package var peer: Endpoint
+
+    package init(channel: ChannelID, purpose: ChannelPurpose, isProvider: Bool, peer: Endpoint) {
+        self.channel = channel
+        self.purpose = purpose
+        self.isProvider = isProvider
+        self.peer = peer
+    }
+}
+
+/// The way is open again: send every unacknowledged frame from this number on.
+package struct Resend: Notice {
+    package static let name: String = "resend"
+
+    package var channel: ChannelID
+    package var isProvider: Bool
+    package var sequence: UInt64
+
+    package init(channel: ChannelID, isProvider: Bool, sequence: UInt64) {
+        self.channel = channel
+        self.isProvider = isProvider
+        self.sequence = sequence
+    }
+}
+
+/// Ends a channel. A client sends it for its own end, and the broker passes it on or sends it unasked.
+package struct ChannelClosed: Notice {
+    package static let name: String = "closed"
+
+    package var channel: ChannelID
+    /// The end that sends it to the broker, or gets it from the broker.
+    package var isProvider: Bool
+    package var error: WireError?
+
+    package init(channel: ChannelID, isProvider: Bool, error: WireError? = nil) {
+        self.channel = channel
+        self.isProvider = isProvider
+        self.error = error
+    }
+}
+
+/// Who an address stands for.
+package struct Resolve: ControlRequest {
+    package typealias Answer = Resolution
+    package static let name: String = "resolve"
+
+    package var address: String
+
+    package init(address: String) {
+        self.address = address
+    }
+}
+
+package struct Resolution: Codable, Sendable {
+    package var bundleID: String
+    package var isConfined: Bool
+
+    package init(bundleID: String, isConfined: Bool) {
+        self.bundleID = bundleID
+        self.isConfined = isConfined
+    }
+}

@@ -1,0 +1,85 @@
+import FoundationEssentials
+import KineticsModel
+
+package enum Product {
+    package static let version: String = "0.1.0"
+    package static let protocolVersion: Int = 1
+    /// The built-in authentication delegate.
+    package static let agentID: String = "org.appkinetics.agent"
+}
+
+/// Which key a connection proves, and so what it may do.
+package enum KeyRole: String, Codable, Sendable {
+    /// No key: look an app up, or, on the admin socket, administer.
+    case anonymous
+    /// A fresh key that may only become an app's.
+    case activation
+    /// The key that works while the container is locked. It earns unlock traffic.
+    case identity
+    /// The key that proves the container open. It earns everything.
+    case channel
+    /// A fresh key of the built-in agent, which only the admin socket accepts.
+    case agent
+}
+
+/// A connection's clear opening, which is bound into the handshake that follows.
+package struct Hello: Codable, Sendable {
+    package var role: KeyRole
+    /// Nil asks the broker to find the app by its executable.
+    package var bundleID: String?
+    /// For the roles that bring a fresh key.
+    package var publicKey: Data?
+    package var version: Int
+
+    package init(role: KeyRole, bundleID: String? = nil, publicKey: Data? = nil, version: Int = Product.protocolVersion)
+    {
+        self.role = role
+        self.bundleID = bundleID
+        self.publicKey = publicKey
+        self.version = version
+    }
+
+    package static func prologue(for payload: some Sequence<UInt8>) -> [UInt8] {
+        Array("AppKinetics connection".utf8) + payload
+    }
+
+    package static func versionMismatch(client: Int, broker: Int) -> AppKineticsError {
+        let fix =
+            client > broker ? "Upgrade AppKinetics and restart the broker" : "Rebuild the app with a newer library"
+        return AppKineticsError(
+            .unsupportedVersion,
+            "The client speaks protocol version \(client), and the broker version \(broker). \(fix).")
+    }
+}
+
+/// The broker's answer to a hello. A refusal comes as `Refused` instead.
+package struct Welcome: Codable, Sendable {
+    package var bundleID: String?
+    package var isActivated: Bool
+    package var isDevelopment: Bool
+    /// Trusted only at activation, when the app pins it.
+    package var brokerKey: Data
+    package var version: Int
+
+    package init(
+        bundleID: String? = nil, isActivated: Bool, isDevelopment: Bool, brokerKey: Data,
+        version: Int = Product.protocolVersion
+    ) {
+        self.bundleID = bundleID
+        self.isActivated = isActivated
+        self.isDevelopment = isDevelopment
+        self.brokerKey = brokerKey
+        self.version = version
+    }
+}
+
+/// The last thing that the broker says before it closes a connection.
+package struct Refused: Notice {
+    package static let name: String = "refused"
+
+    package var error: WireError
+
+    package init(error: WireError) {
+        self.error = error
+    }
+}

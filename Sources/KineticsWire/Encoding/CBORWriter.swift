@@ -1,0 +1,105 @@
+import FoundationEssentials
+import KineticsModel
+
+/// Writes RFC 8949 CBOR with definite lengths, the shortest heads and 64-bit floats.
+package struct CBORWriter {
+    package private(set) var bytes: [UInt8] = []
+    private var budget: ValueBudget = ValueBudget()
+
+    package init() { bytes.reserveCapacity(200) }
+
+    package static func encode(_ value: Value) throws -> [UInt8] {
+        var writer = CBORWriter()
+        try writer.write(value)
+        return writer.bytes
+    }
+
+    package mutating func beginArray(count: Int) { head(.array, UInt64(count)) }
+
+    /// Writes one value, which has the whole of the parameter limits to itself.
+    package mutating func write(_ value: Value) throws {
+        budget = ValueBudget(start: bytes.count)
+        try write(value, depth: 0)
+        try budget.checkSize(upTo: bytes.count)
+    }
+
+    private mutating func write(_ value: Value, depth: Int) throws {
+        try budget.countItems(1)
+        switch value {
+        case .null: bytes.append(0xF6)
+        case .bool(let flag): bytes.append(flag ? 0xF5 : 0xF4)
+        case .integer(let number): number < 0 ? head(.negative, UInt64(~number)) : head(.unsigned, UInt64(number))
+        case .double(let number):
+            bytes.append(0xFB)
+            append(number.bitPattern, size: 8)
+        case .string(let text): try write(text)
+        case .bytes(let data): try data.withUnsafeBytes { try write(.bytes, $0) }
+        case .array(let elements):
+            try ValueBudget.checkDepth(depth + 1)
+            head(.array, UInt64(elements.count))
+            for element in elements { try write(element, depth: depth + 1) }
+        case .dictionary(let entries):
+            try ValueBudget.checkDepth(depth + 1)
+            head(.map, UInt64(entries.count))
+            for (key, element) in entries {
+                try write(key)
+                try write(element, depth: depth + 1)
+            }
+        }
+    }
+
+    private mutating func write(_ text: String) throws {
+        var text = text
+        try text.withUTF8 { try write(.text, UnsafeRawBufferPointer($0)) }
+    }
+
+    private mutating func write(_ type: MajorType, _ content: UnsafeRawBufferPointer) throws {
+        try budget.checkSize(upTo: bytes.count + content.count)
+        // Room for what usually follows, so that a large item is not copied again.
+        if content.count > bytes.capacity { bytes.reserveCapacity(bytes.count + content.count + 64) }
+        head(type, UInt64(content.count))
+        bytes.append(contentsOf: content.assumingMemoryBound(to: UInt8.self))
+    }
+
+    private mutating func head(_ type: MajorType, _ argument: UInt64) {
+        let high = type.rawValue << 5
+        guard argument >= 24 else { return bytes.append(high | UInt8(argument)) }
+        let exponent: UInt8 = argument <= 0xFF ? 0 : argument <= 0xFFFF ? 1 : argument <= 0xFFFF_FFFF ? 2 : 3
+        bytes.append(high | (24 + exponent))
+        append(argument, size: 1 << Int(exponent))
+    }
+
+    private mutating func append(_ number: UInt64, size: Int) {
+        for index in (0..<size).reversed() { bytes.append(UInt8(truncatingIfNeeded: number >> UInt64(8 * index))) }
+    }
+}
+
+enum MajorType: UInt8 { case unsigned, negative, bytes, text, array, map, tag, simple }
+
+/// Holds one value to the parameter limits while it is read or written.
+struct ValueBudget {
+    var start: Int = 0
+    var items: Int = 0
+
+    mutating func countItems(_ count: Int) throws {
+        items += count
+        guard items <= Limits.parameterItems else { throw Self.excess("have more than \(Limits.parameterItems) items") }
+    }
+
+    func checkSize(upTo end: Int) throws {
+        guard end - start <= Limits.parameterBytes else {
+            throw Self.excess("are larger than \(Limits.parameterBytes >> 20) MiB")
+        }
+    }
+
+    static func checkDepth(_ depth: Int) throws {
+        guard depth <= Limits.parameterDepth else {
+            throw excess("are nested more than \(Limits.parameterDepth) levels deep")
+        }
+    }
+
+    private static func excess(_ problem: String) -> AppKineticsError {
+        AppKineticsError(
+            .limitExceeded, "The parameters \(problem), which is the limit. Send the data as an attachment.")
+    }
+}

@@ -1,0 +1,64 @@
+import CLinux
+import Glibc
+import KineticsBroker
+import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+@main
+enum Daemon {
+    private static let usage: String = """
+        Usage: appkineticsd [--dev] [--exit-with-parent]
+
+        Runs the AppKinetics broker in the foreground, and prints "ready" once it listens.
+        It serves the home in APPKINETICS_HOME, or else the user's own.
+
+          --dev               Apps activate themselves and need no password. Refused on a real home.
+          --exit-with-parent  Stop when the process that started the broker ends.
+          --version           Print the version.
+
+        """
+    private static let flags: [String] = ["--dev", "--exit-with-parent", "--version", "--help", "-h"]
+
+    static func main() {
+        // A closed log or a file size limit must give an error, not end the broker.
+        signal(SIGPIPE, SIG_IGN)
+        signal(SIGXFSZ, SIG_IGN)
+        Descriptor.occupyStandardStreams()
+        let arguments = Environment.arguments
+        if let stray = arguments.first(where: { !flags.contains($0) }) {
+            let hint = stray.nearest(among: flags).map { "Did you mean \($0)?" } ?? "See: appkineticsd --help"
+            fail("\(stray.quoted) is not an option. \(hint)", status: 2)
+        }
+        if arguments.contains("--help") || arguments.contains("-h") { return print(usage, terminator: "") }
+        if arguments.contains("--version") { return print("appkineticsd \(Product.version)") }
+        if arguments.contains("--exit-with-parent") { ak_set_parent_death_signal(SIGTERM) }
+        do {
+            try serve(isDevelopment: arguments.contains("--dev"))
+        } catch {
+            fail("\(error)", status: 1)
+        }
+    }
+
+    private static func serve(isDevelopment: Bool) throws {
+        if !isDevelopment { ak_set_dumpable(false) }
+        var configuration = Broker.Configuration(home: try Home.locate())
+        configuration.isDevelopment = isDevelopment
+        configuration.commandLine = Path.sibling(named: "appkinetics")
+        configuration.descriptorLimitForApps = DescriptorLimit.current
+        configuration.log = { try? Descriptor.standardError.write($0 + "\n") }
+        DescriptorLimit.current = 1 << 16
+
+        let loop = try EventLoop()
+        let signals = try Watch.signals([SIGTERM, SIGINT, SIGHUP], on: loop) { _ in loop.stop() }
+        let broker = try Broker(configuration, on: loop)
+        try? Descriptor.standardOutput.write("ready\n")
+        withExtendedLifetime(signals) { loop.run() }
+        broker.stop()
+    }
+
+    private static func fail(_ message: String, status: Int32) -> Never {
+        try? Descriptor.standardError.write("appkineticsd: \(message)\n")
+        exit(status)
+    }
+}
