@@ -40,6 +40,9 @@ let package: Package = Package(
             name: "greetings-consumer", dependencies: ["AppKinetics"], path: "examples/greetings-consumer"),
 
         .target(name: "TestSupport", dependencies: ["KineticsSystem"], path: "Tests/TestSupport"),
+        .executableTarget(name: "test-app", dependencies: ["AppKinetics"], path: "Tests/TestApp"),
+        .executableTarget(name: "bench-probe", dependencies: ["AppKinetics"], path: "Benchmarks/Probe"),
+        .testTarget(name: "ProductTests", dependencies: ["AppKinetics", "TestSupport"]),
         .testTarget(name: "UnitTests", dependencies: ["AppKineticsTesting", "TestSupport"]),
     ]
 )

@@ -31,8 +31,8 @@ extension Application {
         attachments: [Attachment] = [], timeout: Duration? = Application.defaultTimeout
     ) async throws -> Reply {
         let route = try session.route(service: service, version: version, method: method)
-        var body = MessageBody(params: params, attachments: attachments)
-        if !attachments.isEmpty { body.attachments = try await session.prepare(attachments, for: address) }
+        var (body, timeout) = (MessageBody(params: params, attachments: attachments), timeout)
+        if !attachments.isEmpty { try await session.prepare(&body, for: address, within: &timeout) }
         return try await session.call(
             Consumer.Target(purpose: .service, address: address), route, body, timeout: timeout)
     }
@@ -62,8 +62,8 @@ extension Application {
         attachments: [Attachment] = [], timeout: Duration? = Application.defaultTimeout
     ) async throws -> Receipt {
         let route = try session.route(service: service, version: version, method: method)
-        var body = MessageBody(params: params, attachments: attachments)
-        if !attachments.isEmpty { body.attachments = try await session.prepare(attachments, for: address) }
+        var (body, timeout) = (MessageBody(params: params, attachments: attachments), timeout)
+        if !attachments.isEmpty { try await session.prepare(&body, for: address, within: &timeout) }
         let call = try PendingCall(
             .send, body, to: Consumer.Target(purpose: .service, address: address), route: route, timeout: timeout)
         _ = try await session.consumer.perform(call)
@@ -105,16 +105,23 @@ extension Session {
         return try await consumer.perform(call).map { try Reply($0, to: route) } ?? Reply()
     }
 
-    /// The attachments as this receiver may have them.
-    func prepare(_ attachments: [Attachment], for address: String) async throws -> [Attachment] {
-        try Attachment.checkCount(attachments.count)
-        guard try await request(Resolve(address: address)).isConfined else { return attachments }
-        return try await privateCopies(of: attachments)
+    /// Readies a request's attachments, and takes the time for that out of its timeout.
+    func prepare(_ body: inout MessageBody, for address: String, within timeout: inout Duration?) async throws {
+        let (start, attachments) = (Instant.now, body.attachments)
+        let expiry = AppKineticsError(
+            .timedOut, "The attachments for \(address) were not ready in time. Allow more, or see: appkinetics status")
+        body.attachments = try await loop.withTimeout(timeout, throwing: expiry) {
+            try await self.prepare(attachments, for: address)
+        }
+        timeout = timeout.map { $0 - .milliseconds((Instant.now - start).nanoseconds / 1_000_000) }
     }
 
     /// The same user can reopen any descriptor for writing, so a confined app never gets that of a stored file.
-    func privateCopies(of attachments: [Attachment]) async throws -> [Attachment] {
-        guard let store = loop.withLock({ store }) else { return attachments }
+    func prepare(_ attachments: [Attachment], for address: String) async throws -> [Attachment] {
+        try Attachment.checkCount(attachments.count)
+        guard try await request(Resolve(address: address)).isConfined, let store = loop.withLock({ store }) else {
+            return attachments
+        }
         return try await Workers.run { checkCancellation in
             try attachments.map {
                 Attachment(

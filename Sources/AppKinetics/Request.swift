@@ -76,8 +76,7 @@ public struct Reply: Sendable {
         }
         do {
             let body = try MessageBody(answer.message, leases: answer.leases)
-            // A handler that returns nothing has no result to check.
-            if body.params != .null { try route.method?.checkReply(params: body.params) }
+            try route.method?.checkReply(params: body.params)
             self.init(params: body.params, attachments: body.attachments)
         } catch let error as AppKineticsError {
             throw error.delivered(.yes)

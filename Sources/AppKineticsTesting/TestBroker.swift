@@ -86,7 +86,7 @@ public final class TestBroker: Sendable {
         apps.withLock { $0 = [] }
         agent.withLock { $0.take() }?.close()
         await stopBroker()
-        try? place.removeBorrowedFolder()
+        try? place.removeVolatileFiles()
         try? Files.remove(home)
     }
 

@@ -61,6 +61,7 @@ package struct ChannelEnd {
     }
 
     package var wantsToSend: Bool { acknowledgement == .now || outbox.count > 0 || !signals.isEmpty }
+    package var unfinishedBytes: Int { inbox.unfinishedBytes }
     package var queuedMessages: Int { outbox.count }
     package var queuedBytes: Int { outbox.queuedBytes }
     /// Whether the peer has everything that it needs. A last lone acknowledgement is never itself acknowledged.

@@ -17,6 +17,8 @@ struct Inbox {
     /// Kept so that a run of requests for one method shares one array.
     private var lastRoute: [UInt8] = []
 
+    var unfinishedBytes: Int { unfinished?.body.count ?? 0 }
+
     mutating func roomWanted(for message: UInt64, descriptors: Int) throws {
         guard room == nil, unfinished == nil, (1...Limits.attachmentsPerMessage).contains(descriptors) else {
             throw AppKineticsError.violation("an improper request for descriptors")
@@ -47,7 +49,9 @@ struct Inbox {
             message = consume begun
             message.body += body
         } else {
-            guard unfinished == nil else { throw AppKineticsError.violation("one message in the middle of another") }
+            guard unfinished == nil, room?.message ?? header.messageID == header.messageID else {
+                throw AppKineticsError.violation("one message in the middle of another")
+            }
             let route = header.route(in: frame)
             if !lastRoute.matches(route) { lastRoute = Array(route) }
             message = IncomingMessage(

@@ -51,13 +51,14 @@ package struct Home: Sendable {
         "\(volatileFolder)/work/\(process.fileName)"
     }
 
-    /// Removes the volatile folder where it lies outside the home.
-    package func removeBorrowedFolder() throws {
-        let marker = run + "/private/elsewhere"
-        guard let folder = try? Files.readLink(marker) else { return }
+    /// Removes the volatile folder, wherever it lies.
+    package func removeVolatileFiles() throws {
         // A link that came with a copied home must not have just anything removed.
-        if Path.name(of: folder).hasPrefix("appkinetics-") { try Files.remove(folder) }
-        try Files.remove(marker)
+        if let folder = try? Files.readLink(run + "/private/elsewhere"), Path.name(of: folder).hasPrefix("appkinetics-")
+        {
+            try Files.remove(folder)
+        }
+        try Files.remove(run + "/private")
     }
 
     /// The name is random, so that another user cannot take it first, and a link in the home remembers it.

@@ -72,6 +72,12 @@ package final class Workers: @unchecked Sendable {
         if !shared.enqueue(job) { job() }
     }
 
+    /// Drops the last reference to something on a worker, where its release may block.
+    package static func discard(_ value: consuming some Sendable) {
+        let box = Guarded(Optional(consume value))
+        submit { _ = box.withLock { $0.take() } }
+    }
+
     /// Runs `work` on a worker. The function that it is given throws once the calling task has been cancelled.
     package static func run<Result: Sendable>(
         _ work: @escaping @Sendable (_ checkCancellation: () throws -> Void) throws -> Result

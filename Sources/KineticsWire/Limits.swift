@@ -29,10 +29,17 @@ package enum Limits {
     package static let sealedBytesPerFrame: Int = 65_535
     package static let descriptorsPerFrame: Int = 16
 
+    // MARK: An app, in a provider
+
+    /// Channels come and go, so what one app has running or half sent is bounded across all of them.
+    package static let requestsPerConsumer: Int = 16_384
+    package static let requestBytesPerConsumer: Int = 256 << 20
+
     // MARK: An app, in the broker
 
     package static let connectionsPerApp: Int = 1024
     package static let channelsPerApp: Int = 1024
+    package static let servicesPerApp: Int = 1024
     package static let bufferedBytesPerApp: Int = 8 << 20
     package static let bufferedBytes: Int = 32 << 20
     /// Descriptors that wait in the broker for a slow reader.

@@ -12,7 +12,7 @@ final class Delegate: Sendable {
 
     private let session: Session
     private let desk: PromptDesk
-    private let groupKey: Guarded<GroupKey?> = Guarded(nil)
+    private let groupKey: Guarded<(key: GroupKey, secrecy: Secrecy)?> = Guarded(nil)
 
     /// Call it under the loop's lock.
     @discardableResult
@@ -43,7 +43,7 @@ final class Delegate: Sendable {
         -> Wire.Outcome
     {
         while true {
-            if let key = groupKey.value {
+            if let key = groupKey.value?.key {
                 return Wire.Outcome(
                     secret: petition.intent == .secret ? Data(try key.unlockSecret(for: sender).bytes) : nil)
             }
@@ -64,7 +64,7 @@ final class Delegate: Sendable {
             }
         // The broker hears first, so that an app which gets its secret also finds the home unlocked.
         try await session.announce { presence in
-            groupKey.withLock { $0 = key }
+            groupKey.withLock { $0 = (key, Secrecy()) }
             presence.holdsGroupKey = true
         }
     }

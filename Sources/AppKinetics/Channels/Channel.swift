@@ -30,6 +30,8 @@ class Channel: Flushable {
     // MARK: For subclasses to fill in
 
     func established() {}
+    /// Whether a message with this number would be of any use.
+    func expects(_ message: UInt64) -> Bool { true }
     func handle(_ message: IncomingMessage, leases: [DescriptorLease]) throws {}
     func handle(_ event: ChannelEnd.Event) throws {}
     /// The peer has acknowledged or granted something.
@@ -110,11 +112,11 @@ class Channel: Flushable {
             }
             switch event {
             case .nothing: break
-            case .message(let message): try handle(message, leases: room.take()?.leases ?? [])
-            case .roomWanted(let message, let count): claimRoom(count, for: message)
-            case .cancelled(let message) where room?.message == message:
-                room = nil
-                session.descriptorBudget.withdrawClaim(of: self)
+            case .message(let message): try handle(message, leases: releaseRoom(for: message.id))
+            case .roomWanted(let message, let count):
+                expects(message) ? claimRoom(count, for: message) : try decline(message)
+            case .cancelled(let message):
+                releaseRoom(for: message)
                 try handle(event)
             default: try handle(event)
             }
@@ -150,6 +152,22 @@ class Channel: Flushable {
             }
         }
         acknowledgementAlarm?.set(after: Limits.acknowledgement)
+    }
+
+    final func isAwaitingRoom(for message: UInt64) -> Bool { room?.message == message }
+
+    /// Gives up the room that a message was asked or granted, and returns its leases.
+    @discardableResult
+    final func releaseRoom(for message: UInt64) -> [DescriptorLease] {
+        guard room?.message == message else { return [] }
+        defer { session.descriptorBudget.withdrawClaim(of: self) }
+        return room.take()?.leases ?? []
+    }
+
+    /// Tells the provider to drop a reply that nobody waits for, and that holds up those behind it.
+    private final func decline(_ message: UInt64) throws {
+        try end?.signal(.cancel, about: message)
+        scheduleFlush()
     }
 
     private final func claimRoom(_ count: Int, for message: UInt64) {

@@ -55,8 +55,10 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
         let (number, delivery) = (call.number, delivery(of: call))
         call.end(with: .failure(reason.delivered(delivery)))
         guard number != 0 else { return noteEndedWhileWaiting() }
+        let isReplyWaiting = isAwaitingRoom(for: number)
+        releaseRoom(for: number)
         // A send that has arrived is the provider's to finish.
-        guard answerable.removeValue(forKey: number) == nil else { return }
+        guard answerable.removeValue(forKey: number) == nil || isReplyWaiting else { return }
         unanswered[number] = nil
         closingOnError {
             if try end?.withdraw(number) == false { try end?.signal(.cancel, about: number) }
@@ -69,6 +71,8 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
     // MARK: Channel
 
     override func established() { admitWaiting() }
+
+    override func expects(_ message: UInt64) -> Bool { unanswered[message] != nil || answerable[message] != nil }
 
     override func handle(_ message: IncomingMessage, leases: [DescriptorLease]) throws {
         take(message.id)?.end(with: .success(PendingCall.Answer(message: message, leases: leases)))

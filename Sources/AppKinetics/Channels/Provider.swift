@@ -5,6 +5,8 @@ import KineticsWire
 /// Use it under the loop's lock.
 final class Provider: @unchecked Sendable {
     var channels: [ChannelID: ProviderChannel] = [:]
+    /// Channels with held requests. A send stays held even after its channel has closed.
+    var holding: [ChannelID: ProviderChannel] = [:]
     /// Answers unlock traffic, where this process can act as a delegate.
     var delegateHandler: RequestHandler?
     /// Called whenever a request has ended or been acknowledged.
@@ -16,6 +18,7 @@ final class Provider: @unchecked Sendable {
 
     private unowned let session: Session
     private var handlers: [ServiceKey: RequestHandler] = [:]
+    private var loads: [String: ConsumerLoad] = [:]
     /// Runs while the app may still be getting round to providing its other services.
     private var startUp: Alarm?
 
@@ -46,7 +49,9 @@ final class Provider: @unchecked Sendable {
     }
 
     func accept(_ notice: ChannelOpened) {
-        let channel = ProviderChannel(id: notice.channel, purpose: notice.purpose, session: session)
+        let load = loads[notice.peer.endpoint.bundleID] ?? ConsumerLoad()
+        loads[notice.peer.endpoint.bundleID] = load
+        let channel = ProviderChannel(notice, consumerLoad: load, session: session)
         channels[channel.id] = channel
         isRetiring ? channel.close(because: Self.closing) : channel.opened(notice)
     }
@@ -58,6 +63,8 @@ final class Provider: @unchecked Sendable {
     /// Takes no more requests. Consumers send those that were on their way to another process.
     func retire() {
         isRetiring = true
+        startUp?.cancel()
+        releaseHeld()
         for channel in channels.values { channel.sayGoodbye() }
     }
 
@@ -67,14 +74,41 @@ final class Provider: @unchecked Sendable {
     func closeAll() {
         if session.endReason != nil {
             startUp?.cancel()
-            (handlers, delegateHandler) = ([:], nil)
+            (handlers, holding, delegateHandler) = ([:], [:], nil)
         }
         for channel in channels.values { channel.close(because: Self.closing) }
     }
 
     private func releaseHeld() {
-        for channel in channels.values { channel.releaseHeld() }
+        let channels = holding.values
+        holding = [:]
+        for channel in channels { channel.releaseHeld() }
     }
 
     private static let closing: AppKineticsError = AppKineticsError(.providerExited, "The provider is closing.")
+}
+
+/// Requests that a provider is working on.
+struct Load {
+    var requests: Int = 0
+    var bytes: Int = 0
+
+    mutating func add(requests: Int, bytes: Int) {
+        self.requests += requests
+        self.bytes += bytes
+    }
+}
+
+/// One consumer app's load, across all its channels.
+final class ConsumerLoad {
+    var total: Load = Load()
+
+    func check(for bundleID: String) throws {
+        guard total.requests > Limits.requestsPerConsumer || total.bytes > Limits.requestBytesPerConsumer else {
+            return
+        }
+        throw AppKineticsError(
+            .limitExceeded,
+            "\(bundleID) has more requests in progress with this provider than it may. Wait for some to end.")
+    }
 }

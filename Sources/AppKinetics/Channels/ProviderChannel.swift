@@ -14,15 +14,19 @@ final class ProviderChannel: Channel, @unchecked Sendable {
 
     private var jobs: [UInt64: Job] = [:]
     /// Handlers that are still running count, even once their calls are cancelled.
-    private var load: (requests: Int, bytes: Int) = (0, 0)
-    private var held: [(request: Request, route: KnownRoute)] = []
+    private var load: Load = Load()
+    private let consumerLoad: ConsumerLoad
+    private let sender: String
+    private var unfinishedBytes: Int = 0
+    private var held: [Request] = []
     private var lastRoute: (route: KnownRoute, handler: RequestHandler)?
     private var lastAccepted: UInt64 = 0
     private var hasSaidGoodbye: Bool = false
     private var deadlineAlarm: Alarm?
 
-    init(id: ChannelID, purpose: ChannelPurpose, session: Session) {
-        super.init(id: id, purpose: purpose, isProvider: true, session: session)
+    init(_ notice: ChannelOpened, consumerLoad: ConsumerLoad, session: Session) {
+        (self.consumerLoad, sender) = (consumerLoad, notice.peer.endpoint.bundleID)
+        super.init(id: notice.channel, purpose: notice.purpose, isProvider: true, session: session)
         deadlineAlarm = Alarm(on: session.loop) { [unowned self] in expireJobs() }
     }
 
@@ -44,18 +48,19 @@ final class ProviderChannel: Channel, @unchecked Sendable {
         guard message.id > lastAccepted else { throw AppKineticsError.violation("a request number twice") }
         lastAccepted = message.id
         do {
+            try consumerLoad.check(for: sender)
             let (route, handler) = try resolve(message.route)
             let body = try MessageBody(message, leases: leases)
             try route.method?.checkRequest(params: body.params, attachments: body.attachments.count)
             let deadline = message.timeout == 0 ? Instant.never : .now + .milliseconds(message.timeout)
             let request = Request(
-                sender: peer?.endpoint.bundleID ?? "", route: route, body: body, expectsReply: message.kind == .call,
+                sender: sender, route: route, body: body, expectsReply: message.kind == .call,
                 origin: Request.Origin(channel: id, number: message.id, deadline: deadline))
-            load = (load.requests + 1, load.bytes + message.body.count)
+            charge(requests: 1, bytes: message.body.count)
             jobs[message.id] = Job(
                 size: message.body.count, deadline: deadline, isSend: message.kind == .send,
                 task: handler.map { start($0, with: request, size: message.body.count) })
-            if handler == nil { held.append((request, route)) }
+            if handler == nil { hold(request) }
             deadlineAlarm?.set(noLaterThan: deadline)
         } catch {
             // Sealed now, so that it arrives no later than the acknowledgement that would mean "delivered".
@@ -69,7 +74,17 @@ final class ProviderChannel: Channel, @unchecked Sendable {
         try end?.withdraw(number)
     }
 
-    override func progressed() {
+    override func progressed() throws {
+        chargeUnfinishedMessage()
+        if unfinishedBytes > 0 {
+            // Unlock traffic is small, and its senders have proved little.
+            guard purpose != .authentication else { throw AppKineticsError.violation("an oversized request") }
+            try consumerLoad.check(for: sender)
+        }
+        settle()
+    }
+
+    private func settle() {
         updateCredit()
         if jobs.isEmpty { deadlineAlarm?.cancel() }
         session.provider.onProgress?()
@@ -86,6 +101,7 @@ final class ProviderChannel: Channel, @unchecked Sendable {
     override func closed(because reason: AppKineticsError) {
         super.closed(because: reason)
         session.provider.channels[id] = nil
+        chargeUnfinishedMessage()
         deadlineAlarm.take()?.cancel()
         // A sender need not stay for its sends, but nobody is left to want the answer to a call.
         for (number, job) in jobs where !job.isSend || session.endReason != nil { cancel(number) }
@@ -97,16 +113,21 @@ final class ProviderChannel: Channel, @unchecked Sendable {
     func releaseHeld() {
         let requests = held
         held = []
-        for (request, route) in requests {
+        for request in requests {
             let number = request.origin.number
             guard let size = jobs[number]?.size else { continue }
-            let handler = Result { try session.provider.handler(for: route.route.service, purpose: purpose) }
+            let handler = Result { try session.provider.handler(for: request.route.route.service, purpose: purpose) }
             switch handler {
-            case .success(nil): held.append((request, route))
+            case .success(nil): hold(request)
             case .success(let handler?): jobs[number]?.task = start(handler, with: request, size: size)
             case .failure(let error): jobs[number]?.task = start({ _ in throw error }, with: request, size: size)
             }
         }
+    }
+
+    private func hold(_ request: Request) {
+        held.append(request)
+        session.provider.holding[id] = self
     }
 
     private func resolve(_ bytes: [UInt8]) throws -> (KnownRoute, RequestHandler?) {
@@ -119,15 +140,15 @@ final class ProviderChannel: Channel, @unchecked Sendable {
     }
 
     private func start(_ handler: @escaping RequestHandler, with request: Request, size: Int) -> Task<Void, Never> {
-        let (loop, isConfined) = (session.loop, peer?.isConfined == true)
+        let loop = session.loop
         session.provider.runningHandlers += 1
         return Task(executorPreference: loop) { [session] in
             var message: OutgoingMessage?
             do {
                 if var reply = try await handler(request) {
                     try request.route.method?.checkReply(params: reply.params)
-                    if isConfined, !reply.attachments.isEmpty {
-                        reply.attachments = try await session.privateCopies(of: reply.attachments)
+                    if !reply.attachments.isEmpty {
+                        reply.attachments = try await session.prepare(reply.attachments, for: request.sender)
                     }
                     message = try MessageBody(params: reply.params, attachments: reply.attachments).message(.reply)
                 } else if request.expectsReply {
@@ -152,13 +173,13 @@ final class ProviderChannel: Channel, @unchecked Sendable {
 
     private func finish(_ number: UInt64, size: Int, with message: OutgoingMessage?) {
         session.provider.runningHandlers -= 1
-        load = (load.requests - 1, load.bytes - size)
+        charge(requests: -1, bytes: -size)
         // A cancelled call has ended at the consumer already.
         if jobs.removeValue(forKey: number) != nil, var message {
             message.id = number
             end?.enqueue(message)
         }
-        progressed()
+        settle()
         if end?.wantsToSend == true { scheduleFlush() }
     }
 
@@ -168,8 +189,8 @@ final class ProviderChannel: Channel, @unchecked Sendable {
             // Cancellation runs the handler's own code, which must not run under the lock.
             session.loop.post { task.cancel() }
         } else {
-            load = (load.requests - 1, load.bytes - job.size)
-            held.removeAll { $0.request.origin.number == number }
+            charge(requests: -1, bytes: -job.size)
+            held.removeAll { $0.origin.number == number }
         }
     }
 
@@ -178,6 +199,18 @@ final class ProviderChannel: Channel, @unchecked Sendable {
         for (number, job) in jobs {
             job.deadline <= now ? cancel(number) : deadlineAlarm?.set(noLaterThan: job.deadline) ?? ()
         }
+    }
+
+    private func charge(requests: Int, bytes: Int) {
+        load.add(requests: requests, bytes: bytes)
+        consumerLoad.total.add(requests: requests, bytes: bytes)
+    }
+
+    /// It does not count towards the channel's own load, or withheld credit could keep it from ever finishing.
+    private func chargeUnfinishedMessage() {
+        let bytes = end?.unfinishedBytes ?? 0
+        consumerLoad.total.bytes += bytes - unfinishedBytes
+        unfinishedBytes = bytes
     }
 
     private func updateCredit() {

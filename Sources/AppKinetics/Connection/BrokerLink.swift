@@ -9,6 +9,7 @@ import KineticsWire
 /// The async methods take the loop's lock themselves. Call the others under it.
 package final class BrokerLink: FrameStreamDelegate, @unchecked Sendable {
     let stream: FrameStream
+    let isAdministrator: Bool
     /// Gets the channel frames and notices, and hears of the end.
     weak var session: Session?
     /// For a link without a session.
@@ -22,8 +23,8 @@ package final class BrokerLink: FrameStreamDelegate, @unchecked Sendable {
     private var lastRequest: Int = 0
     private var endReason: AppKineticsError?
 
-    private init(_ socket: Descriptor, on loop: EventLoop) {
-        self.loop = loop
+    private init(_ socket: Descriptor, isAdministrator: Bool, on loop: EventLoop) {
+        (self.isAdministrator, self.loop) = (isAdministrator, loop)
         stream = FrameStream(socket, on: loop)
     }
 
@@ -34,7 +35,7 @@ package final class BrokerLink: FrameStreamDelegate, @unchecked Sendable {
             do {
                 let socket = try UnixSocket.connect(to: path)
                 _ = try UnixSocket.peerOfSameUser(socket)
-                let link = BrokerLink(socket, on: loop)
+                let link = BrokerLink(socket, isAdministrator: asAdministrator, on: loop)
                 try loop.withLock { try link.stream.start(delegate: link) }
                 return link
             } catch let error as AppKineticsError where error.systemCode == EAGAIN && Instant.now < deadline {

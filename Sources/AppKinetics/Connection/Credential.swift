@@ -14,7 +14,7 @@ struct Credential: Sendable {
         let bringsKey = role == .activation || role == .agent
         let hello = Hello(role: role, bundleID: bundleID, publicKey: bringsKey ? Data(key.publicKey) : nil)
         let (welcome, prologue) =
-            role == .channel
+            role == .channel || link.isAdministrator
             ? try await link.greet(hello) : try await Secrecy.showingExecutable { try await link.greet(hello) }
         try await link.prove(key, to: brokerKey ?? welcome.brokerKey, prologue: prologue)
     }

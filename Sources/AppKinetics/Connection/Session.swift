@@ -183,8 +183,8 @@ package final class Session: @unchecked Sendable {
                 let wasAttached = loop.withLock { state != nil }
                 // A broker that is absent or busy may recover. One that refuses the app will not change its mind.
                 guard
-                    error.code == .brokerUnavailable
-                        || (wasAttached && (error.code == .limitExceeded || error.code == .timedOut))
+                    error.code == .brokerUnavailable || error.code == .timedOut
+                        || (wasAttached && error.code == .limitExceeded)
                 else {
                     return loop.withLock { end(because: error) }
                 }
@@ -215,7 +215,10 @@ package final class Session: @unchecked Sendable {
 
     private func advance(with credential: Credential) async throws {
         let (known, role, revision) = loop.withLock {
-            (self.link ?? spareLink.take(), attachedRole, state?.definitionsRevision ?? 0)
+            (
+                self.link ?? spareLink.take().flatMap { $0.stream.isOpen ? $0 : nil }, attachedRole,
+                state?.definitionsRevision ?? 0
+            )
         }
         let link: BrokerLink =
             if let known { known } else {

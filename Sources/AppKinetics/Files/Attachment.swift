@@ -62,8 +62,16 @@ public struct Attachment: Sendable {
 
 extension SealedFile {
     package func data(at offset: Int = 0, count: Int = .max) throws -> Data {
-        var data = Data(count: max(0, min(count, size - offset)))
-        _ = try data.withUnsafeMutableBytes { try read(into: $0, at: min(offset, size)) }
+        let (start, length) = (min(offset, size), max(0, min(count, size - offset)))
+        var data = Data()
+        // It grows as the contents prove authentic, since a sparse file can claim any size.
+        repeat {
+            let done = data.count
+            data.count = min(length, max(16 << 20, 2 * done))
+            _ = try data.withUnsafeMutableBytes {
+                try read(into: UnsafeMutableRawBufferPointer(rebasing: $0[done...]), at: start + done)
+            }
+        } while data.count < length
         return data
     }
 }

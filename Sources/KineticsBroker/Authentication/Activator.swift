@@ -35,11 +35,11 @@ struct Activator {
 
     /// Checks the proof without spending it, so that a cancelled password prompt wastes no key.
     func admit(_ bundleID: String, proof: ActivationProof?, instance: RandomID) throws -> Admission {
-        guard let typed = proof?.accessKey else {
-            guard broker.configuration.isDevelopment else { throw AppRecord.notActivated(bundleID) }
-            return Admission(user: try Self.normalized(user: proof?.user ?? Self.developer), key: nil)
-        }
         do {
+            guard let typed = proof?.accessKey else {
+                guard broker.configuration.isDevelopment else { throw AppRecord.notActivated(bundleID) }
+                return Admission(user: try Self.normalized(user: proof?.user ?? Self.developer), key: nil)
+            }
             let user = try Self.normalized(user: proof?.user ?? "")
             let key = try lookUp(typed, for: bundleID)
             guard key.user == user else { throw Self.refusal("was issued to another user than \(user)", bundleID) }

@@ -6,6 +6,7 @@ import KineticsWire
 struct Usage {
     var outputBytes: Int = 0
     var inputBytes: Int = 0
+    var inputDescriptors: Int = 0
     var queuedDescriptors: Int = 0
     /// Passed to the kernel, and not known to have been read.
     var unreadDescriptors: Int = 0
@@ -13,6 +14,7 @@ struct Usage {
     mutating func replace(_ old: Usage, with new: Usage) {
         outputBytes += new.outputBytes - old.outputBytes
         inputBytes += new.inputBytes - old.inputBytes
+        inputDescriptors += new.inputDescriptors - old.inputDescriptors
         queuedDescriptors += new.queuedDescriptors - old.queuedDescriptors
         unreadDescriptors += new.unreadDescriptors - old.unreadDescriptors
     }
@@ -32,7 +34,10 @@ struct Usage {
     }
 
     /// Past what frames from other apps can cause, so the app has done this itself.
-    var isExcessive: Bool { max(outputBytes, inputBytes) > 2 * Limits.bufferedBytesPerApp }
+    var isExcessive: Bool {
+        max(outputBytes, inputBytes) > 2 * Limits.bufferedBytesPerApp
+            || inputDescriptors > Limits.bufferedDescriptors / 2
+    }
 }
 
 /// One app's connections and their usage.
@@ -42,6 +47,8 @@ final class Account {
     var usage: Usage = Usage()
     /// Channels that the app has opened.
     var channels: Int = 0
+    /// Channels that it has asked to resume, whose peers are still away.
+    var resumptions: Int = 0
     /// Senders whose frames were dropped for lack of room, and who will be asked for them again.
     var starved: Set<Relay.End> = []
 

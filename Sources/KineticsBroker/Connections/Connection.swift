@@ -108,6 +108,7 @@ final class Connection: FrameStreamDelegate {
             self,
             Usage(
                 outputBytes: stream.queuedBytes, inputBytes: stream.unfinishedBytes + assembler.parts.count,
+                inputDescriptors: stream.unfinishedDescriptors,
                 queuedDescriptors: stream.queuedDescriptors, unreadDescriptors: usage.unreadDescriptors))
     }
 
@@ -154,7 +155,8 @@ final class Connection: FrameStreamDelegate {
         updateUsage()
         if stream.unfinishedBytes > 0,
             account.usage.isExcessive
-                || (identity == nil && !isAdmin && stream.unfinishedBytes > Self.strangerInputLimit)
+                || (identity == nil && !isAdmin
+                    && (stream.unfinishedBytes > Self.strangerInputLimit || stream.unfinishedDescriptors > 0))
         {
             return refuse(overdraft)
         }

@@ -13,15 +13,16 @@ extension Operations {
                 connection.activation = try Activator(broker: broker).admit(
                     identity.bundleID, proof: request.proof, instance: request.instance)
             }
+            let isFirst = connection.endpoint == nil
             connection.endpoint = Endpoint(
                 bundleID: identity.bundleID, process: connection.process, instance: request.instance)
             connection.cancelDeadline()
             connection.sendState()
-            broker.router.resume(request.resume, for: connection)
-            broker.update(request.presence, of: connection)
+            if isFirst { broker.router.resume(request.resume, for: connection) }
+            try broker.update(request.presence, of: connection)
         }
         perform(Announce.self, for: .attached) { request, connection, broker in
-            broker.update(request.presence, of: connection)
+            try broker.update(request.presence, of: connection)
         }
         perform(Activate.self, for: .attached) { request, connection, broker in
             try Activator(broker: broker).activate(request, on: connection)
@@ -40,7 +41,10 @@ extension Operations {
 }
 
 extension Broker {
-    fileprivate func update(_ presence: Presence, of connection: Connection) {
+    fileprivate func update(_ presence: Presence, of connection: Connection) throws {
+        guard presence.services.count <= Limits.servicesPerApp else {
+            throw AppKineticsError(.limitExceeded, "An app can provide \(Limits.servicesPerApp) services at most.")
+        }
         let wasLocked = delegation.isLocked
         connection.presence = presence
         launcher.presenceChanged(of: connection)

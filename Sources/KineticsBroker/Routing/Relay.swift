@@ -12,8 +12,10 @@ final class Relay {
         private(set) var connection: Connection?
         /// The first frame dropped for lack of room. All later ones are dropped too, until it comes again.
         var droppedFrom: UInt64?
+        /// How many of its frames the other end has said that it has.
+        var acknowledged: UInt64 = 0
         /// Windowed frames that the other end has not taken: where each ends in its stream, and its size.
-        private var backlog: Queue<(position: Int, size: Int)> = Queue()
+        private var backlog: Queue<(position: Int, size: Int, sequence: UInt64)> = Queue()
         private var backlogBytes: Int = 0
 
         fileprivate init(of relay: Relay, isProvider: Bool) { (self.relay, self.isProvider) = (relay, isProvider) }
@@ -30,13 +32,13 @@ final class Relay {
         }
 
         /// No sender that keeps to its credit can have more than a window and a frame waiting here.
-        func noteBacklog(of size: Int, in stream: FrameStream) throws {
-            while let oldest = backlog.first, oldest.position <= stream.writtenBytes {
+        func noteBacklog(of size: Int, sequence: UInt64, in stream: FrameStream) throws {
+            while let oldest = backlog.first, oldest.position <= stream.writtenBytes || oldest.sequence < acknowledged {
                 backlogBytes -= oldest.size
                 backlog.popFirst()
             }
             backlogBytes += size
-            backlog.append((stream.endPosition, size))
+            backlog.append((stream.endPosition, size, sequence))
             guard backlogBytes <= Limits.windowBytes + Frame.maximumSize else {
                 throw AppKineticsError(
                     .limitExceeded,

@@ -5,6 +5,11 @@ import KineticsWire
 /// After a restart the broker knows no channels. Each end names its channel and its peer, and the broker joins two
 /// ends that name each other. It grants nothing new by this: only they have the channel's keys.
 extension Router {
+    /// Claims are the client's word, so each app gets only so many until the peers that they name come or are given up.
+    private static let resumptionsPerApp: Int = 8 * Limits.channelsPerApp
+    /// Each watch takes a descriptor. Beyond these, only the deadline ends a wait.
+    private static let watchedAbsences: Int = 128
+
     func resume(_ claims: [Resumption], for connection: Connection) {
         for claim in claims {
             if let relay = relays[claim.channel] {
@@ -44,16 +49,20 @@ extension Router {
         let hasComeWithout = broker.clients.connections(of: peer.bundleID).contains {
             $0.endpoint == peer && $0 !== connection
         }
-        guard !hasComeWithout, let absence = absences[peer] ?? beginAbsence(of: peer) else {
+        guard !hasComeWithout, connection.account.resumptions < Self.resumptionsPerApp,
+            let absence = absences[peer] ?? beginAbsence(of: peer)
+        else {
             return close(relay, because: Self.exited(peer.bundleID))
         }
         relay.absentee = peer
+        connection.account.resumptions += 1
+        absence.claimants.append(connection.account)
         absence.channels.insert(relay.id)
     }
 
     private func beginAbsence(of peer: Endpoint) -> Absence? {
-        guard absences.count < Limits.connectionsPerApp else { return nil }
-        absences[peer] = Absence(of: peer.process, on: broker.loop) { [unowned self] in giveUp(on: peer) }
+        absences[peer] = Absence(of: peer.process, watchingExit: absences.count < Self.watchedAbsences, on: broker.loop)
+        { [unowned self] in giveUp(on: peer) }
         return absences[peer]
     }
 
@@ -67,16 +76,20 @@ extension Router {
 /// The wait for a process that was connected to the last broker. It ends when the process does, or takes too long.
 final class Absence {
     var channels: Set<ChannelID> = []
-    private let exitWatch: Watch
+    var claimants: [Account] = []
+    private let exitWatch: Watch?
     private let deadline: Alarm
 
     /// Nil where the process is gone already.
-    init?(of process: ProcessID, on loop: EventLoop, giveUp: @escaping () -> Void) {
-        guard let watch = try? process.watchExit(on: loop, handler: giveUp) else { return nil }
-        exitWatch = watch
+    init?(of process: ProcessID, watchingExit: Bool = true, on loop: EventLoop, giveUp: @escaping () -> Void) {
+        exitWatch = watchingExit ? try? process.watchExit(on: loop, handler: giveUp) : nil
+        guard process.isRunning else { return nil }
         deadline = Alarm(on: loop, action: giveUp)
         deadline.set(after: Limits.resumption)
     }
 
-    deinit { deadline.cancel() }
+    deinit {
+        deadline.cancel()
+        for account in claimants { account.resumptions -= 1 }
+    }
 }

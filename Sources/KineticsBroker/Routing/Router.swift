@@ -32,8 +32,10 @@ final class Router {
         }
         let source = relay.end(isProvider: header.isFromProvider)
         guard source.connection === sender, let receiver = source.other.connection else { return }
+        // After a restart a sender repeats frames that had arrived, and forgets them as it learns of that.
+        guard header.sequence >= source.acknowledged else { return }
         if let droppedFrom = source.droppedFrom {
-            guard header.sequence == droppedFrom else { return }
+            guard header.sequence == max(droppedFrom, source.acknowledged) else { return }
             source.droppedFrom = nil
         }
         if !receiver.account.usage.hasRoom(forDescriptors: frame.descriptors.count, within: broker.clients.total) {
@@ -42,10 +44,11 @@ final class Router {
             receiver.account.starved.insert(source)
             return
         }
+        source.other.acknowledged = max(source.other.acknowledged, header.acknowledged)
         receiver.stream.send(frame.bytes, descriptors: frame.descriptors, mark: 0)
         receiver.updateUsage()
         if receiver.stream.isBlocked, header.kind.isWindowed {
-            try source.noteBacklog(of: frame.bytes.count, in: receiver.stream)
+            try source.noteBacklog(of: frame.bytes.count, sequence: header.sequence, in: receiver.stream)
         }
     }
 
@@ -142,9 +145,8 @@ final class Router {
 
     private func peer(_ connection: Connection) -> Peer? {
         guard let endpoint = connection.endpoint, let identity = connection.identity else { return nil }
-        let isConfined = broker.registry.apps[endpoint.bundleID]?.registration.isConfined ?? false
         return Peer(
-            endpoint: endpoint, publicKey: Data(identity.publicKey), role: identity.role, isConfined: isConfined)
+            endpoint: endpoint, publicKey: Data(identity.publicKey), role: identity.role)
     }
 
     private func stopWaiting(_ relay: Relay) {

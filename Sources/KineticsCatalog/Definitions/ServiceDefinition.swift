@@ -42,7 +42,8 @@ package struct ServiceDefinition: Sendable {
         }
 
         package func checkReply(params: Value) throws {
-            if let complaint = result?.complaint(about: params) { throw misfit("reply", complaint) }
+            // A handler that returns nothing has no result to check.
+            if params != .null, let complaint = result?.complaint(about: params) { throw misfit("reply", complaint) }
         }
 
         private func misfit(_ what: String, _ complaint: String) -> AppKineticsError {

@@ -27,13 +27,11 @@ package struct Peer: Codable, Sendable {
     package var endpoint: Endpoint
     package var publicKey: Data
     package var role: KeyRole
-    package var isConfined: Bool
 
-    package init(endpoint: Endpoint, publicKey: Data, role: KeyRole, isConfined: Bool) {
+    package init(endpoint: Endpoint, publicKey: Data, role: KeyRole) {
         self.endpoint = endpoint
         self.publicKey = publicKey
         self.role = role
-        self.isConfined = isConfined
     }
 }
 

@@ -19,28 +19,11 @@ package enum JSONReader {
             return tree.value
         } catch let error as AppKineticsError where error.code == .invalidArgument {
             throw AppKineticsError(.invalidArgument, "\(source): \(error.message)")
-        } catch let error as DecodingError {
+        } catch is DecodingError {
             throw AppKineticsError(
                 .invalidArgument,
-                "\(source): not valid JSON\(location(of: error, in: survey)). Check the quotes, commas and brackets.")
+                "\(source): not valid JSON\(JSONFault.describe(survey.text)). Check the quotes, commas and brackets.")
         }
-    }
-
-    /// The parser's own message may quote the input, so only the place is taken from it.
-    private static func location(of error: DecodingError, in survey: JSONSurvey) -> String {
-        var original = error
-        do { _ = try JSONDecoder().decode(Value.self, from: Data(survey.text)) } catch {
-            original = error as? DecodingError ?? original
-        }
-        guard case .dataCorrupted(let context) = original, let cause = context.underlyingError else { return "" }
-        let words = "\(cause)".split { !$0.isLetter && !$0.isNumber }
-        func number(after label: Substring) -> Int? {
-            zip(words, words.dropFirst()).first { $0.0 == label }.flatMap { Int($0.1) }
-        }
-        guard let line = number(after: "line"), let column = number(after: "column") else {
-            return " (it ends too early)"
-        }
-        return " at line \(line), column \(column)"
     }
 }
 

@@ -70,6 +70,7 @@ package final class FrameStream: Flushable {
     package var isOpen: Bool { watch != nil }
     package var queuedBytes: Int { output.count - outputOffset }
     package var unfinishedBytes: Int { unfinishedInput.count }
+    package var unfinishedDescriptors: Int { arrivedBatches.first?.count ?? 0 }
 
     package func send(_ frame: [UInt8], descriptors: [Descriptor] = []) {
         frame.withUnsafeBytes { send($0, descriptors: descriptors, mark: 0) }
@@ -155,8 +156,11 @@ package final class FrameStream: Flushable {
                 socket.number, buffer.baseAddress, buffer.count, numbers.baseAddress, &arrived, &isTruncated)
             if arrived > 0 || isTruncated {
                 let batch = numbers[..<Int(arrived)].map { Descriptor($0, name: "an attachment") }
-                // This process has run out of descriptors. That must fail one message, not the connection.
-                arrivedBatches.append(isTruncated ? [] : batch)
+                // Closing a socket can block, and holding one can keep a connection alive, so only files are taken.
+                let areFiles = batch.allSatisfy { (try? $0.status().isRegularFile) == true }
+                // A truncated batch means that this process has run out of descriptors. That fails one message only.
+                arrivedBatches.append(isTruncated || !areFiles ? [] : batch)
+                if !areFiles { Workers.discard(consume batch) }
             }
             return count
         }

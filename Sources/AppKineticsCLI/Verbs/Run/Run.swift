@@ -39,8 +39,8 @@ extension Verb {
             outcome = .failure(error)
         }
         await family.endAll()
-        if ownsHome { try home.removeBorrowedFolder() }
-        if ownsHome { try Files.remove(kept == nil ? home.root ?? home.run : home.run) }
+        if ownsHome { try home.removeVolatileFiles() }
+        if kept == nil, let root = home.root { try Files.remove(root) }
         var output = Output.none
         output.status = try outcome.get().code
         return output

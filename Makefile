@@ -1,0 +1,30 @@
+SWIFT_FILES := Package.swift Sources ServiceDefinitions Tests Benchmarks examples
+
+.PHONY: build demo test lint format bench clean
+
+build:
+	@scripts/packages build
+	swift build
+
+demo: build
+	@.build/debug/appkinetics run -- scripts/demo .build/debug
+
+# FILTER names test classes or tests, as in: make test FILTER=ProductTests.CallTests
+test:
+	@scripts/packages build test
+	swift build --build-tests $(SWIFT_FLAGS)
+	@scripts/run-tests .build/debug $(FILTER)
+
+lint:
+	swift format lint --strict --recursive --parallel $(SWIFT_FILES)
+
+format:
+	swift format --in-place --recursive --parallel $(SWIFT_FILES)
+
+bench:
+	@scripts/packages build bench
+	swift build -c release
+	@Benchmarks/compare .build/release
+
+clean:
+	rm -rf .build
