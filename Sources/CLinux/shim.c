@@ -34,8 +34,14 @@ int ak_peer_credentials(int socket, pid_t *pid, uid_t *uid) {
     return result;
 }
 
+// The three calls that every frame passes through skip glibc, whose support for thread cancellation adds atomic
+// operations to each.
+int ak_wait(int poller, struct epoll_event *events, int capacity, int timeout) {
+    return syscall(SYS_epoll_pwait, poller, events, capacity, timeout, NULL, 0);
+}
+
 ssize_t ak_send(int socket, const void *bytes, size_t length, const int *descriptors, int count) {
-    if (count == 0) return send(socket, bytes, length, MSG_NOSIGNAL);
+    if (count == 0) return syscall(SYS_sendto, socket, bytes, length, MSG_NOSIGNAL, NULL, 0);
     control_buffer control = {0};
     struct iovec vector = {(void *)bytes, length};
     struct msghdr message = {
@@ -52,7 +58,7 @@ ssize_t ak_receive(int socket, void *bytes, size_t length, int *descriptors, int
     control_buffer control;
     struct iovec vector = {bytes, length};
     struct msghdr message = {.msg_iov = &vector, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
-    ssize_t result = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+    ssize_t result = syscall(SYS_recvmsg, socket, &message, MSG_CMSG_CLOEXEC);
     struct cmsghdr *rights = result < 0 ? NULL : CMSG_FIRSTHDR(&message);
     *count = 0;
     *truncated = result >= 0 && (message.msg_flags & MSG_CTRUNC);

@@ -7,7 +7,8 @@ import KineticsWire
 ///
 /// A frame's sequence number is its nonce. It is sealed once, kept until the peer acknowledges it, and sent again
 /// byte for byte whenever the broker may have lost it. The peer drops what it has seen.
-package struct ChannelEnd {
+/// It is a class because a copy would use its nonces a second time.
+package final class ChannelEnd {
     package enum Event {
         case nothing
         case message(IncomingMessage)
@@ -70,29 +71,29 @@ package struct ChannelEnd {
 
     // MARK: Sending
 
-    package mutating func enqueue(_ message: OutgoingMessage) { outbox.append(message) }
+    package func enqueue(_ message: OutgoingMessage) { outbox.append(message) }
 
     /// Takes back a message that has not left whole. False where it has.
     @discardableResult
-    package mutating func withdraw(_ message: UInt64) throws -> Bool {
+    package func withdraw(_ message: UInt64) throws -> Bool {
         guard let peerHasHeard = outbox.remove(message) else { return false }
         if peerHasHeard { try signal(.cancel, about: message) }
         return true
     }
 
     /// Seals a frame that waits for nothing: a refusal, a cancellation, a lone acknowledgement or a goodbye.
-    package mutating func signal(_ kind: ChannelHeader.Kind, about message: UInt64 = 0, body: [UInt8] = []) throws {
+    package func signal(_ kind: ChannelHeader.Kind, about message: UInt64 = 0, body: [UInt8] = []) throws {
         var header = ChannelHeader(channel: id, kind: kind, isFromProvider: isProvider)
         header.messageID = message
         signals.append(try body.withUnsafeBytes { try seal(header, route: [], body: $0, descriptors: []) })
     }
 
-    package mutating func grantRoom(for message: UInt64) throws {
+    package func grantRoom(for message: UInt64) throws {
         if inbox.grantRoom(for: message) { try signal(.grantDescriptors, about: message) }
     }
 
     /// The next frame to write, or nil where there is none or no credit for it.
-    package mutating func nextFrame(now: @autoclosure () -> Instant) throws -> SealedFrame? {
+    package func nextFrame(now: @autoclosure () -> Instant) throws -> SealedFrame? {
         if let frame = signals.popFirst() { return frame }
         switch bytesSent < creditHeld ? outbox.next() : .idle {
         case .idle:
@@ -122,14 +123,14 @@ package struct ChannelEnd {
     }
 
     /// What must go again after the broker lost the frames from `sequence` on.
-    package mutating func framesToResend(from sequence: UInt64) -> [SealedFrame] {
+    package func framesToResend(from sequence: UInt64) -> [SealedFrame] {
         signals = Queue()
         return unacknowledged.elements.filter { $0.sequence >= sequence }
     }
 
     private var creditOwed: UInt64 { withholdsCredit ? 0 : bytesReceived + Self.window - creditGiven }
 
-    private mutating func seal(
+    private func seal(
         _ header: ChannelHeader, route: [UInt8], body: UnsafeRawBufferPointer, descriptors: [Descriptor]
     ) throws -> SealedFrame {
         var header = header
@@ -163,7 +164,7 @@ package struct ChannelEnd {
     // MARK: Receiving
 
     /// A throw means that the channel can no longer be trusted.
-    package mutating func receive(_ frame: Frame, header: ChannelHeader) throws -> Event {
+    package func receive(_ frame: Frame, header: ChannelHeader) throws -> Event {
         guard header.sequence >= framesReceived else { return .nothing }
         guard header.sequence == framesReceived else { throw AppKineticsError.violation("a frame out of order") }
         let body = try open(frame, header: header)
@@ -211,7 +212,7 @@ package struct ChannelEnd {
         }
     }
 
-    private mutating func noteProgress(in header: ChannelHeader) throws {
+    private func noteProgress(in header: ChannelHeader) throws {
         while let oldest = unacknowledged.first, oldest.sequence < header.acknowledged {
             if oldest.isWindowed { bytesAcknowledged += UInt64(oldest.bytes.count) }
             if oldest.completedMessage != 0 { lastDelivered = oldest.completedMessage }

@@ -1,6 +1,7 @@
 import CLinux
 import Glibc
 import KineticsModel
+import Synchronization
 
 /// One epoll thread, which is also a task executor.
 ///
@@ -34,10 +35,10 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     private var ownWatches: [Watch] = []
 
     // Tasks are resumed under the runtime's own locks, so the work queue has a lock apart from the state's.
-    private let workLock: RecursiveLock = RecursiveLock()
+    private let work: Guarded<[Work]> = Guarded([])
+    private let hasWork: Atomic<Bool> = Atomic(false)
+    private let isWaiting: Atomic<Bool> = Atomic(false)
     private let doorbell: Descriptor
-    private var work: [Work] = []
-    private var isWaiting: Bool = false
     private var thread: pthread_t = 0
 
     package init() throws {
@@ -93,7 +94,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     package func deferFlush(_ target: any Flushable) { flushes.append(target) }
 
     /// Makes `run` return.
-    package func stop() { post { self.withLock { self.isStopping = true } } }
+    package func stop() { post { self.isStopping = true } }
 
     package func run() {
         withLock { thread = pthread_self() }
@@ -101,18 +102,17 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         defer { events.deallocate() }
         var batch: [Work] = []
         while true {
-            runWork(using: &batch)
-            let shouldStop = withLock {
-                flush()
-                return isStopping
+            // Tasks run before anything is written, so that their frames go out together.
+            if hasWork.load(ordering: .sequentiallyConsistent) {
+                runWork(using: &batch)
+                withLock { flush() }
             }
-            if shouldStop { break }
-            let mayWait = workLock.withLock {
-                isWaiting = work.isEmpty
-                return isWaiting
-            }
-            let count = Int(epoll_wait(poller.number, events, Int32(Self.eventsPerWait), mayWait ? -1 : 0))
-            workLock.withLock { isWaiting = false }
+            if isStopping { break }
+            // `submit` does the same two steps the other way round, so one of the two sees the other.
+            isWaiting.store(true, ordering: .sequentiallyConsistent)
+            let timeout: Int32 = hasWork.load(ordering: .sequentiallyConsistent) ? 0 : -1
+            let count = Int(ak_wait(poller.number, events, Int32(Self.eventsPerWait), timeout))
+            isWaiting.store(false, ordering: .relaxed)
             withLock {
                 for index in 0..<max(0, count) { dispatch(events[index]) }
                 flush()
@@ -122,18 +122,21 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     }
 
     private func submit(_ item: Work) {
-        let mustWake = workLock.withLock {
-            work.append(item)
-            defer { isWaiting = false }
-            return isWaiting
+        work.withLock {
+            $0.append(item)
+            hasWork.store(true, ordering: .sequentiallyConsistent)
         }
-        if mustWake { eventfd_write(doorbell.number, 1) }
+        if isWaiting.load(ordering: .sequentiallyConsistent), isWaiting.exchange(false, ordering: .relaxed) {
+            eventfd_write(doorbell.number, 1)
+        }
     }
 
     private func runWork(using batch: inout [Work]) {
-        for _ in 0..<Self.taskRoundsPerTurn {
-            workLock.withLock { swap(&batch, &work) }
-            if batch.isEmpty { return }
+        for _ in 0..<Self.taskRoundsPerTurn where hasWork.load(ordering: .relaxed) {
+            work.withLock {
+                swap(&batch, &$0)
+                hasWork.store(false, ordering: .relaxed)
+            }
             for item in batch {
                 switch item {
                 case .job(let job): job.runSynchronously(on: asUnownedTaskExecutor())

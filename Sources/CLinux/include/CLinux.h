@@ -22,6 +22,7 @@ extern const short AK_SPAWN_SETSID;
 
 int ak_accept(int listener);
 int ak_peer_credentials(int socket, pid_t *pid, uid_t *uid);
+int ak_wait(int poller, struct epoll_event *events, int capacity, int timeout);
 ssize_t ak_send(int socket, const void *bytes, size_t length, const int *descriptors, int count);
 // `descriptors` has room for AK_MAX_DESCRIPTORS.
 ssize_t ak_receive(int socket, void *bytes, size_t length, int *descriptors, int *count, bool *truncated);
