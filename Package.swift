@@ -38,6 +38,8 @@ let package: Package = Package(
             name: "greetings-provider", dependencies: ["AppKinetics"], path: "examples/greetings-provider"),
         .executableTarget(
             name: "greetings-consumer", dependencies: ["AppKinetics"], path: "examples/greetings-consumer"),
+        .executableTarget(name: "editor", dependencies: ["AppKinetics"], path: "examples/editor"),
+        .executableTarget(name: "edit-client", dependencies: ["AppKinetics"], path: "examples/edit-client"),
 
         .target(name: "TestSupport", dependencies: ["KineticsSystem"], path: "Tests/TestSupport"),
         .executableTarget(name: "test-app", dependencies: ["AppKinetics"], path: "Tests/TestApp"),

@@ -16,37 +16,40 @@ extension Application {
     /// Cancelling the task cancels the provider's handler.
     ///
     /// - Parameters:
-    ///   - address: The provider's bundle ID.
+    ///   - address: The provider's bundle ID, or a URL scheme that it owns.
     ///   - service: The service's ID.
     ///   - version: Its version. Trailing zeros do not matter.
     ///   - method: The method's name.
     ///   - params: Up to 16 MiB.
     ///   - attachments: Up to 200 files of any size, from ``files`` or from another message.
+    ///   - foreground: Which app should be in front.
     ///   - timeout: Nil for none. It stands still while a person is asked for the password.
     /// - Returns: The provider's reply.
     /// - Throws: The provider's ``ServiceError``, or an ``AppKineticsError`` that says whether the request was delivered.
     @discardableResult
     public func call(
         _ address: String, service: String, version: String = "1.0.0.0", method: String, params: Value = .null,
-        attachments: [Attachment] = [], timeout: Duration? = Application.defaultTimeout
+        attachments: [Attachment] = [], foreground: Foreground = .noPreference,
+        timeout: Duration? = Application.defaultTimeout
     ) async throws -> Reply {
         let route = try session.route(service: service, version: version, method: method)
-        var (body, timeout) = (MessageBody(params: params, attachments: attachments), timeout)
+        var (body, timeout) = (MessageBody(params: params, attachments: attachments, foreground: foreground), timeout)
         if !attachments.isEmpty { try await session.prepare(&body, for: address, within: &timeout) }
         return try await session.call(
-            Consumer.Target(purpose: .service, address: address), route, body, timeout: timeout)
+            Consumer.Target(purpose: route.purpose, address: address), route, body, timeout: timeout)
     }
 
-    /// Like ``call(_:service:version:method:params:attachments:timeout:)``, with any `Encodable` parameters.
+    /// Like ``call(_:service:version:method:params:attachments:foreground:timeout:)``, with any `Encodable` parameters.
     @discardableResult
     public func call(
         _ address: String, service: String, version: String = "1.0.0.0", method: String,
         encoding params: some Encodable,
-        attachments: [Attachment] = [], timeout: Duration? = Application.defaultTimeout
+        attachments: [Attachment] = [], foreground: Foreground = .noPreference,
+        timeout: Duration? = Application.defaultTimeout
     ) async throws -> Reply {
         try await call(
             address, service: service, version: version, method: method, params: Value(encoding: params),
-            attachments: attachments, timeout: timeout)
+            attachments: attachments, foreground: foreground, timeout: timeout)
     }
 
     /// Sends a request and returns once the provider has it. The timeout bounds only that wait.
@@ -59,15 +62,16 @@ extension Application {
     @discardableResult
     public func send(
         _ address: String, service: String, version: String = "1.0.0.0", method: String, params: Value = .null,
-        attachments: [Attachment] = [], timeout: Duration? = Application.defaultTimeout
+        attachments: [Attachment] = [], foreground: Foreground = .noPreference,
+        timeout: Duration? = Application.defaultTimeout
     ) async throws -> Receipt {
         let route = try session.route(service: service, version: version, method: method)
-        var (body, timeout) = (MessageBody(params: params, attachments: attachments), timeout)
+        var (body, timeout) = (MessageBody(params: params, attachments: attachments, foreground: foreground), timeout)
         if !attachments.isEmpty { try await session.prepare(&body, for: address, within: &timeout) }
         let call = try PendingCall(
-            .send, body, to: Consumer.Target(purpose: .service, address: address), route: route, timeout: timeout)
+            .send, body, to: Consumer.Target(purpose: route.purpose, address: address), route: route, timeout: timeout)
         _ = try await session.consumer.perform(call)
-        return Receipt(call, on: session.loop)
+        return Receipt(call, session: session)
     }
 
     /// Serves one version of a service until the app is closed. When this returns, other apps can call it.
@@ -102,7 +106,7 @@ extension Session {
         -> Reply
     {
         let call = try PendingCall(.call, body, to: target, route: route, timeout: timeout)
-        return try await consumer.perform(call).map { try Reply($0, to: route) } ?? Reply()
+        return try await consumer.perform(call).map { try Reply($0, to: route, session: self) } ?? Reply()
     }
 
     /// Readies a request's attachments, and takes the time for that out of its timeout.

@@ -17,11 +17,10 @@ public final class Application: Sendable {
     /// The app's secure files, and the way to make attachments.
     public let files: SecureFiles
     package let session: Session
-    private let broadcaster: EventBroadcaster
 
     init(session: Session, files: SecureFiles) {
         (self.session, self.files) = (session, files)
-        broadcaster = session.loop.withLock { EventBroadcaster(session: session) }
+
     }
 
     /// Opens the app's container and connects to the broker, activating and asking for the password as needed.
@@ -58,14 +57,16 @@ public final class Application: Sendable {
     public var executor: any TaskExecutor { session.loop }
 
     /// The present state, and then each change. The stream ends when the app is closed.
-    public var events: AsyncStream<Event> { session.loop.withLock { broadcaster.subscribe() } }
+    public var events: AsyncStream<Event> { session.loop.withLock { session.events.subscribe() } }
 
     /// Returns after ``close(gracePeriod:)``, and throws if the app loses its authorization for good.
     public func waitUntilClosed() async throws {
-        for await _ in events {}
-        guard let reason = session.loop.withLock({ session.endReason }) else {
-            throw AppKineticsError(wrapping: CancellationError())
+        let ended = Promise<AppKineticsError>()
+        session.loop.withLock { [session] in
+            session.observers.append { session.endReason.map(ended.succeed) }
+            session.endReason.map(ended.succeed)
         }
+        let reason = try await ended.value
         if reason.code != .cancelled { throw reason }
     }
 
@@ -76,31 +77,5 @@ public final class Application: Sendable {
     public func close(gracePeriod: Duration = .seconds(5)) async {
         // A task of its own, so that a cancelled caller still closes in good order.
         await Task(executorPreference: session.loop) { await self.session.close(gracePeriod: gracePeriod) }.value
-    }
-}
-
-extension Session {
-    fileprivate func close(gracePeriod: Duration) async {
-        loop.withLock {
-            presence = Presence()
-            link?.notify(Announce(presence: presence))
-            provider.retire()
-        }
-        await waitForProvider(atMost: gracePeriod)
-        loop.withLock { end(because: AppKineticsError(.cancelled, "\(bundleID) has been closed.")) }
-        // Cancelled handlers get a moment to clean up.
-        await waitForProvider(atMost: .seconds(2))
-    }
-
-    private func waitForProvider(atMost limit: Duration) async {
-        let settled = Promise<Void>()
-        let alarm = Alarm(on: loop) { settled.succeed(()) }
-        loop.withLock {
-            alarm.set(after: limit)
-            provider.onProgress = { [provider] in if provider.isSettled { settled.succeed(()) } }
-            provider.onProgress?()
-        }
-        try? await settled.value
-        loop.withLock { alarm.cancel() }
     }
 }

@@ -1,11 +1,12 @@
-import KineticsSystem
-import KineticsWire
-
-/// A change in the app's standing.
+/// A change in the app's standing, or a wish of another app's.
 ///
 /// ```swift
-/// for await event in app.events where event.kind == .notAuthorized {
-///     hideEverything()
+/// for await event in app.events {
+///     switch event.kind {
+///     case .foregroundRequested: window.present(token: event.activationToken)
+///     case .notAuthorized: window.hideContents()
+///     default: break
+///     }
 /// }
 /// ```
 public struct Event: Sendable {
@@ -15,6 +16,14 @@ public struct Event: Sendable {
         public static let authorized: Kind = Kind(description: "authorized")
         /// The app may not be shown or used, for the event's ``Event/reason``.
         public static let notAuthorized: Kind = Kind(description: "notAuthorized")
+        /// Discovery may now give other providers.
+        public static let servicesUpdate: Kind = Kind(description: "servicesUpdate")
+        /// The ``Event/sender`` wants this app in front.
+        public static let foregroundRequested: Kind = Kind(description: "foregroundRequested")
+        /// The ``Event/sender`` wants to stay in front of this app.
+        public static let backgroundRequested: Kind = Kind(description: "backgroundRequested")
+        /// The ``Event/sender`` wants this app to show ``Event/url``.
+        public static let openURL: Kind = Kind(description: "openURL")
 
         public let description: String
     }
@@ -22,47 +31,11 @@ public struct Event: Sendable {
     /// What happened.
     public let kind: Kind
     /// Why the app is not authorized.
-    public var reason: AppKineticsError?
-}
-
-/// Turns changes of a session's state into events for any number of listeners. Use it under the loop's lock.
-final class EventBroadcaster: @unchecked Sendable {
-    /// A listener that falls this far behind loses the oldest.
-    private static let backlog: Int = 1024
-
-    private let session: Session
-    private var listeners: [Int: AsyncStream<Event>.Continuation] = [:]
-    private var lastListener: Int = 0
-
-    init(session: Session) {
-        self.session = session
-        session.observers.append { self.stateChanged() }
-    }
-
-    private var standing: Event {
-        session.endReason.map { Event(kind: .notAuthorized, reason: $0) } ?? Event(kind: .authorized)
-    }
-
-    func subscribe() -> AsyncStream<Event> {
-        let (stream, listener) = AsyncStream.makeStream(of: Event.self, bufferingPolicy: .bufferingNewest(Self.backlog))
-        listener.yield(standing)
-        guard session.endReason == nil else {
-            listener.finish()
-            return stream
-        }
-        lastListener += 1
-        listeners[lastListener] = listener
-        listener.onTermination = { [self, loop = session.loop, number = lastListener] _ in
-            loop.post { loop.withLock { self.listeners[number] = nil } }
-        }
-        return stream
-    }
-
-    private func stateChanged() {
-        guard session.endReason != nil else { return }
-        for listener in listeners.values {
-            listener.yield(standing)
-            listener.finish()
-        }
-    }
+    public internal(set) var reason: AppKineticsError?
+    /// The bundle ID of the app that caused the event.
+    public internal(set) var sender: String?
+    /// The XDG activation token with which to raise a window, where the sender had one.
+    public internal(set) var activationToken: String?
+    /// The URL to open.
+    public internal(set) var url: String?
 }

@@ -25,6 +25,8 @@ public struct Request: Sendable {
     public let attachments: [Attachment]
     /// True for a call, and false for a send.
     public let expectsReply: Bool
+    /// Which app the sender wants in front.
+    public let foreground: Foreground
     let route: KnownRoute
     let origin: Origin
 
@@ -32,6 +34,7 @@ public struct Request: Sendable {
         (self.sender, self.route, params, attachments, self.expectsReply, self.origin) = (
             sender, route, body.params, body.attachments, expectsReply, origin
         )
+        foreground = body.foreground
     }
 
     /// The service's ID.
@@ -57,19 +60,22 @@ public struct Reply: Sendable {
     public var params: Value
     /// The files that go with it.
     public var attachments: [Attachment]
+    /// Which app the provider wants in front.
+    public var foreground: Foreground
 
     /// Makes a reply from a value.
-    public init(params: Value = .null, attachments: [Attachment] = []) {
-        self.params = params
-        self.attachments = attachments
+    public init(params: Value = .null, attachments: [Attachment] = [], foreground: Foreground = .noPreference) {
+        (self.params, self.attachments, self.foreground) = (params, attachments, foreground)
     }
 
     /// Makes a reply from any `Encodable` type.
-    public init(encoding params: some Encodable, attachments: [Attachment] = []) throws {
-        self.init(params: try Value(encoding: params), attachments: attachments)
+    public init(encoding params: some Encodable, attachments: [Attachment] = [], foreground: Foreground = .noPreference)
+        throws
+    {
+        self.init(params: try Value(encoding: params), attachments: attachments, foreground: foreground)
     }
 
-    init(_ answer: PendingCall.Answer, to route: KnownRoute) throws {
+    init(_ answer: PendingCall.Answer, to route: KnownRoute, session: Session) throws {
         guard answer.message.kind == .reply else {
             throw (try? answer.message.body.decodeCBOR(WireError.self))?.error(delivered: .yes)
                 ?? AppKineticsError.violation("a malformed error").delivered(.yes)
@@ -77,7 +83,10 @@ public struct Reply: Sendable {
         do {
             let body = try MessageBody(answer.message, leases: answer.leases)
             try route.method?.checkReply(params: body.params)
-            self.init(params: body.params, attachments: body.attachments)
+            self.init(params: body.params, attachments: body.attachments, foreground: body.foreground)
+            if foreground != .noPreference {
+                session.loop.withLock { session.events.relay(body.foreground, from: answer.sender) }
+            }
         } catch let error as AppKineticsError {
             throw error.delivered(.yes)
         }
@@ -87,15 +96,15 @@ public struct Reply: Sendable {
 /// Proof that a send was delivered. Keep it if you want the reply that may follow.
 public final class Receipt: Sendable {
     private let call: PendingCall
-    private let loop: EventLoop
+    private let session: Session
 
-    init(_ call: PendingCall, on loop: EventLoop) { (self.call, self.loop) = (call, loop) }
+    init(_ call: PendingCall, session: Session) { (self.call, self.session) = (call, session) }
 
-    deinit { loop.withLock { Consumer.abandon(call) } }
+    deinit { session.loop.withLock { Consumer.abandon(call) } }
 
     /// Waits for the reply. A provider need not send one, so cancel the task to stop waiting. Call it once.
     public func reply() async throws -> Reply {
         guard let answer = try await call.lateReply?.value else { return Reply() }
-        return try withExtendedLifetime(self) { try Reply(answer, to: call.route) }
+        return try withExtendedLifetime(self) { try Reply(answer, to: call.route, session: session) }
     }
 }

@@ -25,6 +25,8 @@ package final class Broker: @unchecked Sendable {
     let registry: Registry
     let keyrings: KeyringStore
     let audit: AuditLog
+    let policies: PolicyKeeper
+    let catalog: Catalog
     let clients: Clients = Clients()
     private(set) lazy var router: Router = Router(broker: self)
     private(set) lazy var launcher: Launcher = Launcher(broker: self)
@@ -44,6 +46,8 @@ package final class Broker: @unchecked Sendable {
         keyrings = KeyringStore(home: home)
         registry = try Registry(
             folder: home.data, isDevelopment: configuration.isDevelopment, hasKeyring: keyrings.exists)
+        policies = try PolicyKeeper(registry: registry)
+        catalog = try Catalog(registry: registry, policies: policies)
         volatileFolder = try home.volatileFolder()
         audit = AuditLog(registry: registry, log: configuration.log)
         try Files.makePrivateFolder(home.containers)
@@ -70,6 +74,7 @@ package final class Broker: @unchecked Sendable {
 
     /// Brings everything that depends on the registry or the lock up to date.
     func stateChanged() {
+        catalog.forgetOfferRevisions()
         for connection in clients.all { connection.sendState() }
         router.reconsider()
     }
@@ -78,7 +83,9 @@ package final class Broker: @unchecked Sendable {
         let app = connection.identity.flatMap { registry.apps[$0.bundleID] }
         return AppState(
             user: app?.activation?.user, services: app?.registration.services ?? [], isLocked: delegation.isLocked,
-            definitionsRevision: 0)
+            definitionsRevision: catalog.definitionsRevision,
+            servicesRevision: app?.activation.map { catalog.offerRevision(for: $0.user) } ?? 0,
+            registrationRevision: app?.revision ?? 0)
     }
 
     /// The lock dies with the process, so a killed broker leaves nothing to clean up.

@@ -21,16 +21,28 @@ package enum Program: Codable, Hashable, Sendable {
 /// What the registry knows of an app before any activation.
 package struct AppRegistration: Codable, Hashable, Sendable {
     package var bundleID: String
+    package var entitlement: Entitlement
+    package var name: String?
+    package var urlSchemes: [String]
     package var services: [ServiceKey]
     /// Nil for a script app that only makes calls.
     package var program: Program?
     /// Whether it must be sent private copies of attachments.
     package var isConfined: Bool
+    /// How long a launched script app stays without requests. Zero is for ever, and nil the default.
+    package var idleExitSeconds: Int?
 
-    package init(bundleID: String, services: [ServiceKey] = [], program: Program? = nil, isConfined: Bool = false) {
+    package init(
+        bundleID: String, entitlement: Entitlement, name: String? = nil, urlSchemes: [String] = [],
+        services: [ServiceKey] = [], program: Program? = nil, isConfined: Bool = false, idleExitSeconds: Int? = nil
+    ) {
         self.bundleID = bundleID
+        self.entitlement = entitlement
+        self.name = name
+        self.urlSchemes = urlSchemes
         self.services = services
         self.program = program
         self.isConfined = isConfined
+        self.idleExitSeconds = idleExitSeconds
     }
 }

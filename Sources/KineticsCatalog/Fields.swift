@@ -10,8 +10,12 @@ package struct Fields {
         guard let entries = value.dictionary else {
             throw Self.problem(path, "must be an object, but is \(value.typeName).")
         }
-        (self.path, self.entries) = (path, entries)
-        guard let known, let stray = entries.keys.sorted().first(where: { !known.contains($0) }) else { return }
+        // A space inside the quotes of a key is never meant.
+        self.entries = try Dictionary(entries.map { ($0.key.trimmed, $0.value) }) { _, _ in
+            throw Self.problem(path, "has one key twice, but for spaces.")
+        }
+        self.path = path
+        guard let known, let stray = self.entries.keys.sorted().first(where: { !known.contains($0) }) else { return }
         let hint =
             stray.nearest(among: known).map { "Did you mean \($0.quoted)?" } ?? "Use: \(known.joined(separator: ", "))."
         throw problem(stray, "is not known. \(hint)")
@@ -56,6 +60,10 @@ package struct Fields {
         try optional(key, "an array of strings") { value in
             value.array.flatMap { $0.allSatisfy { $0.string != nil } ? $0.compactMap(\.string) : nil }
         }
+    }
+
+    package func objects(_ key: String, known: [String]?) throws -> [Fields] {
+        try (array(key) ?? []).enumerated().map { try Fields($1, at: "\(path(to: key))[\($0)]", known: known) }
     }
 
     package func requiredString(_ key: String) throws -> String {

@@ -51,6 +51,14 @@ package struct ProcessID: Hashable, Sendable, Codable {
         return try Watch(handle, for: [.readable, .edgeTriggered], on: loop) { _ in handler() }
     }
 
+    /// Returns once the process has ended.
+    package func exit(on loop: EventLoop) async throws {
+        let ended = Promise<Void>()
+        var watch = try loop.withLock { try watchExit(on: loop) { ended.succeed(()) } }
+        defer { loop.withLock { _ = watch.take() } }
+        if watch != nil { try await ended.value }
+    }
+
     static func handle(for pid: Int32) throws -> Descriptor {
         Descriptor(try systemCall("watch process \(pid)") { ak_pidfd_open(pid) }, name: "process \(pid)")
     }

@@ -68,5 +68,7 @@ package enum Limits {
     package static let resumption: Duration = .seconds(15)
     /// An acknowledgement waits this long for a frame to ride on. Sending each at once would double the traffic.
     package static let acknowledgement: Duration = .milliseconds(5)
+    /// Long enough that a burst of calls costs one launch.
+    package static let scriptIdleExit: Duration = .seconds(60)
     package static let accessKeyLifetime: Duration = .seconds(24 * 3600)
 }

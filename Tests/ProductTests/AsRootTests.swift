@@ -1,4 +1,5 @@
 import KineticsSystem
+import TestSupport
 import XCTest
 
 /// What takes root to set up. The product itself still runs as other users here.
@@ -6,6 +7,41 @@ final class AsRootTests: ProductTestCase {
     override func setUp() async throws {
         try XCTSkipUnless(geteuid() == 0, "This needs root. Run: sudo make test")
         try await super.setUp()
+    }
+
+    func testUnderSystemdEachAppGetsAUnitOfItsOwn() throws {
+        let script = """
+            mkfifo ready; appkineticsd >ready & read line <ready
+            printf '#!/bin/sh\\necho password\\n' >askpass; printf '#!/bin/sh\\necho out of luck; exit 3\\n' >broken; chmod +x askpass broken
+            export APPKINETICS_ASKPASS=$PWD/askpass
+            systemctl --user set-environment FROM_MANAGER=yes
+            appkinetics app register --bundle-id a.good --provides a.good -- sh -c 'echo "[\\"$0\\", \\"$FROM_MANAGER\\", \\"$(tail -n 1 /proc/self/cgroup)\\"]"' '$HOME %h'
+            appkinetics app register --bundle-id a.bad --provides a.bad --exec broken
+            for app in a.good a.bad; do appkinetics access-key issue $app --user u@example.com | appkinetics activate --as $app --user u@example.com; done
+            appkinetics call --as a.good a.good any
+            for attempt in 1 2; do ! appkinetics call --as a.good a.bad any 2>&1; done
+            kill %1; wait
+            systemctl --user list-units --all --no-legend --plain 'appkinetics-app-*'
+            """
+        let output = try underSystemd(script)
+        XCTAssertNotNil(
+            output.firstMatch(of: /\["\$HOME %h","yes",".*\/appkinetics-app-a.good-\w+\.service"\]/), output)
+        XCTAssertEqual(
+            output.matches(of: /exited with status 3.*journalctl --user-unit appkinetics-app-a.bad-/).count, 2, output)
+        XCTAssertEqual(
+            output.matches(of: /\nappkinetics-app-([a-z.]+)-\w+.service +loaded (\w+)/).map { "\($0.1) \($0.2)" },
+            ["a.good active", "org.appkinetics.agent active"])
+    }
+
+    /// Runs a script in the home folder of a temporary user who has a systemd user manager.
+    private func underSystemd(_ script: String) throws -> String {
+        guard let tool = Checkout.shared("tools/with-user-systemd") else {
+            throw XCTSkip("../shared/tools/with-user-systemd is not there.")
+        }
+        let path = "\(World.program("")):/usr/sbin:/usr/bin:/sbin:/bin"
+        return try World.succeeded(
+            world.start([tool, "bash", "-euc", "cd; " + script], variables: ["PATH": path]).finish(), ["systemd"]
+        ).output
     }
 
     func testAnotherUserIsRefusedInBothDirections() throws {

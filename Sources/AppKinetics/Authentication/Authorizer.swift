@@ -19,6 +19,8 @@ package struct Authorizer: Sendable {
     package var viaAdminSocket: Bool = false
     package var isResident: Bool = true
     package var prompter: WaitingPrompter = WaitingPrompter()
+    /// Gets URLs instead of the events. It is set from the start, as a URL may be why the app was launched.
+    package var urlHandler: (@Sendable (SecureFiles) -> RequestHandler)?
     private let bundleID: String?
     private let home: Home
 
@@ -42,8 +44,9 @@ package struct Authorizer: Sendable {
                 (opened, secrecy) = try await unlock(container, session: session)
             }
             let store = try FileStore(folder: container.folder, key: opened.key)
+            let urlHandler = urlHandler?(SecureFiles(store: store))
             loop.withLock {
-                session.store = store
+                (session.store, session.provider.urlHandler) = (store, urlHandler)
                 session.observers.append { withExtendedLifetime(secrecy) {} }
             }
             try await session.prove(Credential(role: .channel, key: opened.key.channelKey, brokerKey: opened.brokerKey))

@@ -29,6 +29,7 @@ class Channel: Flushable {
 
     // MARK: For subclasses to fill in
 
+    var address: String? { nil }
     func established() {}
     /// Whether a message with this number would be of any use.
     func expects(_ message: UInt64) -> Bool { true }
@@ -91,7 +92,7 @@ class Channel: Flushable {
 
     final var resumption: Resumption? {
         guard end != nil, let peer else { return nil }
-        return Resumption(channel: id, purpose: purpose, isProvider: isProvider, peer: peer.endpoint)
+        return Resumption(channel: id, purpose: purpose, isProvider: isProvider, peer: peer.endpoint, address: address)
     }
 
     final func resend(from sequence: UInt64) {

@@ -6,10 +6,15 @@ import KineticsWire
 final class ConsumerChannel: Channel, @unchecked Sendable {
     private enum Opening {
         case unasked
-        case asked(for: ServiceKey)
+        case asked(for: Route)
         /// The provider cannot start without the password. Deadlines stand still meanwhile.
         case awaitingPerson(since: Instant, Task<Void, Never>)
     }
+
+    /// The broker's reasons for not opening a channel that concern its first request only.
+    private static let routeRefusals: Set<AppKineticsError.Code> = [
+        .serviceNotFound, .serviceVersionNotFound, .notAllowed, .serviceDisabled, .versionDisabled, .methodDisabled,
+    ]
 
     let target: Consumer.Target
     private var opening: Opening = .unasked
@@ -44,9 +49,14 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
         guard case .unasked = opening, let link = session.link,
             let first = waiting.elements.first(where: { !$0.hasEnded })
         else { return }
-        opening = .asked(for: first.route.route.service)
+        let route = first.route.route
+        opening = .asked(for: route)
+        let display =
+            link.isAdministrator ? Environment.all.filter { OpenChannel.displayVariables.contains($0.key) } : nil
         link.notify(
-            OpenChannel(channel: id, purpose: purpose, address: target.address, service: first.route.route.service))
+            OpenChannel(
+                channel: id, purpose: purpose, address: target.address, service: route.service, method: route.method,
+                display: display))
     }
 
     /// Ends a request early, and tells the provider if it may have it.
@@ -70,12 +80,15 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
 
     // MARK: Channel
 
+    override var address: String? { target.address }
+
     override func established() { admitWaiting() }
 
     override func expects(_ message: UInt64) -> Bool { unanswered[message] != nil || answerable[message] != nil }
 
     override func handle(_ message: IncomingMessage, leases: [DescriptorLease]) throws {
-        take(message.id)?.end(with: .success(PendingCall.Answer(message: message, leases: leases)))
+        take(message.id)?.end(
+            with: .success(PendingCall.Answer(message: message, leases: leases, sender: providerName)))
     }
 
     override func handle(_ event: ChannelEnd.Event) throws {
@@ -136,10 +149,8 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
         for call in takeWaiting() {
             // None of these has left this process. They fail only if the reason holds for them too.
             var deservesRetry = reason.code == .providerExited && !wasEstablished && call.noteRetry()
-            if case .asked(let service) = lastOpening,
-                reason.code == .serviceNotFound || reason.code == .serviceVersionNotFound
-            {
-                deservesRetry = call.route.route.service != service
+            if case .asked(let route) = lastOpening, peer == nil, Self.routeRefusals.contains(reason.code) {
+                deservesRetry = call.route.route != route
             }
             deservesRetry ? session.consumer.submit(call) : call.end(with: .failure(reason))
         }

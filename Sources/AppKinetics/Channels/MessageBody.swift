@@ -16,18 +16,23 @@ struct MessageBody {
 
     var params: Value
     var attachments: [Attachment] = []
+    var foreground: Foreground = .noPreference
 
     func message(_ kind: ChannelHeader.Kind, route: [UInt8] = []) throws -> OutgoingMessage {
         var writer = CBORWriter()
-        writer.beginArray(count: attachments.isEmpty ? 1 : 2)
+        let options = foreground.options
+        writer.beginArray(count: !options.isEmpty ? 3 : attachments.isEmpty ? 1 : 2)
         try writer.write(params)
-        guard !attachments.isEmpty else { return OutgoingMessage(kind, route: route, body: writer.bytes) }
+        guard !attachments.isEmpty || !options.isEmpty else {
+            return OutgoingMessage(kind, route: route, body: writer.bytes)
+        }
         try Attachment.checkCount(attachments.count)
         try writer.write(
             Value(
                 encoding: attachments.map {
                     AttachmentEntry(name: $0.name, size: $0.size, key: Data($0.file.key.bytes))
                 }))
+        if !options.isEmpty { try writer.write(.dictionary(options)) }
         return OutgoingMessage(kind, route: route, body: writer.bytes, descriptors: attachments.map(\.file.descriptor))
     }
 }
@@ -40,14 +45,16 @@ extension MessageBody {
                 "The attachments were lost, because the receiver or the broker had too many open files. Send them again later."
             )
         }
-        var entries: [AttachmentEntry] = []
+        var (entries, options): ([AttachmentEntry], Value?) = ([], nil)
         params = try message.body.withUnsafeBytes { bytes in
             var reader = CBORReader(bytes)
             let count = try reader.beginArray()
             let params = count > 0 ? try reader.read() : .null
             if count > 1 { entries = try reader.read().decode() }
+            if count > 2 { options = try reader.read() }
             return params
         }
+        if let options { foreground = Foreground(options: options) }
         guard entries.count == message.descriptors.count, entries.allSatisfy({ Path.isLegalName($0.name) }) else {
             throw AppKineticsError(
                 .invalidParams, "An attachment has no descriptor, or a name that is not a file name.")

@@ -8,9 +8,11 @@ final class KnownRoute: Sendable {
     let route: Route
     /// Nil where the service has no definition, and anything passes.
     let method: ServiceDefinition.Method?
+    let purpose: ChannelPurpose
 
     init(_ route: Route, definitions: DefinitionLibrary) throws {
         self.route = route
+        purpose = ForegroundService.includes(route.service.id) ? .foreground : .service
         method = try definitions[route.service]?.method(named: route.method)
     }
 }
@@ -21,6 +23,7 @@ final class PendingCall: @unchecked Sendable {
     struct Answer: Sendable {
         let message: IncomingMessage
         let leases: [DescriptorLease]
+        let sender: String
     }
 
     let target: Consumer.Target

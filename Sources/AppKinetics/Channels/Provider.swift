@@ -9,6 +9,8 @@ final class Provider: @unchecked Sendable {
     var holding: [ChannelID: ProviderChannel] = [:]
     /// Answers unlock traffic, where this process can act as a delegate.
     var delegateHandler: RequestHandler?
+    /// Takes URLs in place of the events, for a script app.
+    var urlHandler: RequestHandler?
     /// Called whenever a request has ended or been acknowledged.
     var onProgress: (() -> Void)?
     private(set) var isRetiring: Bool = false
@@ -43,6 +45,7 @@ final class Provider: @unchecked Sendable {
 
     /// Nil where the request should be held, because the service is registered and its handler may yet come.
     func handler(for service: ServiceKey, purpose: ChannelPurpose) throws -> RequestHandler? {
+        if purpose == .foreground { return foregroundHandler }
         if let handler = purpose == .authentication ? delegateHandler : handlers[service] { return handler }
         if startUp?.isSet == true, session.state?.services.contains(service) == true { return nil }
         throw service.notFound(in: session.bundleID, among: services)
@@ -62,6 +65,7 @@ final class Provider: @unchecked Sendable {
 
     /// Takes no more requests. Consumers send those that were on their way to another process.
     func retire() {
+        guard !isRetiring else { return }
         isRetiring = true
         startUp?.cancel()
         releaseHeld()
@@ -77,6 +81,24 @@ final class Provider: @unchecked Sendable {
             (handlers, holding, delegateHandler) = ([:], [:], nil)
         }
         for channel in channels.values { channel.close(because: Self.closing) }
+    }
+
+    private var foregroundHandler: RequestHandler {
+        { [session] request in
+            let url =
+                (request.service, request.method) == ForegroundService.openURL ? request.params["url"]?.string : nil
+            guard url != nil || (request.service, request.method) == ForegroundService.frontRequest else {
+                throw request.methodNotFound
+            }
+            if url != nil, let handler = session.loop.withLock({ session.provider.urlHandler }) {
+                return try await handler(request)
+            }
+            session.loop.withLock {
+                session.events.relay(
+                    request.foreground == .receiver ? request.foreground : .receiver, from: request.sender, url: url)
+            }
+            return nil
+        }
     }
 
     private func releaseHeld() {

@@ -1,3 +1,4 @@
+import KineticsCatalog
 import KineticsChannel
 import KineticsSystem
 import KineticsWire
@@ -48,6 +49,9 @@ final class ProviderChannel: Channel, @unchecked Sendable {
         guard message.id > lastAccepted else { throw AppKineticsError.violation("a request number twice") }
         lastAccepted = message.id
         do {
+            guard message.mark == 0 else {
+                throw AccessRules.error(numbered: Int(message.mark), for: try Route(bytes: message.route), from: sender)
+            }
             try consumerLoad.check(for: sender)
             let (route, handler) = try resolve(message.route)
             let body = try MessageBody(message, leases: leases)
@@ -56,6 +60,7 @@ final class ProviderChannel: Channel, @unchecked Sendable {
             let request = Request(
                 sender: sender, route: route, body: body, expectsReply: message.kind == .call,
                 origin: Request.Origin(channel: id, number: message.id, deadline: deadline))
+            if purpose == .service { session.events.relay(body.foreground, from: sender) }
             charge(requests: 1, bytes: message.body.count)
             jobs[message.id] = Job(
                 size: message.body.count, deadline: deadline, isSend: message.kind == .send,
@@ -150,7 +155,9 @@ final class ProviderChannel: Channel, @unchecked Sendable {
                     if !reply.attachments.isEmpty {
                         reply.attachments = try await session.prepare(reply.attachments, for: request.sender)
                     }
-                    message = try MessageBody(params: reply.params, attachments: reply.attachments).message(.reply)
+                    message = try MessageBody(
+                        params: reply.params, attachments: reply.attachments, foreground: reply.foreground
+                    ).message(.reply)
                 } else if request.expectsReply {
                     message = try MessageBody(params: .null).message(.reply)
                 }
@@ -173,6 +180,7 @@ final class ProviderChannel: Channel, @unchecked Sendable {
 
     private func finish(_ number: UInt64, size: Int, with message: OutgoingMessage?) {
         session.provider.runningHandlers -= 1
+        session.provider.lastActivity = .now
         charge(requests: -1, bytes: -size)
         // A cancelled call has ended at the consumer already.
         if jobs.removeValue(forKey: number) != nil, var message {

@@ -11,7 +11,7 @@ package final class BrokerLink: FrameStreamDelegate, @unchecked Sendable {
     let stream: FrameStream
     let isAdministrator: Bool
     /// Gets the channel frames and notices, and hears of the end.
-    weak var session: Session?
+    var session: Session?
     /// For a link without a session.
     package var onNotice: ((ControlMessage) -> Void)?
     package var onEnd: ((AppKineticsError) -> Void)?
@@ -160,7 +160,7 @@ package final class BrokerLink: FrameStreamDelegate, @unchecked Sendable {
         greetingReply.take()?.fail(reason)
         for answer in pending.values { answer.fail(reason) }
         pending = [:]
-        session?.lost(self, because: reason)
+        session.take()?.lost(self, because: reason)
         onEnd.take()?(reason)
         onNotice = nil
     }

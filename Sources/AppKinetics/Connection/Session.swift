@@ -16,6 +16,7 @@ package final class Session: @unchecked Sendable {
     let home: Home
     private(set) lazy var consumer: Consumer = Consumer(session: self)
     private(set) lazy var provider: Provider = Provider(session: self)
+    private(set) lazy var events: EventBroadcaster = EventBroadcaster(session: self)
     let descriptorBudget: DescriptorBudget
     /// Set while attached.
     private(set) var link: BrokerLink?
@@ -49,7 +50,7 @@ package final class Session: @unchecked Sendable {
         )
         descriptorBudget = DescriptorBudget(loop: loop)
         // Made now, so that any thread may read them without the lock.
-        _ = (consumer, provider)
+        _ = (consumer, provider, events)
     }
 
     /// Proves a key, in place of any earlier one. Open channels go on.
@@ -101,7 +102,7 @@ package final class Session: @unchecked Sendable {
         (credential, keys) = (nil, [:])
         store.take()?.close(
             because: AppKineticsError(.notAuthorized, "The container of \(bundleID) is closed. \(reason)"))
-        for observer in observers { observer() }
+        notifyObservers()
         observers = []
     }
 
@@ -117,7 +118,7 @@ package final class Session: @unchecked Sendable {
         case AppState.name:
             state = try notice.content()
             drive()
-            for observer in observers { observer() }
+            notifyObservers()
         case ChannelOpened.name:
             let opened: ChannelOpened = try notice.content()
             opened.isProvider ? provider.accept(opened) : consumer.channels[opened.channel]?.opened(opened) ?? ()
@@ -138,6 +139,11 @@ package final class Session: @unchecked Sendable {
         Log.note("\(bundleID) lost its connection to the broker: \(reason)")
         for channel in allChannels { channel.interrupt() }
         drive()
+    }
+
+    private func notifyObservers() {
+        events.stateChanged()
+        for observer in observers { observer() }
     }
 
     private var allChannels: [Channel] { Array(consumer.channels.values) + Array(provider.channels.values) }
@@ -210,7 +216,7 @@ package final class Session: @unchecked Sendable {
         release(waitersWith: .failure(error))
         consumer.failAll(error)
         provider.closeAll()
-        for observer in observers { observer() }
+        notifyObservers()
     }
 
     private func advance(with credential: Credential) async throws {

@@ -35,12 +35,10 @@ struct Invocation: Sendable {
     }
 
     /// Runs `body` as the app that `--as` names, and closes it in good order.
-    func acting<Result>(
-        adjusting adjust: (inout Authorizer) -> Void = { _ in }, _ body: (Application) async throws -> Result
-    ) async throws -> Result {
-        var authorizer = try authorizer(for: arguments.required(Option.actAs.name))
-        adjust(&authorizer)
-        let app = try await authorizer.run()
+    func acting<Result>(through custom: Authorizer? = nil, _ body: (Application) async throws -> Result) async throws
+        -> Result
+    {
+        let app = try await (custom ?? authorizer(for: arguments.required(Option.actAs.name))).run()
         do {
             let result = try await body(app)
             await app.close()
@@ -69,6 +67,12 @@ struct Invocation: Sendable {
             }
         }
         return contents
+    }
+
+    /// A file that a person wrote, or standard input for "-".
+    func readDocument(_ path: String) async throws -> [UInt8] {
+        guard path != "-" else { return try await readInput(limit: Limits.documentBytes) }
+        return try await Workers.run { _ in try Files.read(path, limit: Limits.documentBytes) }
     }
 
     /// A key or code from standard input. A terminal is asked for it, with echo off.

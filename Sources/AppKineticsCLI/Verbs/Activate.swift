@@ -11,7 +11,9 @@ extension Verb {
     ) { invocation in
         let proof = ActivationProof(
             user: invocation.arguments.value("--user"), accessKey: try await invocation.readCode("access key"))
-        return try await invocation.acting(adjusting: { $0.activation = .with(proof) }) { app in
+        var authorizer = try invocation.authorizer(for: invocation.arguments.required(Option.actAs.name))
+        authorizer.activation = .with(proof)
+        return try await invocation.acting(through: authorizer) { app in
             Output(
                 json: ["bundleID": .string(app.bundleID), "user": .string(app.user)],
                 text: "Activated \(app.bundleID) for \(app.user).")

@@ -2,10 +2,12 @@ extension Verb {
     /// In the order in which help lists them.
     static let all: [Verb] = [
         status, run,
-        appRegister, appList, appShow, appRemove,
+        appInspect, appRegister, appList, appShow, appRemove,
         accessKeyIssue, activate,
-        call, serve,
+        serviceList, serviceShow, serviceAdd, serviceRemove, serviceCheck, serviceDefault, providers,
+        call, serve, open,
         filesList, filesPut, filesGet, filesRemove,
+        policyShow, policySet, policyApply,
         unlock, agent,
     ]
 }

@@ -9,9 +9,12 @@ extension Verb {
         operands: [Operand("SERVICE[@VERSION]"), Operand("METHOD"), .optional("JSON")],
         options: [
             .actAs,
-            Option("--to", value: "BUNDLE", help: "The provider. Without it, the only one."),
+            Option(
+                "--to", value: "BUNDLE",
+                help: "The provider, by bundle ID or URL scheme. Without it, the only or default one."),
             Option("--attach", value: "FILE", help: "Send this file along.").repeating,
             Option("--save", value: "DIR", help: "Write the reply's files here. Nothing is overwritten."),
+            Option("--foreground", value: "me|peer|none", help: "Which app should be in front. The default is none."),
             Option("--no-reply", help: "End once the provider has the request."),
             Option(
                 "--timeout", value: "SECONDS",
@@ -52,6 +55,12 @@ private struct CallCommand {
     func run() async throws -> Value {
         // What can be checked here is checked before anyone is asked for a password.
         let params = try await readParams()
+        guard
+            let foreground = ["me": Foreground.sender, "peer": .receiver, "none": .noPreference][
+                arguments.value("--foreground") ?? "none"]
+        else {
+            throw UsageError("--foreground needs me, peer or none.")
+        }
         let paths = arguments.all("--attach") ?? []
         try Attachment.checkCount(paths.count)
         for path in paths { _ = try Files.openRegularFile(path) }
@@ -59,17 +68,17 @@ private struct CallCommand {
         if let folder { try Files.checkWritableFolder(folder) }
 
         return try await invocation.acting { app in
-            let (address, version) = try await chooseProvider()
+            let (address, version) = try await chooseProvider(for: app)
             let attachments = try await seal(paths, in: app)
             guard !arguments.has("--no-reply") else {
                 try await app.send(
                     address, service: wanted.id, version: version, method: arguments[1], params: params,
-                    attachments: attachments, timeout: timeout)
+                    attachments: attachments, foreground: foreground, timeout: timeout)
                 return .null
             }
             let reply = try await app.call(
                 address, service: wanted.id, version: version, method: arguments[1], params: params,
-                attachments: attachments, timeout: timeout)
+                attachments: attachments, foreground: foreground, timeout: timeout)
             do {
                 try await save(reply.attachments, in: folder)
             } catch {
@@ -89,23 +98,41 @@ private struct CallCommand {
         }
     }
 
-    private func chooseProvider() async throws -> (address: String, version: String) {
-        let offers = try await invocation.ask(ListApps()).filter {
-            $0.user != nil && $0.registration.services.contains(where: wanted.isMet)
+    private func chooseProvider(for app: Application) async throws -> (address: String, version: String) {
+        let registered = try await invocation.ask(ListApps()).map(\.registration)
+        let address =
+            if let named = arguments.value("--to") { named } else { try await discover(for: app, among: registered) }
+        let scheme = URLScheme.bare(address).lowercased()
+        let provider = registered.first {
+            $0.bundleID == address || $0.urlSchemes.contains { $0.lowercased() == scheme }
         }
-        guard let address = arguments.value("--to") ?? (offers.count == 1 ? offers.first?.registration.bundleID : nil)
-        else {
-            throw AppKineticsError(
-                .serviceNotFound,
-                "\(offers.isEmpty ? "No activated app provides" : "Several apps provide") \(wanted.id). Name one with --to."
-            )
-        }
-        let newest = offers.first { $0.registration.bundleID == address }?.registration.services.filter(wanted.isMet)
-            .map(\.version).max()
+        let newest = provider?.services.filter(wanted.isMet).map(\.version).max()
         return (
             address,
-            (wanted.version ?? newest ?? DefinitionLibrary().newestVersion(of: wanted.id) ?? .initial).description
+            (wanted.version ?? newest ?? app.session.loop.withLock {
+                app.session.definitions.newestVersion(of: wanted.id)
+            } ?? .initial).description
         )
+    }
+
+    private func discover(for app: Application, among registered: [AppRegistration]) async throws -> String {
+        let offers = try await app.providers(of: wanted.id, version: wanted.version?.description)
+        if let first = offers.first, first.isDefault || offers.count == 1 { return first.address }
+        guard offers.isEmpty else {
+            throw AppKineticsError(
+                .invalidArgument,
+                "Several apps provide \(wanted.id): \(offers.map(\.address).cell).\nName one with --to, or choose for good with: appkinetics service default \(wanted.id) BUNDLE"
+            )
+        }
+        // Calling an app that discovery left out gets the broker to say what is wrong with it.
+        guard let unavailable = registered.first(where: { $0.services.contains { $0.id == wanted.id } }) else {
+            let hint =
+                wanted.id.nearest(among: registered.flatMap(\.services).map(\.id)).map { " Did you mean \($0)?" } ?? ""
+            throw AppKineticsError(
+                .serviceNotFound,
+                "No app provides \(wanted.id).\(hint)\nSee what each provides with: appkinetics app list")
+        }
+        return unavailable.bundleID
     }
 
     private func seal(_ paths: [String], in app: Application) async throws -> [Attachment] {

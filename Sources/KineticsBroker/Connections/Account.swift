@@ -3,7 +3,7 @@ import KineticsSystem
 import KineticsWire
 
 /// What the broker and the kernel hold on one app's behalf.
-struct Usage {
+struct Usage: Equatable {
     var outputBytes: Int = 0
     var inputBytes: Int = 0
     var inputDescriptors: Int = 0

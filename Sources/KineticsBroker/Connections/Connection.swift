@@ -29,7 +29,7 @@ final class Connection: FrameStreamDelegate {
     var executable: String?
     var relayEnds: Set<Relay.End> = []
 
-    private unowned let broker: Broker
+    private let broker: Broker
     private var greeting: Greeting = Greeting()
     private var assembler: ControlAssembler = ControlAssembler()
     private var deadline: Alarm?
@@ -104,12 +104,11 @@ final class Connection: FrameStreamDelegate {
 
     func updateUsage() {
         guard stream.isOpen else { return }
-        broker.clients.charge(
-            self,
-            Usage(
-                outputBytes: stream.queuedBytes, inputBytes: stream.unfinishedBytes + assembler.parts.count,
-                inputDescriptors: stream.unfinishedDescriptors,
-                queuedDescriptors: stream.queuedDescriptors, unreadDescriptors: usage.unreadDescriptors))
+        let present = Usage(
+            outputBytes: stream.queuedBytes, inputBytes: stream.unfinishedBytes + assembler.parts.count,
+            inputDescriptors: stream.unfinishedDescriptors, queuedDescriptors: stream.queuedDescriptors,
+            unreadDescriptors: usage.unreadDescriptors)
+        if present != usage { broker.clients.charge(self, present) }
     }
 
     func cancelDeadline() { deadline.take()?.cancel() }

@@ -7,6 +7,7 @@ final class Operations {
         /// Any connection that has finished a handshake.
         case proven
         case attached
+        case attachedOrAdministrator
         case delegate
         case administrator
     }
@@ -24,6 +25,7 @@ final class Operations {
         addSessionOperations()
         addDelegateOperations()
         addAppAdministration()
+        addCatalogOperations()
         addInspection()
     }
 
@@ -66,6 +68,7 @@ final class Operations {
             switch entry.access {
             case .proven: connection.identity != nil
             case .attached: connection.endpoint != nil
+            case .attachedOrAdministrator: connection.endpoint != nil || connection.isAdministrator
             case .delegate: broker.delegation.isDelegate(connection)
             case .administrator: connection.isAdministrator
             }

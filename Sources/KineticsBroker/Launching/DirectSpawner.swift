@@ -3,7 +3,7 @@ import KineticsModel
 import KineticsSystem
 
 /// Starts apps as children in sessions of their own, so that they outlive the broker.
-final class DirectSpawner {
+final class DirectSpawner: Spawner {
     private struct Child: LaunchedProcess {
         let process: ChildProcess
         let outputHint: String
@@ -28,7 +28,7 @@ final class DirectSpawner {
 
     func stop() { exitWatches = [:] }
 
-    func start(_ plan: LaunchPlan, onExit: @escaping (ExitStatus) -> Void) throws -> any LaunchedProcess {
+    func start(_ plan: LaunchPlan, onExit: @escaping (String) -> Void) throws -> any LaunchedProcess {
         var command = Command(
             plan.words,
             environment: Environment.all.filter { !Self.privateVariables.contains($0.key) }.merging(plan.variables) {
@@ -45,7 +45,7 @@ final class DirectSpawner {
         let process = try command.start()
         exitWatches[process.pid] = try Watch(process.handle, for: .readable, on: loop) { [unowned self] _ in
             exitWatches[process.pid] = nil
-            onExit(process.reap())
+            onExit(process.reap().description)
         }
         return Child(
             process: process,

@@ -3,14 +3,16 @@ import KineticsSystem
 import KineticsWire
 
 /// What to run for an app.
-struct LaunchPlan {
+struct LaunchPlan: Sendable {
     let bundleID: String
+    /// That of the registration which the plan was made from.
+    let revision: Int
     let words: [String]
     let folder: String
     /// What the app needs on top of the user's environment.
     let variables: [String: String]
 
-    init(for bundleID: String, broker: Broker) throws {
+    init(for bundleID: String, display: [String: String], broker: Broker) throws {
         func commandLine() throws -> String {
             guard let path = broker.configuration.commandLine else {
                 throw AppKineticsError(
@@ -20,8 +22,12 @@ struct LaunchPlan {
             return path
         }
         self.bundleID = bundleID
-        var variables = ["APPKINETICS_APP": bundleID, "APPKINETICS_LAUNCHED": "1"]
+        revision = broker.registry.apps[bundleID]?.revision ?? 0
+        var variables = ["APPKINETICS_APP": bundleID, "APPKINETICS_LAUNCHED": String(revision)]
         variables["APPKINETICS_HOME"] = broker.home.root
+        for name in OpenChannel.displayVariables { variables[name] = display[name] }
+        // A user manager may not have the broker's own idea of where the home is.
+        if broker.home.root == nil { variables["XDG_DATA_HOME"] = Environment["XDG_DATA_HOME"] }
         self.variables = variables
         guard bundleID != Product.agentID else {
             (words, folder) = ([try commandLine(), "agent"], "/")
@@ -49,6 +55,13 @@ struct LaunchPlan {
                 "It has no executable or handler. Register one, or run: appkinetics serve --as \(bundleID) -- HANDLER")
         }
     }
+}
+
+protocol Spawner {
+    /// `onExit` gets the end of a sentence, such as "exited with status 3", under the loop's lock.
+    func start(_ plan: LaunchPlan, onExit: @escaping (String) -> Void) throws -> any LaunchedProcess
+    /// Stops following what was started, and leaves it running.
+    func stop()
 }
 
 protocol LaunchedProcess {

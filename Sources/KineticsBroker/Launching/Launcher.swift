@@ -12,7 +12,7 @@ final class Launcher {
     }
 
     private unowned let broker: Broker
-    private let spawner: DirectSpawner
+    private let spawner: any Spawner
     private let roll: ProcessRoll
     private var launches: [String: Launch] = [:]
     private var starts: [String: Start] = [:]
@@ -20,9 +20,11 @@ final class Launcher {
 
     init(broker: Broker) {
         self.broker = broker
-        spawner = DirectSpawner(
-            loop: broker.loop, logFolder: broker.volatileFolder + "/logs",
-            descriptorLimit: broker.configuration.descriptorLimitForApps)
+        spawner =
+            SystemdSpawner(home: broker.home, loop: broker.loop)
+            ?? DirectSpawner(
+                loop: broker.loop, logFolder: broker.volatileFolder + "/logs",
+                descriptorLimit: broker.configuration.descriptorLimitForApps)
         roll = ProcessRoll(volatileFolder: broker.volatileFolder)
     }
 
@@ -36,14 +38,21 @@ final class Launcher {
 
     func withdraw(_ channel: ChannelID, from bundleID: String) { launches[bundleID]?.withdraw(channel) }
 
-    func request(_ bundleID: String, for channel: ChannelID) {
+    func request(_ bundleID: String, for channel: ChannelID, display: [String: String]) {
         let action = launches[bundleID, default: Launch()].requested(
             by: channel, mayStart: !expectsReturn(of: bundleID))
         guard case .spawn(let attempt) = action else { return }
         do {
-            let plan = try LaunchPlan(for: bundleID, broker: broker)
+            let plan = try LaunchPlan(for: bundleID, display: display, broker: broker)
             let process = try spawner.start(plan) { [unowned self] ending in
-                fail(bundleID, attempt, "it \(ending) before it served")
+                guard starts[bundleID]?.attempt == attempt,
+                    plan.revision != broker.registry.apps[bundleID]?.revision ?? 0
+                else {
+                    return fail(bundleID, attempt, "it \(ending) before it served")
+                }
+                // It made way for a newer registration, which now gets its turn.
+                conclude(bundleID)
+                broker.router.retryOpens(waitingFor: bundleID)
             }
             let deadline = Alarm(on: broker.loop) { [unowned self] in expire(bundleID, attempt) }
             deadline.set(after: Limits.launch)
@@ -59,12 +68,18 @@ final class Launcher {
     func presenceChanged(of connection: Connection) {
         guard let endpoint = connection.endpoint else { return }
         let bundleID = endpoint.bundleID
+        let (presence, offersNothing) = (
+            connection.presence, broker.registry.apps[bundleID]?.registration.services.isEmpty ?? true
+        )
         let isServing =
-            (connection.isOpen && !connection.presence.services.isEmpty)
-            || (broker.delegation.isDelegate(connection) && connection.presence.isResident)
+            (connection.isOpen || connection.identity?.role == .agent)
+            && (!presence.services.isEmpty || (presence.isResident && offersNothing))
         roll.set(endpoint, isListed: isServing)
         returning[bundleID]?[connection.process] = nil
-        guard isServing else { return }
+        if isServing { conclude(bundleID) }
+    }
+
+    private func conclude(_ bundleID: String) {
         launches[bundleID]?.succeeded()
         starts.removeValue(forKey: bundleID)?.deadline.cancel()
     }

@@ -10,9 +10,18 @@ struct Activation: Equatable {
 
 /// All that the registry has on one app.
 struct AppRecord {
-    var registration: AppRegistration
+    var registration: AppRegistration {
+        didSet { revision = Self.revision(of: registration) }
+    }
+    private(set) var revision: Int
     var activation: Activation?
-    var throttle: GuessThrottle = GuessThrottle()
+    var throttle: GuessThrottle
+
+    init(registration: AppRegistration, activation: Activation? = nil, throttle: GuessThrottle = GuessThrottle()) {
+        (self.registration, revision, self.activation, self.throttle) = (
+            registration, Self.revision(of: registration), activation, throttle
+        )
+    }
 
     var bundleID: String { registration.bundleID }
 
@@ -28,6 +37,10 @@ struct AppRecord {
     func isRun(by executable: String) -> Bool {
         guard let registered = registration.program?.executable else { return false }
         return registered == executable || (try? Path.resolved(registered)) == executable
+    }
+
+    private static func revision(of registration: AppRegistration) -> Int {
+        KineticsBroker.revision(of: [(try? Value(encoding: registration)) ?? .null])
     }
 
     static func notActivated(_ bundleID: String) -> AppKineticsError {

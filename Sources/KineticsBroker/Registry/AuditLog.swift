@@ -7,6 +7,7 @@ final class AuditLog: Sendable {
     enum Event: String, Sendable {
         case registered, removed, accessKeyIssued, activated, keyringChanged, refused, channelOpened, launched,
             launchFailed, wiped
+        case serviceChanged, policyChanged
     }
 
     private struct Entry {

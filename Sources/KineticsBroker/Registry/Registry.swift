@@ -71,6 +71,26 @@ final class Registry: @unchecked Sendable {
             "No app \(bundleID.quoted) is registered.\(hint)\nSee the apps with: appkinetics app list")
     }
 
+    /// The app with this bundle ID, or else with this URL scheme. With a colon after it, it can only be a scheme.
+    func app(at address: String) throws -> AppRecord {
+        let scheme = URLScheme.bare(address)
+        if let app = apps[address] ?? owner(ofScheme: scheme) { return app }
+        guard scheme != address || URLScheme.isShared(scheme) else { return try app(address) }
+        let cause =
+            URLScheme.isShared(scheme)
+            ? "All apps share the URL scheme \(scheme.quoted), so it names none."
+            : "No app owns the URL scheme \(scheme.quoted)."
+        throw AppKineticsError(
+            .applicationNotFound,
+            "\(cause)\nGive an app a scheme with: appkinetics app register --bundle-id ID --scheme NAME")
+    }
+
+    func owner(ofScheme scheme: String) -> AppRecord? {
+        let lower = scheme.lowercased()
+        return URLScheme.isShared(lower)
+            ? nil : apps.values.first { $0.registration.urlSchemes.contains { $0.lowercased() == lower } }
+    }
+
     func register(_ registration: AppRegistration) throws {
         try withDatabase {
             try $0.run(

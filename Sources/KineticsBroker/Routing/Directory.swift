@@ -1,3 +1,4 @@
+import KineticsCatalog
 import KineticsModel
 import KineticsWire
 
@@ -10,38 +11,47 @@ struct Directory {
 
     let broker: Broker
 
-    /// The app at an address, if this caller may call it at all.
-    func callee(at address: String, for caller: Connection) throws -> AppRecord {
-        guard caller.isOpen, let callerID = caller.bundleID else {
+    /// The app that a connection acts for, if it may call others at all.
+    func caller(_ connection: Connection) throws -> AppRecord {
+        guard connection.isOpen, let bundleID = connection.bundleID else {
             throw AppKineticsError(.notAuthorized, "An app must open its container before it can call another.")
         }
-        let app = try broker.registry.app(address)
+        return try broker.registry.app(bundleID)
+    }
+
+    /// The app at an address, if this connection may call it.
+    func callee(at address: String, for connection: Connection) throws -> AppRecord {
+        let (caller, app) = (try caller(connection), try broker.registry.app(at: address))
         guard let activation = app.activation else {
             throw AppKineticsError(.applicationNotFound, AppRecord.notActivated(app.bundleID).message)
         }
-        guard activation.user == broker.registry.apps[callerID]?.activation?.user else {
+        guard activation.user == caller.activation?.user else {
             throw AppKineticsError(
                 .enterpriseUserNotMatch,
-                "\(callerID) and \(app.bundleID) were activated for different users. Activate both for the same one.")
+                "\(caller.bundleID) and \(app.bundleID) were activated for different users. Activate both for the same one."
+            )
         }
         return app
     }
 
     func destination(of request: OpenChannel, from caller: Connection) throws -> Destination {
         switch request.purpose {
-        case .service: try provider(for: request, from: caller)
+        case .service, .foreground: try provider(for: request, from: caller)
         case .authentication: delegate()
         }
     }
 
     /// Whether a channel between these two may go on, after a restart or a change of the registry.
-    func checkStanding(of purpose: ChannelPurpose, consumer: Connection, provider: Connection) throws {
-        switch purpose {
-        case .service:
+    func checkStanding(of relay: Relay, consumer: Connection, provider: Connection) throws {
+        switch relay.purpose {
+        case .service, .foreground:
             guard provider.isOpen, let bundleID = provider.bundleID else {
                 throw AppKineticsError(.notAuthorized, "The provider is no longer authorized.")
             }
-            _ = try callee(at: bundleID, for: consumer)
+            guard try callee(at: relay.address ?? bundleID, for: consumer).bundleID == bundleID else {
+                throw AppKineticsError(
+                    .applicationNotFound, "The URL scheme has passed from \(bundleID) to another app. Try again.")
+            }
         case .authentication:
             guard broker.delegation.isDelegate(provider) else {
                 throw AppKineticsError(.delegateUnavailable, "The authentication delegate has changed. Try again.")
@@ -50,17 +60,23 @@ struct Directory {
     }
 
     private func provider(for request: OpenChannel, from caller: Connection) throws -> Destination {
-        guard let address = request.address, let service = request.service else {
-            throw AppKineticsError.violation("an open without an address and a service")
+        guard let address = request.address else { throw AppKineticsError.violation("an open without an address") }
+        let (app, service) = (try callee(at: address, for: caller), request.service)
+        let route = try Route(service: service.id, version: service.version.description, method: request.method)
+        if let sender = caller.bundleID,
+            let code = broker.policies.policy.access.refusal(of: route, from: sender, to: app.bundleID)
+        {
+            throw AccessRules.error(numbered: code.rawValue, for: route, from: sender)
         }
-        let app = try callee(at: address, for: caller)
-        let serving = broker.clients.connections(of: app.bundleID).filter { $0.isOpen && !$0.presence.services.isEmpty }
-        if let process = serving.first(where: { $0.presence.services.contains(service) }) ?? serving.first {
+        let running = broker.clients.connections(of: app.bundleID).filter(\.isOpen)
+        let best =
+            running.first { $0.presence.services.contains(service) } ?? running.first { !$0.presence.services.isEmpty }
+        if let process = best ?? running.first(where: { request.purpose == .foreground && $0.presence.isResident }) {
             return .process(process)
         }
         // Only a process that is on its way back from a broker restart can have services that are not registered.
         if broker.launcher.expectsReturn(of: app.bundleID) { return .launch(bundleID: app.bundleID) }
-        guard app.registration.services.contains(service) else {
+        guard request.purpose == .foreground || app.registration.services.contains(service) else {
             throw service.notFound(in: app.bundleID, among: app.registration.services)
         }
         // The caller may have a terminal to ask on, which a launched app would not.

@@ -54,6 +54,10 @@ final class Relay {
     let purpose: ChannelPurpose
     private(set) lazy var consumer: End = End(of: self, isProvider: false)
     private(set) lazy var provider: End = End(of: self, isProvider: true)
+    /// What the consumer asked for, which may be a URL scheme.
+    var address: String?
+    /// What policy last said, since most requests repeat the one before.
+    var verdict: (route: [UInt8], mark: UInt8)?
     /// Set until a provider is found.
     var request: OpenChannel?
     /// The app whose launch it waits for.

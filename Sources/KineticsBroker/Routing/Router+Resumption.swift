@@ -17,6 +17,7 @@ extension Router {
             } else if let relay = makeRelay(
                 claim.channel, purpose: claim.purpose, for: connection, isProvider: claim.isProvider)
             {
+                relay.address = claim.isProvider ? nil : claim.address
                 awaitPeer(of: relay, claim.peer, for: connection)
             }
         }
@@ -33,10 +34,11 @@ extension Router {
             return connection.send(ChannelClosed(channel: claim.channel, isProvider: claim.isProvider, error: reason))
         }
         relay.absentee = nil
+        if !claim.isProvider { relay.address = claim.address }
         end.bind(to: connection)
         do {
             let (consumer, provider) = claim.isProvider ? (peer, connection) : (connection, peer)
-            try Directory(broker: broker).checkStanding(of: relay.purpose, consumer: consumer, provider: provider)
+            try Directory(broker: broker).checkStanding(of: relay, consumer: consumer, provider: provider)
             for end in [end, end.other] {
                 end.connection?.send(Resend(channel: relay.id, isProvider: end.isProvider, sequence: 0))
             }

@@ -1,4 +1,5 @@
 import FoundationEssentials
+import KineticsCatalog
 import KineticsModel
 import KineticsSystem
 import KineticsWire
@@ -45,11 +46,32 @@ final class Router {
             return
         }
         source.other.acknowledged = max(source.other.acknowledged, header.acknowledged)
-        receiver.stream.send(frame.bytes, descriptors: frame.descriptors, mark: 0)
-        receiver.updateUsage()
+        let mark = header.kind.isRequest ? try mark(for: header.route(in: frame), on: relay) : 0
+        receiver.stream.send(frame.bytes, descriptors: frame.descriptors, mark: mark)
+        // The flush at the end of this turn usually takes it all, and settles the account in any case.
+        if receiver.stream.isBlocked || receiver.stream.queuedBytes > Frame.maximumSize || !frame.descriptors.isEmpty {
+            receiver.updateUsage()
+        }
         if receiver.stream.isBlocked, header.kind.isWindowed {
             try source.noteBacklog(of: frame.bytes.count, sequence: header.sequence, in: receiver.stream)
         }
+    }
+
+    /// A refused request is forwarded all the same, marked, so that the channel's sequence has no gap.
+    private func mark(for bytes: UnsafeRawBufferPointer, on relay: Relay) throws -> UInt8 {
+        if let verdict = relay.verdict, verdict.route.matches(bytes) { return verdict.mark }
+        let rules = broker.policies.policy.access
+        var mark: UInt8 = 0
+        if !rules.isEmpty, relay.purpose != .authentication, let consumer = relay.consumer.connection?.bundleID,
+            let provider = relay.provider.connection?.bundleID,
+            case let route = try Route(bytes: bytes), let code = rules.refusal(of: route, from: consumer, to: provider)
+        {
+            mark = UInt8(code.rawValue)
+            broker.audit.record(
+                .refused, app: consumer, AccessRules.error(numbered: code.rawValue, for: route, from: consumer).message)
+        }
+        relay.verdict = (Array(bytes), mark)
+        return mark
     }
 
     /// Asks for dropped frames again, once the app has read most of what was queued.
@@ -73,7 +95,7 @@ final class Router {
         guard let relay = makeRelay(request.channel, purpose: request.purpose, for: consumer, isProvider: false) else {
             return
         }
-        relay.request = request
+        (relay.request, relay.address) = (request, request.address)
         tryOpening(relay)
     }
 
@@ -115,7 +137,8 @@ final class Router {
             case .launch(let bundleID):
                 if relay.awaitedApp != bundleID { stopWaiting(relay) }
                 relay.awaitedApp = bundleID
-                broker.launcher.request(bundleID, for: relay.id)
+                broker.launcher.request(
+                    bundleID, for: relay.id, display: consumer.isAdmin ? request.display ?? [:] : [:])
             }
         } catch {
             let error = AppKineticsError(wrapping: error)
@@ -181,12 +204,13 @@ final class Router {
     /// Applies a change of the registry or the lock to channels that are open or opening.
     func reconsider() {
         for relay in relays.values where relays[relay.id] != nil {
+            relay.verdict = nil
             guard let consumer = relay.consumer.connection, let provider = relay.provider.connection else {
                 tryOpening(relay)
                 continue
             }
             do {
-                try directory.checkStanding(of: relay.purpose, consumer: consumer, provider: provider)
+                try directory.checkStanding(of: relay, consumer: consumer, provider: provider)
             } catch {
                 close(relay, because: AppKineticsError(wrapping: error))
             }

@@ -46,7 +46,7 @@ package final class Schema: Sendable {
         properties = try Dictionary(
             uniqueKeysWithValues: declared.entries.map { ($0.key, try Schema($0.value, at: declared.path(to: $0.key))) }
         )
-        required = try fields.strings("required") ?? []
+        required = try fields.strings("required")?.map(\.trimmed) ?? []
         allowsOtherProperties = try fields.bool("additionalProperties") ?? true
         items = try fields["items"].map { try Schema($0, at: fields.path(to: "items")) }
         choices = try fields.array("enum")

@@ -67,13 +67,9 @@ package struct ServiceDefinition: Sendable {
         let declared = try Fields(fields["methods"] ?? [:], at: "methods")
         guard !declared.entries.isEmpty else { throw fields.problem("methods", "must name at least one method.") }
         var methods: [String: Method] = [:]
-        for (spelled, value) in declared.entries {
-            let name = spelled.trimmed
+        for (name, value) in declared.entries {
             try declared.checking(name) { try Identifier.checkMethod(name) }
-            let method = try Method(value, at: declared.path(to: name), label: "\(name) of \(id)")
-            guard methods.updateValue(method, forKey: name) == nil else {
-                throw declared.problem(name, "appears twice.")
-            }
+            methods[name] = try Method(value, at: declared.path(to: name), label: "\(name) of \(id)")
         }
         (self.methods, self.document) = (methods, document)
     }

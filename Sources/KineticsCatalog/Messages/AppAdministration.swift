@@ -8,15 +8,26 @@ package struct RegisterApp: ControlRequest {
     package static let name: String = "register"
 
     package var bundleID: String
+    package var entitlement: Entitlement?
+    package var displayName: String?
+    package var urlSchemes: [String]?
     package var services: [ServiceKey]?
     package var program: Program?
     package var isConfined: Bool?
+    package var idleExitSeconds: Int?
 
-    package init(bundleID: String, services: [ServiceKey]? = nil, program: Program? = nil, isConfined: Bool? = nil) {
+    package init(
+        bundleID: String, entitlement: Entitlement? = nil, displayName: String? = nil, urlSchemes: [String]? = nil,
+        services: [ServiceKey]? = nil, program: Program? = nil, isConfined: Bool? = nil, idleExitSeconds: Int? = nil
+    ) {
         self.bundleID = bundleID
+        self.entitlement = entitlement
+        self.displayName = displayName
+        self.urlSchemes = urlSchemes
         self.services = services
         self.program = program
         self.isConfined = isConfined
+        self.idleExitSeconds = idleExitSeconds
     }
 }
 

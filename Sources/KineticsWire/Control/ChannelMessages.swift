@@ -5,6 +5,8 @@ import KineticsSystem
 package enum ChannelPurpose: String, Codable, Sendable {
     /// Requests to a process that provides services.
     case service
+    /// The front request and URLs, to any process that stays for events.
+    case foreground
     /// Unlock traffic, to whichever delegate the broker picks.
     case authentication
 }
@@ -38,18 +40,27 @@ package struct Peer: Codable, Sendable {
 /// Asks for a channel. `ChannelOpened` follows at both ends, or `ChannelClosed` at this one.
 package struct OpenChannel: Notice {
     package static let name: String = "open"
+    package static let displayVariables: [String] = ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"]
 
     package var channel: ChannelID
     package var purpose: ChannelPurpose
     package var address: String?
-    /// That of the first request, so that no app is launched in vain.
-    package var service: ServiceKey?
+    /// Those of the first request, so that no app is launched in vain.
+    package var service: ServiceKey
+    package var method: String
+    /// The caller's `displayVariables`, for an app that is launched. Only the admin socket is believed.
+    package var display: [String: String]?
 
-    package init(channel: ChannelID, purpose: ChannelPurpose, address: String? = nil, service: ServiceKey? = nil) {
+    package init(
+        channel: ChannelID, purpose: ChannelPurpose, address: String? = nil, service: ServiceKey, method: String,
+        display: [String: String]? = nil
+    ) {
         self.channel = channel
         self.purpose = purpose
         self.address = address
         self.service = service
+        self.method = method
+        self.display = display
     }
 }
 
@@ -78,12 +89,16 @@ package struct Resumption: Codable, Sendable {
     package var purpose: ChannelPurpose
     package var isProvider: Bool
     package var peer: Endpoint
+    /// What the consumer opened it to, which may be a URL scheme.
+    package var address: String?
 
-    package init(channel: ChannelID, purpose: ChannelPurpose, isProvider: Bool, peer: Endpoint) {
+    package init(channel: ChannelID, purpose: ChannelPurpose, isProvider: Bool, peer: Endpoint, address: String? = nil)
+    {
         self.channel = channel
         self.purpose = purpose
         self.isProvider = isProvider
         self.peer = peer
+        self.address = address
     }
 }
 

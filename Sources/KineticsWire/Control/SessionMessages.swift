@@ -70,6 +70,7 @@ package struct Activate: ControlRequest {
 }
 
 /// What an app needs to know of the broker's state, sent again after each change.
+/// A revision is a number that changes whenever what it stands for does.
 package struct AppState: Notice, Equatable {
     package static let name: String = "state"
 
@@ -78,14 +79,21 @@ package struct AppState: Notice, Equatable {
     package var services: [ServiceKey]
     /// Whether the password is needed before another process may start.
     package var isLocked: Bool
-    /// Changes with the user's service definitions, and is zero while there are none.
+    /// Zero while the user has added no service definitions.
     package var definitionsRevision: Int
+    package var servicesRevision: Int
+    package var registrationRevision: Int
 
-    package init(user: String? = nil, services: [ServiceKey], isLocked: Bool, definitionsRevision: Int) {
+    package init(
+        user: String? = nil, services: [ServiceKey], isLocked: Bool, definitionsRevision: Int, servicesRevision: Int,
+        registrationRevision: Int
+    ) {
         self.user = user
         self.services = services
         self.isLocked = isLocked
         self.definitionsRevision = definitionsRevision
+        self.servicesRevision = servicesRevision
+        self.registrationRevision = registrationRevision
     }
 }
 

@@ -23,6 +23,11 @@ final class Tap: @unchecked Sendable {
         func received(_ frame: Frame) throws {
             let bytes = Array(frame.bytes)
             tap.recording.withLock { $0 += bytes }
+            if frame.kind == .control, let name = try Array(frame.payload).decodeCBOR(ControlMessage.self).op,
+                tap.withholdsNotices.value.contains(name)
+            {
+                return
+            }
             let tamper = isFromBroker && frame.kind == .channel ? tap.tamper.value : nil
             for copy in try tamper?(bytes, ChannelHeader(frame)) ?? [bytes] {
                 copy.withUnsafeBytes { other?.stream.send($0, descriptors: frame.descriptors, mark: frame.mark) }
@@ -38,6 +43,8 @@ final class Tap: @unchecked Sendable {
     let home: Home
     let recording: Guarded<[UInt8]> = Guarded([])
     let tamper: Guarded<Tamper?> = Guarded(nil)
+    /// The names of notices that clients do not get.
+    let withholdsNotices: Guarded<[String]> = Guarded([])
     private let loop: EventLoop
     private var listeners: [Watch] = []
 

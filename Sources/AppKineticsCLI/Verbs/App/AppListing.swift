@@ -21,7 +21,9 @@ extension Verb {
     ) { invocation in
         let app = try await invocation.app(invocation.arguments[0])
         var rows = [
-            ["App:", app.registration.bundleID], ["State:", app.state], ["User:", app.user ?? "-"],
+            ["App:", app.registration.bundleID], ["Name:", app.registration.name ?? "-"], ["State:", app.state],
+            ["Entitlement:", app.registration.entitlement.description],
+            ["URL schemes:", app.registration.urlSchemes.cell], ["User:", app.user ?? "-"],
             ["Provides:", app.registration.services.cell],
         ]
         switch app.registration.program {
@@ -55,7 +57,11 @@ extension AppSummary {
             (handler, folder) = (.strings(words), .string(path))
         }
         return [
-            "bundleID": .string(registration.bundleID), "activated": .bool(user != nil), "user": .optional(user),
+            "bundleID": .string(registration.bundleID), "name": .optional(registration.name),
+            "entitlementID": .string(registration.entitlement.id),
+            "entitlementVersion": .string(registration.entitlement.version.description),
+            "urlSchemes": .strings(registration.urlSchemes),
+            "activated": .bool(user != nil), "user": .optional(user),
             "installed": .bool(isInstalled),
             "services": .array(registration.services.map(\.json)),
             "executable": .optional(registration.program?.executable),

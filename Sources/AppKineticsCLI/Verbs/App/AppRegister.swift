@@ -5,12 +5,17 @@ import KineticsSystem
 extension Verb {
     static let appRegister: Verb = Verb(
         name: "app register", summary: "Register an app, or change its registration.",
+        operands: [.optional("MANIFEST")],
         options: [
-            Option("--bundle-id", value: "ID", help: "The app's address.").required,
+            .bundleID, .set,
+            Option("--scheme", value: "NAME", help: "A URL scheme that it owns, besides the manifest's.").repeating,
             Option("--provides", value: "SERVICE[@VERSION]", help: "A service that it provides.").repeating,
             Option("--exec", value: "PATH", help: "Its program, which links the library."),
             Option("--confined", help: "Send it private copies of attachments, as a sandboxed app should get."),
             Option("--no-confined", help: "Undo --confined."),
+            Option(
+                "--idle-exit", value: "SECONDS",
+                help: "How long a launched script app stays without requests; 0 is for ever. The default is 60."),
         ],
         command: .optional("HANDLER"),
         details: """
@@ -23,15 +28,26 @@ extension Verb {
         guard !(arguments.has("--confined") && arguments.has("--no-confined")) else {
             throw UsageError("Give --confined or --no-confined, not both.")
         }
+        var manifest: Manifest?
+        if let path = arguments.optional(0) { manifest = try await invocation.manifest(at: path) }
+        guard let bundleID = manifest?.bundleID ?? arguments.value(Option.bundleID.name) else {
+            throw UsageError("Give a MANIFEST or --bundle-id ID.")
+        }
+        let definitions = try await invocation.definitions()
         let request = RegisterApp(
-            bundleID: arguments.required("--bundle-id"),
+            bundleID: bundleID, entitlement: manifest?.entitlement, displayName: manifest?.name,
+            urlSchemes: manifest.map { $0.urlSchemes + (arguments.all("--scheme") ?? []) } ?? arguments.all("--scheme"),
             services: try arguments.all("--provides")?.filter { !$0.isEmpty }.map { text in
                 let wanted = try ServiceRequirement(text)
-                return try wanted.key(or: DefinitionLibrary().newestVersion(of: wanted.id) ?? .initial)
+                return try wanted.key(or: definitions.newestVersion(of: wanted.id) ?? .initial)
             },
             program: try program(from: arguments),
-            isConfined: arguments.has("--confined") ? true : arguments.has("--no-confined") ? false : nil)
+            isConfined: arguments.has("--confined") ? true : arguments.has("--no-confined") ? false : nil,
+            idleExitSeconds: try arguments.seconds("--idle-exit").map {
+                Int(($0.nanoseconds + 999_999_999) / 1_000_000_000)
+            })
         let app = try await invocation.ask(request)
+        for warning in manifest?.warnings ?? [] { Console.say("Warning: \(warning)") }
         return Output(json: app.json, text: "Registered \(app.registration.bundleID).")
     }
 

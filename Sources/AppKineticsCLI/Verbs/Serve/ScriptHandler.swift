@@ -13,7 +13,17 @@ struct ScriptHandler: Sendable {
     let loop: EventLoop
     private let turnstile: Turnstile = Turnstile(capacity: concurrency)
 
-    func handle(_ request: Request) async throws -> Reply? {
+    /// The handler needs the app's files, which there are only once it is authorized.
+    static func factory(command: Command, workFolder: WorkFolder, loop: EventLoop)
+        -> @Sendable (SecureFiles) -> RequestHandler
+    {
+        { files in
+            let handler = ScriptHandler(command: command, files: files, workFolder: workFolder, loop: loop)
+            return { try await handler.handle($0) }
+        }
+    }
+
+    private func handle(_ request: Request) async throws -> Reply? {
         try await turnstile.pass {
             try await workFolder.withFolder { try await run(request, inbox: $0 + "/inbox", outbox: $0 + "/outbox") }
         }
@@ -35,6 +45,10 @@ struct ScriptHandler: Sendable {
             "SENDER": request.sender, "SERVICE": request.service, "VERSION": request.version, "METHOD": request.method,
             "REQUEST_ID": request.id, "INBOX": inbox, "OUTBOX": outbox,
         ]
+        // A token is for one use, by the request that brought it.
+        command.environment["XDG_ACTIVATION_TOKEN"] = request.foreground.activationToken
+        command.environment["APPKINETICS_FOREGROUND"] =
+            request.foreground == .receiver ? "peer" : request.foreground == .sender ? "me" : "none"
         for (name, value) in variables { command.environment["APPKINETICS_" + name] = value }
         try Task.checkCancellation()
 

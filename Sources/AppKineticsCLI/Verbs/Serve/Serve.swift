@@ -1,5 +1,6 @@
 import AppKinetics
 import KineticsSystem
+import KineticsWire
 
 extension Verb {
     static let serve: Verb = Verb(
@@ -18,27 +19,38 @@ extension Verb {
             command = Command(handler)
             command?.folder = folder
         }
-        if invocation.arguments.command != nil, registration.services.isEmpty {
+        if invocation.arguments.command != nil, registration.services.isEmpty, registration.urlSchemes.isEmpty {
             throw AppKineticsError(
                 .serviceNotFound,
-                "\(registration.bundleID) provides no service for the handler to answer.\nAdd one with: appkinetics app register --bundle-id \(registration.bundleID) --provides SERVICE"
+                "\(registration.bundleID) has no service or URL scheme for the handler to answer.\nAdd one with: appkinetics app register --bundle-id \(registration.bundleID) --provides SERVICE"
             )
         }
-        try await invocation.acting(adjusting: { $0.isResident = true }) { app in
-            let workFolder = try WorkFolder(home: invocation.home)
-            if let command {
-                let handler = ScriptHandler(
-                    command: command, files: app.files, workFolder: workFolder, loop: invocation.loop)
-                try await app.provide(registration.services, handler: handler.handle)
+        let workFolder = try WorkFolder(home: invocation.home)
+        defer { workFolder.remove() }
+        let makeHandler = command.map {
+            ScriptHandler.factory(command: $0, workFolder: workFolder, loop: invocation.loop)
+        }
+        var authorizer = try invocation.authorizer(for: registration.bundleID)
+        (authorizer.isResident, authorizer.urlHandler) = (true, makeHandler)
+        try await invocation.acting(through: authorizer) { app in
+            func start() async throws {
+                if let makeHandler { try await app.provide(registration.services, handler: makeHandler(app.files)) }
+                try? Descriptor.standardOutput.write("ready\n")
             }
-            try? Descriptor.standardOutput.write("ready\n")
             do {
-                try await app.waitUntilClosed()
+                guard let revision = Environment["APPKINETICS_LAUNCHED"].flatMap({ Int($0) }),
+                    Environment["APPKINETICS_APP"] == app.bundleID
+                else {
+                    try await start()
+                    return try await app.waitUntilClosed()
+                }
+                let idleExit = registration.idleExitSeconds.map { Duration.seconds($0) } ?? Limits.scriptIdleExit
+                try await app.serveUntilIdle(
+                    for: idleExit == .zero ? nil : idleExit, launchedAs: revision, start: start)
             } catch  where Task.isCancelled {
                 // A signal is the usual way to stop, and no failure.
                 await app.close(gracePeriod: .seconds(1))
             }
-            workFolder.remove()
         }
         return .none
     }

@@ -1,0 +1,44 @@
+import KineticsCatalog
+import KineticsModel
+import KineticsWire
+
+extension Verb {
+    static let policyShow: Verb = Verb(
+        name: "policy show", summary: "Show the policy in force.", example: "appkinetics policy show --json"
+    ) { invocation in
+        try await invocation.policyOutput()
+    }
+
+    static let policySet: Verb = Verb(
+        name: "policy set", summary: "Change one key of the policy.", operands: [Operand("KEY"), Operand("JSON")],
+        details: "It applies to running apps at once. The value null restores the default.",
+        example: #"appkinetics policy set disabled '[{"service": "com.good.gfeservice.send-email"}]'"#
+    ) { invocation in
+        let (key, text) = (invocation.arguments[0], invocation.arguments[1])
+        let value = try JSONReader.read(text.nativeBytes, source: "The value of \(key.quoted)", allowComments: true)
+        try await invocation.ask(ChangePolicy(settings: [key: value], replacesAll: false))
+        return Output(json: try await invocation.policyOutput().json, text: "Set \(key.printable).")
+    }
+
+    static let policyApply: Verb = Verb(
+        name: "policy apply", summary: "Replace the policy with a JSON file.", operands: [Operand("FILE")],
+        details: "Keys that the file leaves out get their defaults. A file with any fault changes nothing.",
+        example: "appkinetics policy apply policy.json"
+    ) { invocation in
+        let source = invocation.arguments[0].quoted
+        let document = try Document.json(await invocation.readDocument(invocation.arguments[0]), source: source)
+        _ = try Document.reading(source) { try Policy(document) }
+        try await invocation.ask(ChangePolicy(settings: try Fields(document).entries, replacesAll: true))
+        return Output(json: try await invocation.policyOutput().json, text: "Applied \(source).")
+    }
+}
+
+extension Invocation {
+    fileprivate func policyOutput() async throws -> Output {
+        let settings = try await ask(FetchPolicy())
+        return Output(
+            json: .dictionary(settings),
+            text: Table.render(
+                [["KEY", "VALUE"]] + settings.sorted { $0.key < $1.key }.map { [$0.key, $0.value.description] }))
+    }
+}

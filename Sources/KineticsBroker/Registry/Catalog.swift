@@ -1,0 +1,103 @@
+import KineticsCatalog
+import KineticsCrypto
+import KineticsModel
+import KineticsWire
+
+/// Services and who provides them: definitions, entitlements, the user's defaults, and discovery.
+final class Catalog {
+    let entitlements: Stored<[Entitlement]>
+    private let definitions: Stored<[Value]>
+    /// The chosen provider's bundle ID, by service ID.
+    private let defaults: Stored<[String: String]>
+    private let registry: Registry
+    private let policies: PolicyKeeper
+    private(set) var definitionsRevision: Int = 0
+    private var offerRevisions: [String: Int] = [:]
+
+    init(registry: Registry, policies: PolicyKeeper) throws {
+        (self.registry, self.policies) = (registry, policies)
+        entitlements = try Stored("entitlements", in: registry, default: [])
+        definitions = try Stored("definitions", in: registry, default: [])
+        defaults = try Stored("defaultProviders", in: registry, default: [:])
+        definitionsRevision = revision(of: definitions.value)
+    }
+
+    // MARK: Definitions
+
+    var addedDefinitions: [Value] { definitions.value }
+
+    /// Replaces the user's definition of a service version, or with nil removes it.
+    func setDefinition(_ document: Value?, of key: ServiceKey) throws {
+        try definitions.update { documents in
+            let others = documents.filter { (try? ServiceDefinition($0))?.key != key }
+            guard document != nil || others.count < documents.count else {
+                throw AppKineticsError(
+                    .serviceNotFound, "No definition of \(key) has been added. See them with: appkinetics service list")
+            }
+            documents = others + (document.map { [$0] } ?? [])
+            // Every app fetches them all.
+            guard try [UInt8](cbor: documents).count <= Limits.documentBytes else {
+                throw AppKineticsError(
+                    .limitExceeded,
+                    "The added definitions would be over \(Limits.documentBytes >> 20) MiB together. Remove some with: appkinetics service remove"
+                )
+            }
+        }
+        definitionsRevision = revision(of: definitions.value)
+    }
+
+    // MARK: Discovery
+
+    func isEntitled(_ app: AppRecord) -> Bool { entitlements.value.contains(app.registration.entitlement) }
+
+    func setDefault(_ bundleID: String?, for service: String) throws {
+        if let app = try bundleID.map({ try registry.app($0) }),
+            !app.registration.services.contains(where: { $0.id == service })
+        {
+            throw try ServiceKey(id: service, version: .initial).notFound(
+                in: app.bundleID, among: app.registration.services)
+        }
+        try defaults.update { $0[service] = bundleID }
+    }
+
+    /// The providers that `user` can reach, or that anyone can, with the user's choice first.
+    func discover(_ wanted: ServiceRequirement?, for user: String?) -> Discovery {
+        func offers(_ services: [ServiceKey]) -> Bool { services.contains { wanted?.isMet(by: $0) ?? true } }
+        let chosen = wanted.flatMap { defaults.value[$0.id] }
+        let apps = registry.apps.values.filter { app in
+            offers(app.registration.services) && app.activation != nil
+                && user ?? app.activation?.user == app.activation?.user && isEntitled(app) && app.isInstalled
+        }
+        return Discovery(
+            apps: apps.map(\.registration).sorted {
+                ($0.bundleID == chosen ? 0 : 1, $0.bundleID) < ($1.bundleID == chosen ? 0 : 1, $1.bundleID)
+            }.map {
+                ServiceProvider(
+                    address: $0.bundleID, name: $0.name ?? $0.bundleID, entitlementID: $0.entitlement.id,
+                    entitlementVersion: $0.entitlement.version.description,
+                    services: $0.services.map(ProvidedService.init), isDefault: $0.bundleID == chosen)
+            },
+            servers: policies.policy.serverProviders.filter { offers($0.services.compactMap(\.key)) })
+    }
+
+    /// Changes whenever discovery could answer this user differently.
+    func offerRevision(for user: String) -> Int {
+        if let known = offerRevisions[user] { return known }
+        let computed = revision(of: [
+            (try? Value(encoding: discover(nil, for: user))) ?? .null,
+            .dictionary(defaults.value.mapValues(Value.string)),
+        ])
+        offerRevisions[user] = computed
+        return computed
+    }
+
+    func forgetOfferRevisions() { offerRevisions = [:] }
+}
+
+/// A number that stands for some contents. It is the same in every broker, so a restart raises no update event.
+func revision(of values: [Value]) -> Int {
+    guard !values.isEmpty, let digest = try? Digest.sha256(Array(Value.array(values).description.utf8)) else {
+        return 0
+    }
+    return digest.prefix(7).reduce(1) { $0 << 8 | Int($1) }
+}

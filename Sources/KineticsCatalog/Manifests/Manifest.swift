@@ -1,0 +1,95 @@
+import KineticsModel
+
+/// What an Info.plist or an Android settings.json says about an app.
+package struct Manifest: Sendable {
+    private static let usedKeys: [String] = [
+        "CFBundleIdentifier", "CFBundleDisplayName", "CFBundleName", "CFBundleURLTypes", "GDApplicationID",
+        "GDApplicationVersion",
+    ]
+
+    package let bundleID: String
+    package let entitlement: Entitlement
+    package private(set) var name: String?
+    package private(set) var urlSchemes: [String] = []
+    package private(set) var warnings: [String] = []
+
+    /// The kind of file is told by its contents, not its name. `bundleID` is the value of `--bundle-id`.
+    package init(_ bytes: [UInt8], source: String, bundleID given: String?, variables: [String: String]) throws {
+        var variables = variables
+        variables[BuildSettings.bundleIDVariable] = given ?? variables[BuildSettings.bundleIDVariable]
+        self = try Document.reading(source) {
+            let text = bytes.starts(with: "bplist".utf8) ? nil : try Document.text(bytes, source: source)
+            let isPropertyList = text?.trimmed.hasPrefix("<") ?? true
+            let document =
+                isPropertyList
+                ? try PropertyList.read(text.map(Document.xml) ?? bytes) : try Document.json(bytes, source: source)
+            return try Manifest(
+                Fields(document), settings: BuildSettings(variables),
+                givenID: variables[BuildSettings.bundleIDVariable], isPropertyList: isPropertyList)
+        }
+    }
+
+    private init(_ fields: Fields, settings: BuildSettings, givenID: String?, isPropertyList: Bool) throws {
+        func expanded(_ key: String) throws -> String? {
+            guard let text = try fields.string(key) else { return nil }
+            let result = try fields.checking(key) { try settings.expand(text).trimmed }
+            return result.isEmpty ? nil : result
+        }
+        // A key in the wrong case would otherwise be passed over, and a default used in its place.
+        for key in fields.entries.keys.sorted() where !Self.usedKeys.contains(key) {
+            if let meant = Self.usedKeys.first(where: { $0.lowercased() == key.lowercased() && fields[$0] == nil }) {
+                throw fields.problem(key, "must be spelled \(meant.quoted).")
+            }
+        }
+
+        let entitlementID = try expanded("GDApplicationID")
+        if let entitlementID { try fields.checking("GDApplicationID") { try Entitlement.checkID(entitlementID) } }
+        guard entitlementID != nil || (isPropertyList && fields["CFBundleIdentifier"] != nil) else {
+            throw fields.problem("GDApplicationID", "is missing, so this does not look like an app's manifest.")
+        }
+        guard let bundleID = try expanded("CFBundleIdentifier") ?? givenID else {
+            throw AppKineticsError(
+                .invalidArgument,
+                "It holds no bundle ID\(isPropertyList ? "" : " (on Android, the package name)"). Pass: --bundle-id ID")
+        }
+        try Identifier.checkBundleID(bundleID)
+        self.bundleID = bundleID
+        let versionText = try expanded("GDApplicationVersion")
+        let version = try fields.checking("GDApplicationVersion") {
+            try versionText.map(Entitlement.version) ?? .initial
+        }
+        entitlement = Entitlement(id: entitlementID ?? Entitlement.standard(for: bundleID).id, version: version)
+
+        if let givenID, givenID != bundleID,
+            try fields.string("CFBundleIdentifier")?.contains(BuildSettings.bundleIDVariable) != true
+        {
+            warnings.append("The manifest gives the bundle ID \(bundleID), so \(givenID) is not used as one.")
+        }
+        if entitlementID == nil { warnings.append("GDApplicationID is missing, so \(entitlement.id) is used.") }
+        if versionText == nil { warnings.append("GDApplicationVersion is missing, so \(version) is used.") }
+        do {
+            name = try expanded("CFBundleDisplayName") ?? expanded("CFBundleName")
+        } catch {
+            // The name is only shown, and nearly every real manifest leaves it to the build.
+            warnings.append("The bundle ID stands in for the display name. \(error)")
+        }
+        guard isPropertyList else { return }
+        urlSchemes = try Self.schemes(in: fields, settings: settings)
+        for ending in [".sc2", ".sc3"]
+        where !urlSchemes.contains(where: { $0.lowercased() == bundleID.lowercased() + ending }) {
+            warnings.append(
+                "The URL scheme \(bundleID)\(ending) is missing. BlackBerry Dynamics needs it; AppKinetics for Linux does not."
+            )
+        }
+    }
+
+    private static func schemes(in fields: Fields, settings: BuildSettings) throws -> [String] {
+        var schemes: [String] = []
+        for type in try fields.objects("CFBundleURLTypes", known: nil) {
+            for text in try type.strings("CFBundleURLSchemes") ?? [] {
+                schemes += try type.checking("CFBundleURLSchemes") { try URLScheme.list([settings.expand(text)]) }
+            }
+        }
+        return try URLScheme.list(schemes)
+    }
+}

@@ -1,0 +1,101 @@
+import KineticsModel
+import KineticsWire
+
+/// Which requests policy refuses: those that are disabled, and those from consumers that a rule keeps out.
+package struct AccessRules: Sendable {
+    /// The requests that one entry is about. What it leaves out matches anything.
+    private struct Scope: Sendable {
+        static let keys: [String] = ["service", "version", "methods", "provider"]
+
+        let service: Pattern
+        let version: Version?
+        let methods: [String]?
+        let provider: Pattern?
+
+        init(_ fields: Fields) throws {
+            service = try Pattern(fields.requiredString("service"), at: "service", in: fields)
+            version = try fields.string("version").map { text in
+                try fields.checking("version") { try Version(text.trimmed) }
+            }
+            methods = try fields.strings("methods")?.map(\.trimmed)
+            guard methods != [] else {
+                throw fields.problem(
+                    "methods", "is empty, so it would match nothing. Leave it out to match every method.")
+            }
+            provider = try fields.string("provider").map { try Pattern($0, at: "provider", in: fields) }
+        }
+
+        func covers(_ route: Route, provider app: String) -> Bool {
+            service.matches(route.service.id) && version ?? route.service.version == route.service.version
+                && methods?.contains(route.method) != false && provider?.matches(app) != false
+        }
+    }
+
+    /// An ID, a prefix such as `com.example.*`, or `*`.
+    private struct Pattern: Sendable {
+        private let stem: String
+        private let isPrefix: Bool
+
+        init(_ spelled: String, at key: String, in fields: Fields) throws {
+            let text = spelled.trimmed
+            isPrefix = text == "*" || text.hasSuffix(".*")
+            stem = isPrefix ? String(text.dropLast()) : text
+            let sample = isPrefix ? stem + "x" : text
+            guard (try? Identifier.checkBundleID(sample)) != nil else {
+                throw fields.problem(
+                    key, "holds \(text.quoted). Give an ID, a prefix such as \"com.example.*\", or \"*\".")
+            }
+        }
+
+        func matches(_ id: String) -> Bool { isPrefix ? id.hasPrefix(stem) : id == stem }
+    }
+
+    private var disabled: [Scope] = []
+    private var rules: [(scope: Scope, allow: [Pattern]?, deny: [Pattern])] = []
+
+    init(_ policy: Fields) throws {
+        disabled = try policy.objects("disabled", known: Scope.keys).map(Scope.init)
+        rules = try policy.objects("accessRules", known: Scope.keys + ["allow", "deny"]).map { fields in
+            func patterns(_ key: String) throws -> [Pattern]? {
+                try fields.strings(key)?.map { try Pattern($0, at: key, in: fields) }
+            }
+            guard fields["allow"] != nil || fields["deny"] != nil else {
+                throw fields.problem("allow", "or \"deny\" is needed.")
+            }
+            return (try Scope(fields), try patterns("allow"), try patterns("deny") ?? [])
+        }
+    }
+
+    package var isEmpty: Bool { disabled.isEmpty && rules.isEmpty }
+
+    /// The error for a request, or nil where it may pass. Every rule that covers it must let it through.
+    package func refusal(of route: Route, from consumer: String, to provider: String) -> AppKineticsError.Code? {
+        let covering = disabled.filter { $0.covers(route, provider: provider) }
+        if !covering.isEmpty {
+            let whole = covering.filter { $0.methods == nil }
+            return whole.isEmpty
+                ? .methodDisabled : whole.contains { $0.version == nil } ? .serviceDisabled : .versionDisabled
+        }
+        let isKeptOut = rules.contains { rule in
+            rule.scope.covers(route, provider: provider)
+                && (rule.deny.contains { $0.matches(consumer) }
+                    || rule.allow?.contains { $0.matches(consumer) } == false)
+        }
+        return isKeptOut ? .notAllowed : nil
+    }
+
+    /// Puts a refusal into words. A frame carries only its number.
+    package static func error(numbered number: Int, for route: Route, from consumer: String) -> AppKineticsError {
+        let (code, what): (AppKineticsError.Code, String) =
+            switch number {
+            case AppKineticsError.Code.serviceDisabled.rawValue:
+                (.serviceDisabled, "disables the service \(route.service.id)")
+            case AppKineticsError.Code.versionDisabled.rawValue:
+                (.versionDisabled, "disables version \(route.service.version) of \(route.service.id)")
+            case AppKineticsError.Code.methodDisabled.rawValue:
+                (.methodDisabled, "disables the method \(route.method.quoted) of \(route.service.id)")
+            default: (.notAllowed, "does not let \(consumer) call \(route.method.quoted) of \(route.service.id)")
+            }
+        return AppKineticsError(code, "Policy \(what).\nSee it with: appkinetics policy show")
+    }
+}

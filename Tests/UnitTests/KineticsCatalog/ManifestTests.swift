@@ -1,0 +1,143 @@
+import Foundation
+import KineticsCatalog
+import KineticsModel
+import KineticsSystem
+import XCTest
+
+final class ManifestTests: XCTestCase {
+    private static let plist: String = """
+        <?xml version="1.0" encoding="UTF-8"?>
+        <!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
+        <plist version="1.0"><dict>
+            <key>CFBundleIdentifier</key><string>com.example.${PRODUCT_NAME:rfc1034identifier:lower}</string>
+            <key>CFBundleName</key><string>$(PRODUCT_NAME) é</string>
+            <key>CFBundleExecutable</key><string>$(UNUSED)</string>
+            <key>GDApplicationID</key><string>com.example.notes</string>
+            <key>GDApplicationVersion</key><string>1.2.0.0</string>
+            <key>CFBundleURLTypes</key><array><dict><key>CFBundleURLSchemes</key><array>
+                <string>com.example.my-notes.sc2</string><string>Notes</string><string>notes</string>
+            </array></dict></array>
+        </dict></plist>
+        """
+    private static let settings: String =
+        "{\n  \"GDApplicationID\": \"com.example.notes\",\n  \"GDApplicationVersion\": \"1.2.0.0\"\n}\n"
+
+    private func read(
+        _ bytes: some Sequence<UInt8>, bundleID: String? = nil,
+        variables: [String: String] = ["PRODUCT_NAME": "My Notes"]
+    ) throws -> Manifest {
+        try Manifest(Array(bytes), source: "The file", bundleID: bundleID, variables: variables)
+    }
+
+    /// The text as editors and people leave it.
+    private func variants(of text: String) throws -> [Data] {
+        let encoded = try [String.Encoding.utf16, .utf16BigEndian, .utf16LittleEndian, .utf32, .isoLatin1].map {
+            try XCTUnwrap(text.data(using: $0))
+        }
+        let edited = [
+            text, "\u{FEFF}" + text, text.replacing("\n", with: "\r\n"), "\n  " + text + "  \n\n",
+            text.replacing("GDApplicationID", with: " GDApplicationID ").replacing(
+                "com.example.notes", with: " com.example.notes "),
+        ]
+        return encoded + edited.map { Data($0.utf8) }
+    }
+
+    func testPropertyListReadsAlikeHoweverItWasSaved() throws {
+        let parsed = try PropertyListSerialization.propertyList(from: Data(Self.plist.utf8), format: nil)
+        let binary = try PropertyListSerialization.data(fromPropertyList: parsed, format: .binary, options: 0)
+        for saved in try variants(of: Self.plist) + [
+            binary, Data(Self.plist.replacing("<dict>", with: "<dict><!-- a note -->").utf8),
+        ] {
+            let manifest = try read(saved)
+            XCTAssertEqual(
+                [manifest.bundleID, manifest.name, manifest.entitlement.description],
+                ["com.example.my-notes", "My Notes é", "com.example.notes@1.2.0.0"])
+            XCTAssertEqual(manifest.urlSchemes, ["com.example.my-notes.sc2", "Notes"])
+            XCTAssertEqual(manifest.warnings.map { $0.contains("com.example.my-notes.sc3") }, [true])
+        }
+    }
+
+    func testSettingsReadAlikeHoweverTheyWereSaved() throws {
+        let annotated = "// Notes\n" + Self.settings.replacing("\"\n}", with: "\", /* last */\n}")
+        for saved in try variants(of: Self.settings) + [Data(annotated.utf8)] {
+            let manifest = try read(saved, bundleID: "com.example.app")
+            XCTAssertEqual(
+                [manifest.bundleID, manifest.entitlement.description], ["com.example.app", "com.example.notes@1.2.0.0"])
+            XCTAssertEqual(manifest.warnings, [])
+        }
+    }
+
+    func testWhatCannotBeReadNamesItsFix() {
+        let cases: [(String, [String: String], String)] = [
+            (Self.plist, [:], "--set PRODUCT_NAME=VALUE"),
+            (Self.plist, ["PRODUCT_NAME": "$(PRODUCT_NAME)"], "refers to itself"),
+            (
+                Self.plist.replacing(
+                    "com.example.${PRODUCT_NAME:rfc1034identifier:lower}", with: "$(PRODUCT_BUNDLE_IDENTIFIER)"), [:],
+                "--bundle-id ID"
+            ),
+            (Self.plist.replacing(":lower", with: ":shout"), ["PRODUCT_NAME": "a"], "\"shout\""),
+            (String(Self.plist.dropLast(30)), [:], "well-formed"),
+            (Self.settings, [:], "--bundle-id ID"),
+            (Self.settings.replacing("com.example.notes", with: "YOUR ID HERE"), [:], "placeholder"),
+            (Self.settings.replacing("com.example.notes", with: "com.Example"), [:], "lower-case"),
+            (Self.settings.replacing("ApplicationID", with: "ApplicationId"), [:], "must be spelled"),
+            (Self.settings.replacing("1.2.0.0", with: "1.02"), ["PRODUCT_BUNDLE_IDENTIFIER": "a.b"], "leading zeros"),
+            ("", [:], "empty"),
+            ("<plist>" + String(repeating: "<array>", count: 100_000), [:], "too deeply nested"),
+        ]
+        for (text, variables, fix) in cases {
+            XCTAssertThrowsError(try read(text.utf8, variables: variables), fix) { assertContains("\($0)", fix) }
+        }
+    }
+
+    /// A typed decoding, with a plain replacement of the one variable, is the reference.
+    func testEveryPublicSampleGivesItsIdentifiersOrSaysThatItHoldsAPlaceholder() throws {
+        var (sound, placeholders): (Int, [String]) = (0, [])
+        for folder in try ["info-plist", "android-settings"].map({ try sharedPath("samples/" + $0) }) {
+            for name in try Files.list(folder) {
+                let data = try Data(contentsOf: URL(fileURLWithPath: "\(folder)/\(name)"))
+                let plain = Data(
+                    String(decoding: data, as: UTF8.self).replacing(
+                        "$(PRODUCT_BUNDLE_IDENTIFIER)", with: "com.example.given"
+                    ).utf8)
+                let expected =
+                    try name.hasSuffix(".json")
+                    ? JSONDecoder().decode(Sample.self, from: plain)
+                    : PropertyListDecoder().decode(Sample.self, from: plain)
+                do {
+                    let manifest = try read(data, bundleID: "com.example.given", variables: [:])
+                    XCTAssertEqual(manifest.bundleID, expected.bundleID ?? "com.example.given", name)
+                    XCTAssertEqual(manifest.entitlement.description, "\(expected.id)@\(expected.version)", name)
+                    XCTAssertEqual(manifest.urlSchemes, expected.types?.flatMap { $0.schemes ?? [] } ?? [], name)
+                    sound += 1
+                } catch {
+                    assertContains("\(error)", "placeholder")
+                    placeholders.append(expected.id)
+                }
+            }
+        }
+        XCTAssertEqual(sound, 43)
+        XCTAssertEqual(placeholders, ["XXXXXXXX", "PLACE YOUR GD APPLICATION ID HERE"])
+    }
+
+    private struct Sample: Decodable {
+        struct URLType: Decodable {
+            enum CodingKeys: String, CodingKey { case schemes = "CFBundleURLSchemes" }
+
+            let schemes: [String]?
+        }
+
+        enum CodingKeys: String, CodingKey {
+            case bundleID = "CFBundleIdentifier"
+            case id = "GDApplicationID"
+            case version = "GDApplicationVersion"
+            case types = "CFBundleURLTypes"
+        }
+
+        let bundleID: String?
+        let id: String
+        let version: String
+        let types: [URLType]?
+    }
+}
