@@ -18,6 +18,7 @@ let package: Package = Package(
         .target(name: "CLinux"),
         .systemLibrary(name: "COpenSSL", providers: [.apt(["libssl-dev"])]),
         .systemLibrary(name: "CSQLite", providers: [.apt(["libsqlite3-dev"])]),
+        .systemLibrary(name: "CExpat", providers: [.apt(["libexpat1-dev"])]),
         .target(name: "KineticsModel"),
         .target(name: "KineticsSystem", dependencies: ["CLinux", "KineticsModel"]),
         .target(name: "KineticsCrypto", dependencies: ["COpenSSL", "KineticsSystem"]),
@@ -32,7 +33,7 @@ let package: Package = Package(
         .target(name: "AppKinetics", dependencies: ["KineticsCatalog", "KineticsChannel", "KineticsContainer"]),
         .target(name: "AppKineticsTesting", dependencies: ["AppKinetics", "KineticsBroker"]),
         .executableTarget(name: "appkineticsd", dependencies: ["KineticsBroker"]),
-        .executableTarget(name: "AppKineticsCLI", dependencies: ["AppKinetics"]),
+        .executableTarget(name: "AppKineticsCLI", dependencies: ["AppKinetics", "CExpat"]),
 
         .executableTarget(
             name: "greetings-provider", dependencies: ["AppKinetics"], path: "examples/greetings-provider"),
@@ -40,6 +41,7 @@ let package: Package = Package(
             name: "greetings-consumer", dependencies: ["AppKinetics"], path: "examples/greetings-consumer"),
         .executableTarget(name: "editor", dependencies: ["AppKinetics"], path: "examples/editor"),
         .executableTarget(name: "edit-client", dependencies: ["AppKinetics"], path: "examples/edit-client"),
+        .executableTarget(name: "authenticator", dependencies: ["AppKinetics"], path: "examples/authenticator"),
 
         .target(name: "TestSupport", dependencies: ["KineticsSystem"], path: "Tests/TestSupport"),
         .executableTarget(name: "test-app", dependencies: ["AppKinetics"], path: "Tests/TestApp"),

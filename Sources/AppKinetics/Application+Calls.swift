@@ -34,7 +34,9 @@ extension Application {
     ) async throws -> Reply {
         let route = try session.route(service: service, version: version, method: method)
         var (body, timeout) = (MessageBody(params: params, attachments: attachments, foreground: foreground), timeout)
-        if !attachments.isEmpty { try await session.prepare(&body, for: address, within: &timeout) }
+        if body.needsPreparing || route.purpose == .foreground {
+            try await session.prepare(&body, on: route, for: address, within: &timeout)
+        }
         return try await session.call(
             Consumer.Target(purpose: route.purpose, address: address), route, body, timeout: timeout)
     }
@@ -67,7 +69,9 @@ extension Application {
     ) async throws -> Receipt {
         let route = try session.route(service: service, version: version, method: method)
         var (body, timeout) = (MessageBody(params: params, attachments: attachments, foreground: foreground), timeout)
-        if !attachments.isEmpty { try await session.prepare(&body, for: address, within: &timeout) }
+        if body.needsPreparing || route.purpose == .foreground {
+            try await session.prepare(&body, on: route, for: address, within: &timeout)
+        }
         let call = try PendingCall(
             .send, body, to: Consumer.Target(purpose: route.purpose, address: address), route: route, timeout: timeout)
         _ = try await session.consumer.perform(call)
@@ -109,8 +113,16 @@ extension Session {
         return try await consumer.perform(call).map { try Reply($0, to: route, session: self) } ?? Reply()
     }
 
-    /// Readies a request's attachments, and takes the time for that out of its timeout.
-    func prepare(_ body: inout MessageBody, for address: String, within timeout: inout Duration?) async throws {
+    /// Lifts the idle lock for a request that wants the foreground. Then readies its attachments, and takes the time
+    /// for that out of its timeout.
+    func prepare(_ body: inout MessageBody, on route: KnownRoute, for address: String, within timeout: inout Duration?)
+        async throws
+    {
+        if route.purpose == .foreground, body.foreground != .receiver { body.foreground = .receiver }
+        if body.foreground == .receiver, loop.withLock({ state?.isIdleLocked }) == true {
+            try await DelegateClient(session: self).unlock()
+        }
+        guard !body.attachments.isEmpty else { return }
         let (start, attachments) = (Instant.now, body.attachments)
         let expiry = AppKineticsError(
             .timedOut, "The attachments for \(address) were not ready in time. Allow more, or see: appkinetics status")

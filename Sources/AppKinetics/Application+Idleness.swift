@@ -37,7 +37,7 @@ private final class Idleness {
 
     func check() {
         // A delegate stays while it holds the group key. Losing it is a change of state, which checks again.
-        guard let limit, !session.presence.holdsGroupKey else { return }
+        guard let limit, session.presence.groupKeyEpoch == nil else { return }
         let due = (session.provider.runningHandlers > 0 ? .now : session.provider.lastActivity) + limit
         due > .now ? alarm.set(at: due) : retire()
     }

@@ -23,26 +23,6 @@ public final class Application: Sendable {
 
     }
 
-    /// Opens the app's container and connects to the broker, activating and asking for the password as needed.
-    ///
-    /// - Parameters:
-    ///   - bundleID: The app. By default the one in `APPKINETICS_APP`, else the one registered for this executable.
-    ///   - home: The broker's folder. By default the one in `APPKINETICS_HOME`, else the user's own.
-    /// - Returns: The app, ready for every use.
-    /// - Throws: An ``AppKineticsError`` that names the cause and the fix.
-    public static func authorize(bundleID: String? = nil, home: String? = nil) async throws -> Application {
-        try await Authorizer(bundleID: bundleID, home: Home.locate(home)).run()
-    }
-
-    /// Activates the app with an access key, and authorizes it. A container that is already there keeps its data.
-    public static func activate(user: String, accessKey: String, bundleID: String? = nil, home: String? = nil)
-        async throws -> Application
-    {
-        var authorizer = Authorizer(bundleID: bundleID, home: try Home.locate(home))
-        authorizer.activation = .with(ActivationProof(user: user, accessKey: accessKey))
-        return try await authorizer.run()
-    }
-
     /// The app's address.
     public var bundleID: String { session.bundleID }
 

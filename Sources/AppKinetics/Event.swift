@@ -16,6 +16,14 @@ public struct Event: Sendable {
         public static let authorized: Kind = Kind(description: "authorized")
         /// The app may not be shown or used, for the event's ``Event/reason``.
         public static let notAuthorized: Kind = Kind(description: "notAuthorized")
+        /// The app was opened by Background Authorize, and may work but not be shown.
+        public static let backgroundAuthorized: Kind = Kind(description: "backgroundAuthorized")
+        /// ``Application/configuration`` has changed.
+        public static let configurationUpdate: Kind = Kind(description: "configurationUpdate")
+        /// ``Application/policy`` has changed.
+        public static let policyUpdate: Kind = Kind(description: "policyUpdate")
+        /// An entitlement has been granted or withdrawn.
+        public static let entitlementsUpdate: Kind = Kind(description: "entitlementsUpdate")
         /// Discovery may now give other providers.
         public static let servicesUpdate: Kind = Kind(description: "servicesUpdate")
         /// The ``Event/sender`` wants this app in front.

@@ -7,6 +7,8 @@ final class EventBroadcaster: @unchecked Sendable {
     private static let backlog: Int = 1024
     private static let mostUnheard: Int = 64
 
+    /// Set from Background Authorize until the first unlock.
+    var isInBackground: Bool = false
     private unowned let session: Session
     private var listeners: [Int: AsyncStream<Event>.Continuation] = [:]
     private var lastListener: Int = 0
@@ -17,7 +19,11 @@ final class EventBroadcaster: @unchecked Sendable {
     init(session: Session) { self.session = session }
 
     private var standing: Event {
-        session.endReason.map { Event(kind: .notAuthorized, reason: $0) } ?? Event(kind: .authorized)
+        guard let reason = session.endReason ?? session.state?.restriction?.asOurs else {
+            return Event(kind: .authorized)
+        }
+        return isInBackground && reason.code == .locked
+            ? Event(kind: .backgroundAuthorized) : Event(kind: .notAuthorized, reason: reason)
     }
 
     func subscribe() -> AsyncStream<Event> {
@@ -53,8 +59,13 @@ final class EventBroadcaster: @unchecked Sendable {
             return
         }
         defer { lastState = session.state }
-        guard let before = lastState, let now = session.state else { return }
+        guard let before = lastState, before.user != nil, let now = session.state else { return }
+        if now.restriction == nil { isInBackground = false }
+        if before.restriction != now.restriction { broadcast(standing) }
+        if before.configuration != now.configuration { broadcast(Event(kind: .configurationUpdate)) }
+        if before.appPolicy != now.appPolicy { broadcast(Event(kind: .policyUpdate)) }
         if before.servicesRevision != now.servicesRevision { broadcast(Event(kind: .servicesUpdate)) }
+        if before.entitlementsRevision != now.entitlementsRevision { broadcast(Event(kind: .entitlementsUpdate)) }
     }
 
     private func broadcast(_ event: Event) {

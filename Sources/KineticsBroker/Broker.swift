@@ -32,8 +32,11 @@ package final class Broker: @unchecked Sendable {
     private(set) lazy var launcher: Launcher = Launcher(broker: self)
     private(set) lazy var delegation: Delegation = Delegation(broker: self)
     private(set) lazy var operations: Operations = Operations(broker: self)
+    /// Set by the initializer. It needs the rest of the broker, so it cannot be a constant.
+    private(set) var lock: LockKeeper!
     private var listeners: [Listener] = []
     private var instanceLocks: [Descriptor]
+    private var isApplyingChange: Bool = false
 
     var home: Home { configuration.home }
 
@@ -46,13 +49,16 @@ package final class Broker: @unchecked Sendable {
         keyrings = KeyringStore(home: home)
         registry = try Registry(
             folder: home.data, isDevelopment: configuration.isDevelopment, hasKeyring: keyrings.exists)
-        policies = try PolicyKeeper(registry: registry)
+        policies = try PolicyKeeper(registry: registry, isDevelopment: configuration.isDevelopment)
         catalog = try Catalog(registry: registry, policies: policies)
         volatileFolder = try home.volatileFolder()
         audit = AuditLog(registry: registry, log: configuration.log)
         try Files.makePrivateFolder(home.containers)
         keyrings.mendCopies(log: audit.note)
         try loop.withLock {
+            lock = try LockKeeper(broker: self)
+            policies.followManagedFile(on: loop, audit: audit) { [unowned self] in stateChanged() }
+            stateChanged()
             launcher.awaitReturningProcesses()
             listeners = try [false, true].map { try Listener(isAdmin: $0, broker: self) }
         }
@@ -63,6 +69,8 @@ package final class Broker: @unchecked Sendable {
         loop.withLock {
             for listener in listeners { listener.stop() }
             launcher.stop()
+            policies.stop()
+            lock.stop()
             router.stop()
             for connection in clients.all { connection.stream.close() }
             listeners = []
@@ -74,18 +82,16 @@ package final class Broker: @unchecked Sendable {
 
     /// Brings everything that depends on the registry or the lock up to date.
     func stateChanged() {
-        catalog.forgetOfferRevisions()
+        // Disconnecting an app is itself a change, and the rest of this pass covers it.
+        guard !isApplyingChange else { return }
+        isApplyingChange = true
+        defer { isApplyingChange = false }
+        catalog.forgetRevisions()
+        disconnectUnworthy()
+        lock.review()
+        delegation.review()
         for connection in clients.all { connection.sendState() }
         router.reconsider()
-    }
-
-    func state(for connection: Connection) -> AppState {
-        let app = connection.identity.flatMap { registry.apps[$0.bundleID] }
-        return AppState(
-            user: app?.activation?.user, services: app?.registration.services ?? [], isLocked: delegation.isLocked,
-            definitionsRevision: catalog.definitionsRevision,
-            servicesRevision: app?.activation.map { catalog.offerRevision(for: $0.user) } ?? 0,
-            registrationRevision: app?.revision ?? 0)
     }
 
     /// The lock dies with the process, so a killed broker leaves nothing to clean up.

@@ -25,16 +25,21 @@ package struct AppRegistration: Codable, Hashable, Sendable {
     package var name: String?
     package var urlSchemes: [String]
     package var services: [ServiceKey]
-    /// Nil for a script app that only makes calls.
+    /// Nil for a script app that answers no requests.
     package var program: Program?
     /// Whether it must be sent private copies of attachments.
     package var isConfined: Bool
     /// How long a launched script app stays without requests. Zero is for ever, and nil the default.
     package var idleExitSeconds: Int?
+    package var permissions: [Permission]
+    package var bypassScreens: [String]
+    /// The key in the app's policy that allows Bypass Unlock.
+    package var bypassPolicySetting: String?
 
     package init(
         bundleID: String, entitlement: Entitlement, name: String? = nil, urlSchemes: [String] = [],
-        services: [ServiceKey] = [], program: Program? = nil, isConfined: Bool = false, idleExitSeconds: Int? = nil
+        services: [ServiceKey] = [], program: Program? = nil, isConfined: Bool = false, idleExitSeconds: Int? = nil,
+        permissions: [Permission] = [], bypassScreens: [String] = [], bypassPolicySetting: String? = nil
     ) {
         self.bundleID = bundleID
         self.entitlement = entitlement
@@ -44,5 +49,17 @@ package struct AppRegistration: Codable, Hashable, Sendable {
         self.program = program
         self.isConfined = isConfined
         self.idleExitSeconds = idleExitSeconds
+        self.permissions = permissions
+        self.bypassScreens = bypassScreens
+        self.bypassPolicySetting = bypassPolicySetting
+    }
+}
+
+extension ServiceProvider {
+    package init(_ app: AppRegistration, isDefault: Bool) {
+        self.init(
+            address: app.bundleID, name: app.name ?? app.bundleID, entitlementID: app.entitlement.id,
+            entitlementVersion: app.entitlement.version.description, services: app.services.map(ProvidedService.init),
+            isDefault: isDefault)
     }
 }

@@ -108,6 +108,7 @@ package final class ChannelEnd {
             var header = ChannelHeader(
                 channel: id, kind: fragment.isFirst ? message.kind : .continuation, isFromProvider: isProvider)
             (header.messageID, header.hasMore) = (message.id, !fragment.isLast)
+            header.wantsForeground = fragment.isFirst && message.wantsForeground
             if fragment.isFirst, message.deadline != .never {
                 // Rounded up, so that the provider never gives up before the consumer.
                 header.timeout =

@@ -56,6 +56,7 @@ struct Inbox {
             if !lastRoute.matches(route) { lastRoute = Array(route) }
             message = IncomingMessage(
                 kind: header.kind, id: header.messageID, route: lastRoute, timeout: header.timeout, mark: frame.mark,
+                wantsForeground: header.wantsForeground,
                 body: body)
         }
         if header.descriptorCount > 0 {

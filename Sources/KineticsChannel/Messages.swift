@@ -9,6 +9,7 @@ package struct OutgoingMessage: Sendable {
     package var body: [UInt8]
     package var descriptors: [Descriptor]
     package var deadline: Instant
+    package var wantsForeground: Bool = false
 
     package init(
         _ kind: ChannelHeader.Kind, id: UInt64 = 0, route: [UInt8] = [], body: [UInt8], descriptors: [Descriptor] = [],
@@ -29,6 +30,7 @@ package struct IncomingMessage: Sendable {
     package let timeout: UInt32
     /// The code of the error with which the broker refuses it, or zero.
     package let mark: UInt8
+    package let wantsForeground: Bool
     package var body: [UInt8]
     package var descriptors: [Descriptor] = []
     /// Whether a process on the way had no room for some of the descriptors.

@@ -79,6 +79,24 @@ extension AppKineticsError {
         public static let locked: Code = Code(206, "locked")
         /// The app may not use its container or the broker now.
         public static let notAuthorized: Code = Code(207, "notAuthorized")
+        /// The app is blocked, by the console or by itself.
+        public static let blocked: Code = Code(208, "blocked")
+        /// The app has been locked remotely, or there have been too many wrong passwords.
+        public static let lockedOut: Code = Code(209, "lockedOut")
+        /// The app's container has been destroyed.
+        public static let wiped: Code = Code(210, "wiped")
+        /// The user is not entitled to this version of the app.
+        public static let notEntitled: Code = Code(211, "notEntitled")
+        /// The entitlement to the app has been withdrawn, and its container destroyed.
+        public static let denied: Code = Code(212, "denied")
+        /// The person or the helper refused Easy Activation.
+        public static let activationRefused: Code = Code(213, "activationRefused")
+        /// No app can help with Easy Activation.
+        public static let helperUnavailable: Code = Code(214, "helperUnavailable")
+        /// The password breaks the policy's rules.
+        public static let passwordRejected: Code = Code(215, "passwordRejected")
+        /// The recovery code is wrong, or there is none.
+        public static let invalidRecoveryCode: Code = Code(216, "invalidRecoveryCode")
 
         // MARK: Files
 

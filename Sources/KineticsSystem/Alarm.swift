@@ -71,14 +71,9 @@ final class TimerQueue {
         if position < heap.count { restoreOrder(at: position) }
     }
 
-    /// Setting the timer also clears its readiness.
     private func arm(for deadline: Instant) {
         armedFor = deadline
-        let nanoseconds = deadline == .never ? 0 : max(1, Int(deadline.nanoseconds))
-        var setting = itimerspec(
-            it_interval: timespec(),
-            it_value: timespec(tv_sec: nanoseconds / 1_000_000_000, tv_nsec: nanoseconds % 1_000_000_000))
-        timerfd_settime(alarm.number, Int32(TFD_TIMER_ABSTIME), &setting, nil)
+        alarm.armTimer(at: deadline == .never ? nil : deadline.nanoseconds)
     }
 
     private func restoreOrder(at start: Int) {

@@ -29,6 +29,16 @@ package struct ProcessID: Hashable, Sendable, Codable {
         Self.statusFields(of: pid).map { $0[0] != "Z" && ProcessID(pid: pid) == self } ?? false
     }
 
+    /// Whether it belongs to the process group that a terminal's keyboard goes to.
+    package var isInTerminalForeground: Bool {
+        Self.statusFields(of: pid).map { $0.count > 5 && $0[2] == $0[5] } ?? false
+    }
+
+    /// `bootTime` is on `bootClock`. Within one clock tick, the answer is no.
+    package func startedBefore(bootTime: Int64) -> Bool {
+        started < bootTime / (1_000_000_000 / Int64(sysconf(Int32(_SC_CLK_TCK))))
+    }
+
     package var fileName: String { "\(pid)-\(started)" }
 
     /// The program that the process runs, or nil where it is gone or hides it by being non-dumpable.

@@ -57,6 +57,8 @@ package enum Limits {
 
     /// A manifest, definition or policy.
     package static let documentBytes: Int = 4 << 20
+    /// An app's configuration or policy values, which each of its processes is sent.
+    package static let appSettingsBytes: Int = 64 << 10
 
     // MARK: Waits
 

@@ -9,6 +9,67 @@ final class AsRootTests: ProductTestCase {
         try await super.setUp()
     }
 
+    // Fault 4.
+    func testManagedPolicyOverridesTheUsersAndABadFileChangesNothing() throws {
+        let script = """
+            idle() { $user appkinetics policy show --json 2>&1 | tr -d '\\n'; }
+            await() { for _ in {1..3000}; do [[ $(idle) == $1 ]] && return; done; echo "Never saw $1: $(idle)" >&2; exit 1; }
+            $user appkinetics policy set idleTimeout 600
+            mkdir /etc/appkinetics; echo '{"idleTimeout": 60} // Corporate.' >/etc/appkinetics/policy.json
+            await '*"idleTimeout":60,*'
+            $user appkinetics policy set idleTimeout 5 && exit 1
+            echo '{"idleTimeout": 70, "maxWrongPasswords": "few"}' >/etc/appkinetics/policy.json
+            await '*"maxWrongPasswords" must be*"idleTimeout":60,*'
+            kill %1; wait; start_broker
+            await '*"maxWrongPasswords" must be*"idleTimeout":60,*'
+            $user appkinetics call --as a.b a.b any 1
+            chown 65534 /etc/appkinetics/policy.json; echo '{}' >/etc/appkinetics/policy.json
+            await '*Only root may own*"idleTimeout":60,*'
+            rm /etc/appkinetics/policy.json
+            await '*"idleTimeout":600,*'
+            """
+        let privateEtc = """
+            mkdir upper; mount -t tmpfs tmpfs upper; mkdir upper/etc upper/work
+            mount -t overlay overlay -o lowerdir=/etc,upperdir=upper/etc,workdir=upper/work /etc
+            rm -rf /etc/appkinetics
+            """
+        try withOwnMounts(before: privateEtc, script)
+    }
+
+    // Fault 4.
+    func testCallingUnlockingAndWipingWorkOnAFullDisk() throws {
+        let script = """
+            $user appkinetics files --as a.b put - note <<<kept
+            $user appkinetics lock
+            kill %1; wait
+            cat /dev/zero >home/data/filler && exit 1
+            start_broker
+            [[ $($user appkinetics files --as a.b get note) == kept ]]
+            $user appkinetics call --as a.b a.b any 1
+            $user appkinetics files --as a.b put - note <<<lost && exit 1
+            [[ $($user appkinetics files --as a.b get note) == kept ]]
+            $user appkinetics app wipe a.b --yes
+            [[ -z $(ls home/data/containers) ]]
+            """
+        try withOwnMounts(before: "mkdir -p home/data; mount -t tmpfs -o size=4m tmpfs home/data", script)
+    }
+
+    /// Runs `script` as root with mounts of its own, beside an unprivileged broker that has the app a.b.
+    /// `$user` runs a command as that broker's user.
+    private func withOwnMounts(before preparation: String, _ script: String) throws {
+        let whole = """
+            \(preparation)
+            mkfifo ready; chown -R -h 65534 ready askpass* home 2>/dev/null || true; chown 65534 .
+            user='setpriv --reuid=65534 --regid=65534 --clear-groups'
+            start_broker() { $user appkineticsd >ready & read line <ready; }
+            start_broker
+            $user appkinetics app register --bundle-id a.b --provides a.b -- cat
+            $user appkinetics access-key issue a.b --user a@b | $user appkinetics activate --as a.b --user a@b
+            \(script)
+            """
+        _ = try World.succeeded(world.start(["unshare", "--mount", "bash", "-euc", whole]).finish(), ["unshare"])
+    }
+
     func testUnderSystemdEachAppGetsAUnitOfItsOwn() throws {
         let script = """
             mkfifo ready; appkineticsd >ready & read line <ready

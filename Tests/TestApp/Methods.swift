@@ -58,6 +58,11 @@ struct Methods: Sendable {
                 outcomes.append(.string(await outcome(of: request)))
             }
             return Reply(params: .array(outcomes))
+        case "show":
+            do { try await app.checkMayShow(screen: request.params.decode()) } catch {
+                return Reply(params: .string("\(error)"))
+            }
+            return Reply(params: "shown")
         case "forward": return try await forward(request)
         default: throw request.methodNotFound
         }

@@ -8,7 +8,9 @@ import KineticsSystem
 enum TestApp {
     static func main() async {
         do {
-            let app = try await Application.authorize()
+            let app =
+                Environment["TEST_APP_IS_AUTONOMOUS"] == nil
+                ? try await Application.authorize() : try await Application.authorizeAutonomously()
             let methods = Methods(app: app)
             for argument in Environment.arguments.isEmpty ? ["com.example.test"] : Environment.arguments {
                 let service = try ServiceRequirement(argument).key(or: .initial)

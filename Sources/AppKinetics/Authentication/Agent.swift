@@ -31,8 +31,7 @@ extension Session {
     static func forAgent(of home: Home, isResident: Bool) async throws -> Session {
         var authorizer = Authorizer(bundleID: Product.agentID, home: home)
         (authorizer.viaAdminSocket, authorizer.isResident) = (true, isResident)
-        let session = try await authorizer.begin(on: EventLoop.shared()).0
-        if isResident { session.loop.withLock { _ = Delegate(session: session) } }
+        let session = try await authorizer.begin().0
         try await session.prove(Credential(role: .agent, key: KeyPair()))
         return session
     }

@@ -14,52 +14,66 @@ package struct Authorizer: Sendable {
         case with(ActivationProof)
     }
 
+    /// Whether to try Background Authorize while the home is locked.
+    package enum Autonomy: Sendable { case never, first, only }
+
+    private struct Opened {
+        let key: ContainerKey
+        let brokerKey: Data
+        var isInBackground: Bool = false
+        let secrecy: Secrecy = Secrecy()
+    }
+
     package var activation: Activation = .ifNeeded
+    package var autonomy: Autonomy = .never
     /// The admin socket vouches for a process that does not run the app's executable.
     package var viaAdminSocket: Bool = false
     package var isResident: Bool = true
-    package var prompter: WaitingPrompter = WaitingPrompter()
+    package var prompter: WaitingPrompter
     /// Gets URLs instead of the events. It is set from the start, as a URL may be why the app was launched.
     package var urlHandler: (@Sendable (SecureFiles) -> RequestHandler)?
+    private let options: AuthorizationOptions
     private let bundleID: String?
     private let home: Home
 
-    package init(bundleID: String?, home: Home) {
-        self.bundleID = bundleID ?? Environment["APPKINETICS_APP"]
-        self.home = home
+    package init(bundleID: String?, home: Home, options: AuthorizationOptions = AuthorizationOptions()) {
+        (self.bundleID, self.home, self.options) = (bundleID ?? Environment["APPKINETICS_APP"], home, options)
+        prompter = WaitingPrompter(own: options.prompter)
     }
 
     package func run() async throws -> Application {
         if let bundleID { try Identifier.checkBundleID(bundleID) }
-        let loop = try EventLoop.shared()
-        let (session, welcome) = try await begin(on: loop)
+        let (session, welcome) = try await begin()
+        let container = Container(bundleID: session.bundleID, in: home)
+        var isOffer = false
         do {
-            let container = Container(bundleID: session.bundleID, in: home)
-            let secrecy: Secrecy
-            let opened: (key: ContainerKey, brokerKey: Data)
-            if let proof = try await proof(for: container, welcome: welcome) {
-                (opened, secrecy) = try await activate(
-                    container, with: proof, brokerKey: welcome.brokerKey, session: session)
-            } else {
-                (opened, secrecy) = try await unlock(container, session: session)
-            }
-            let store = try FileStore(folder: container.folder, key: opened.key)
-            let urlHandler = urlHandler?(SecureFiles(store: store))
-            loop.withLock {
-                (session.store, session.provider.urlHandler) = (store, urlHandler)
-                session.observers.append { withExtendedLifetime(secrecy) {} }
-            }
-            try await session.prove(Credential(role: .channel, key: opened.key.channelKey, brokerKey: opened.brokerKey))
-            return Application(session: session, files: SecureFiles(store: store))
+            let proof = try await proof(for: container, welcome: welcome, isOffer: &isOffer)
+            let opened =
+                if let proof {
+                    try await activate(container, with: proof, brokerKey: welcome.brokerKey, session: session)
+                } else { try await unlock(container, session: session) }
+            return try await finish(opened, of: container, session: session)
         } catch {
             let error = AppKineticsError(wrapping: error)
-            loop.withLock { session.end(because: error) }
-            throw error.delivered(.no)
+            // As a delegate it may still owe the same bad news to others.
+            await Task(executorPreference: session.loop) { await session.close(gracePeriod: .milliseconds(500)) }.value
+            guard isOffer, error.code == .activationRefused, Terminal.isAvailable else { throw error.delivered(.no) }
+            var withKey = self
+            withKey.activation = .with(try await Self.askForAccessKey(for: container.bundleID))
+            return try await withKey.run()
         }
     }
 
+    /// What can be known of the app without authorizing it.
+    package func lookUp() async throws -> Welcome {
+        let (session, welcome) = try await begin()
+        session.loop.withLock { session.end(because: AppKineticsError(wrapping: CancellationError())) }
+        return welcome
+    }
+
     /// Connects and looks the app up, holding no secret yet.
-    func begin(on loop: EventLoop) async throws -> (Session, Welcome) {
+    func begin() async throws -> (Session, Welcome) {
+        let loop = try EventLoop.shared()
         let link = try await BrokerLink.connect(to: home, asAdministrator: viaAdminSocket, on: loop)
         do {
             let hello = Hello(role: .anonymous, bundleID: bundleID == Product.agentID ? nil : bundleID)
@@ -68,7 +82,10 @@ package struct Authorizer: Sendable {
             let session = Session(
                 bundleID: bundleID ?? welcome.bundleID ?? "", home: home, viaAdminSocket: viaAdminSocket, link: link,
                 on: loop)
-            (session.prompter, session.presence.isResident) = (prompter, isResident)
+            loop.withLock {
+                (session.prompter, session.presence.isResident) = (prompter, isResident)
+                Delegate(session: session, options: options)
+            }
             return (session, welcome)
         } catch {
             link.close()
@@ -76,39 +93,113 @@ package struct Authorizer: Sendable {
         }
     }
 
+    private func finish(_ opened: Opened, of container: Container, session: Session) async throws -> Application {
+        let files = SecureFiles(store: try FileStore(folder: container.folder, key: opened.key), session: session)
+        let slot = BackgroundSlot(container: container, key: opened.key, session: session)
+        session.loop.withLock {
+            (session.store, session.provider.urlHandler) = (files.store, urlHandler?(files))
+            session.events.isInBackground = opened.isInBackground
+            session.consumer.closeUnlockChannels()
+            session.observers.append { withExtendedLifetime(opened.secrecy) {} }
+        }
+        try await session.prove(Credential(role: .channel, key: opened.key.channelKey, brokerKey: opened.brokerKey))
+        await slot.maintain()
+        return Application(session: session, files: files)
+    }
+
+    // MARK: Activating
+
     /// Nil where the app needs no activation.
-    private func proof(for container: Container, welcome: Welcome) async throws -> ActivationProof? {
+    private func proof(for container: Container, welcome: Welcome, isOffer: inout Bool) async throws -> ActivationProof?
+    {
         if case .with(let proof) = activation { return proof }
         if welcome.isActivated, container.hasIdentity || !welcome.isDevelopment { return nil }
-        guard case .ifNeeded = activation, !welcome.isDevelopment, Terminal.isAvailable else {
-            // Without a key the broker activates only on a development home, and otherwise says how to get one.
-            return ActivationProof()
-        }
+        // With no key the broker activates only on a development home, and otherwise says how to get one.
+        guard case .ifNeeded = activation, !welcome.isDevelopment else { return ActivationProof() }
+        isOffer = welcome.offersEasyActivation && (prompter.reach != .nobody || Pinentry.hasDisplay(Environment.all))
+        if isOffer { return ActivationProof(isEasy: true) }
+        return Terminal.isAvailable ? try await Self.askForAccessKey(for: container.bundleID) : ActivationProof()
+    }
+
+    private static func askForAccessKey(for bundleID: String) async throws -> ActivationProof {
         let terminal = try Terminal()
-        guard
-            let user = try await terminal.ask(
-                "\(container.bundleID) is not activated yet.\nEmail address: ", isSecret: false),
+        guard let user = try await terminal.ask("\(bundleID) is not activated yet.\nEmail address: ", isSecret: false),
             let key = try await terminal.ask("Access key: ", isSecret: true)
         else { throw Prompt.cancellation }
         return ActivationProof(user: user, accessKey: key)
     }
 
     private func activate(_ container: Container, with proof: ActivationProof, brokerKey: Data, session: Session)
-        async throws -> ((ContainerKey, Data), Secrecy)
+        async throws -> Opened
     {
-        try await session.prove(Credential(role: .activation, key: KeyPair(), brokerKey: brokerKey, proof: proof))
-        let secret = try await DelegateClient(session: session).unlockSecret()
-        let (identity, key) = try await Workers.run { _ in try container.establish(with: secret, brokerKey: brokerKey) }
+        var state = ActivationState.notActivated
+        options.onActivationProgress?(.inProgress)
+        defer { options.onActivationProgress?(state) }
+        let proposed = try container.prospectiveIdentity()
+        try await session.prove(Credential(role: .activation, key: proposed, brokerKey: brokerKey, proof: proof))
+        let delegate = DelegateClient(session: session)
+        if proof.helper != nil { try await delegate.askHelper() }
+        let secret = try await delegate.unlockSecret(by: proof.isEasy == true ? .easyActivation : .secret)
+        let (identity, key) = try await Workers.run { _ in
+            try container.establish(with: secret, identity: proposed, brokerKey: brokerKey)
+        }
         try await session.request(
             Activate(identityKey: Data(identity.publicKey), channelKey: Data(key.channelKey.publicKey)))
-        return ((key, brokerKey), Secrecy())
+        state = .activated
+        return Opened(key: key, brokerKey: brokerKey)
     }
 
-    private func unlock(_ container: Container, session: Session) async throws -> ((ContainerKey, Data), Secrecy) {
+    // MARK: Unlocking
+
+    private func unlock(_ container: Container, session: Session) async throws -> Opened {
         let identity = try container.identity()
         try await session.prove(Credential(role: .identity, key: identity.keyPair, brokerKey: identity.brokerKey))
-        let secret = try await DelegateClient(session: session).unlockSecret()
-        let secrecy = Secrecy()
-        return ((try container.open(with: secret), identity.brokerKey), secrecy)
+        if Environment["APPKINETICS_LAUNCHED_TO_UNLOCK"] != nil, Environment["APPKINETICS_APP"] == container.bundleID {
+            try await Self.awaitOthersUnlock(session)
+        } else if autonomy != .never,
+            session.loop.withLock({ session.state.map { $0.isLocked && $0.requiresPassword } }) == true
+        {
+            do {
+                guard
+                    let key = try container.open(
+                        withBackgroundKey: Secret(await session.request(ReleaseBackgroundKey())))
+                else {
+                    throw AppKineticsError(
+                        .locked,
+                        "\(container.bundleID) has not been unlocked since its background key was made.\nGive the password with: appkinetics unlock"
+                    )
+                }
+                return Opened(key: key, brokerKey: identity.brokerKey, isInBackground: true)
+            } catch  where autonomy == .first {
+                Log.note("\(error)")
+            }
+        }
+        return Opened(
+            key: try container.open(with: await DelegateClient(session: session).unlockSecret(by: .secret)),
+            brokerKey: identity.brokerKey)
+    }
+
+    /// An app that was launched to act as delegate or helper raises no prompt of its own, ahead of the one it was
+    /// launched for. It stays as long as it is being asked things.
+    private static func awaitOthersUnlock(_ session: Session) async throws {
+        let unlocked = Promise<Void>()
+        let patience = Alarm(on: session.loop) { unlocked.fail(AppKineticsError(.locked, "Nobody gave the password.")) }
+        session.loop.withLock {
+            let observer = {
+                if let reason = session.endReason { unlocked.fail(reason) }
+                if session.state?.isLocked == false { unlocked.succeed(()) }
+            }
+            session.observers.append(observer)
+            observer()
+            session.provider.onProgress = { patience.set(after: Limits.person * 2) }
+            session.provider.onProgress?()
+        }
+        defer {
+            session.loop.withLock {
+                session.provider.onProgress = nil
+                patience.cancel()
+            }
+        }
+        try await unlocked.value
     }
 }

@@ -1,104 +1,110 @@
 import FoundationEssentials
-import KineticsContainer
-import KineticsCrypto
 import KineticsSystem
 import KineticsWire
 
-/// Acts as the authentication delegate: opens the keyring, holds the group key, and hands each app its own secret.
+/// Makes a session able to act as the authentication delegate, and as a helper of Easy Activation. The broker decides
+/// whether it ever does.
 final class Delegate: Sendable {
     private typealias Wire = DelegateProtocol
 
-    private static let triesAtOneSitting: Int = 3
-
     private let session: Session
     private let desk: PromptDesk
-    private let groupKey: Guarded<(key: GroupKey, secrecy: Secrecy)?> = Guarded(nil)
+    private let holder: GroupKeyHolder
+    private let approveActivation: ActivationApprover?
 
     /// Call it under the loop's lock.
     @discardableResult
-    init(session: Session) {
-        self.session = session
-        desk = PromptDesk(loop: session.loop)
+    init(session: Session, options: AuthorizationOptions) {
+        (self.session, approveActivation) = (session, options.approveActivation)
+        desk = PromptDesk(loop: session.loop, ownPrompter: options.prompter)
+        holder = GroupKeyHolder(session: session)
         session.provider.delegateHandler = { try await self.handle($0) }
-        session.observers.append { if session.endReason != nil { self.groupKey.withLock { $0 = nil } } }
     }
 
     private func handle(_ request: Request) async throws -> Reply? {
-        func ticket(_ id: RandomID) -> PromptDesk.Ticket { PromptDesk.Ticket(channel: request.origin.channel, id: id) }
-        switch Wire.Method(rawValue: request.method) {
-        case .authenticate:
-            let petition: Wire.Petition = try request.params.decode()
-            return try Reply(encoding: await settle(petition, ticket: ticket(petition.ticket), from: request.sender))
-        case .nextStep:
-            return try Reply(encoding: await desk.nextStep(for: ticket(request.params.decode(Wire.Poll.self).ticket)))
-        case .answer:
+        let channel = request.origin.channel
+        guard
+            let (purpose, peer) = session.loop.withLock({
+                session.provider.channels[channel].flatMap { open in open.peer.map { (open.purpose, $0) } }
+            })
+        else { return nil }
+        switch (Wire.Method(rawValue: request.method), purpose) {
+        case (.authenticate, .authentication):
+            return try Reply(encoding: await settle(request.params.decode(), from: peer, on: channel))
+        case (.nextStep, .authentication):
+            return try Reply(
+                encoding: await desk.nextStep(
+                    for: PromptDesk.Ticket(channel: channel, id: request.params.decode(Wire.Poll.self).ticket)))
+        case (.answer, .authentication):
             let answer: Wire.Answer = try request.params.decode()
-            await desk.answer(answer.text, to: answer.number, from: ticket(answer.ticket))
-            return nil
-        case nil: throw request.methodNotFound
+            await desk.answer(
+                answer.text, to: answer.number, from: PromptDesk.Ticket(channel: channel, id: answer.ticket))
+        case (.vouch, .activation):
+            guard await approveActivation?(request.sender, peer.candidacy?.executable) ?? true else {
+                throw AppKineticsError(
+                    .activationRefused, "\(session.bundleID) refused to help activate \(request.sender).")
+            }
+            try await session.request(Vouch(candidate: peer.endpoint))
+        default: throw request.methodNotFound
         }
+        return nil
     }
 
-    private func settle(_ petition: Wire.Petition, ticket: PromptDesk.Ticket, from sender: String) async throws
-        -> Wire.Outcome
+    private func settle(_ petition: Wire.Petition, from peer: Peer, on channel: ChannelID) async throws -> Wire.Outcome
     {
-        while true {
-            if let key = groupKey.value?.key {
-                return Wire.Outcome(
-                    secret: petition.intent == .secret ? Data(try key.unlockSecret(for: sender).bytes) : nil)
-            }
-            _ = try await desk.join(ticket, reach: petition.reach, isShared: true) {
-                try await self.unlock(for: sender)
+        guard Self.intents(allowedFor: peer).contains(petition.intent) else {
+            throw AppKineticsError(.notAllowed, "This process may not ask that of the delegate.")
+        }
+        let (isUser, bundleID) = (peer.role == .agent, peer.endpoint.bundleID)
+        let dialogues = Dialogues(
+            session: session, desk: desk, holder: holder, requester: isUser ? "the command line" : bundleID)
+        func participant() -> PromptDesk.Participant {
+            PromptDesk.Participant(
+                ticket: PromptDesk.Ticket(channel: channel, id: petition.ticket), reach: petition.reach,
+                display: petition.display ?? [:], isVolunteer: isUser && petition.intent == .unlock)
+        }
+        func converse(isShared: Bool = false, _ script: @escaping @Sendable () async throws -> Void) async throws {
+            _ = try await desk.join(participant(), isShared: isShared) {
+                try await script()
                 return Wire.Outcome()
             }
         }
-    }
-
-    private func unlock(for requester: String) async throws {
-        guard groupKey.value == nil else { return }
-        let offer = try await session.request(FetchKeyring())
-        let keyring = try offer.keyring.map { try Keyring(stored: Array($0), source: "The keyring") }
-        let key =
-            if let keyring { try await open(keyring, for: requester) } else {
-                try await makeKeyring(offer, for: requester)
+        switch petition.intent {
+        case .secret: break
+        case .unlock:
+            if isUser { try await desk.lendAHand(participant()) }
+            try await converse(isShared: true, dialogues.unlock)
+        case .easyActivation:
+            try await converse {
+                if let candidacy = peer.candidacy { try await dialogues.approveActivation(of: peer, candidacy) }
             }
-        // The broker hears first, so that an app which gets its secret also finds the home unlocked.
-        try await session.announce { presence in
-            groupKey.withLock { $0 = (key, Secrecy()) }
-            presence.holdsGroupKey = true
+        case .reauthenticate:
+            try await converse {
+                try await dialogues.reauthenticate(because: petition.message, gracePeriod: petition.gracePeriod)
+            }
+        case .changePassword: try await converse(dialogues.changePassword)
+        case .recover: try await converse { try await dialogues.recover(with: petition.recoveryCode ?? "") }
+        case .createRecoveryCode:
+            return try await desk.join(participant(), isShared: false) {
+                Wire.Outcome(recoveryCode: try await dialogues.createRecoveryCode(gracePeriod: petition.gracePeriod))
+            }
+        }
+        guard petition.intent == .secret || petition.intent == .easyActivation else { return Wire.Outcome() }
+        while true {
+            if let key = try await holder.approvedKey(for: bundleID) {
+                return Wire.Outcome(secret: Data(try key.unlockSecret(for: bundleID).bytes))
+            }
+            try await converse(isShared: true, dialogues.unlock)
         }
     }
 
-    private func open(_ keyring: Keyring, for requester: String) async throws -> GroupKey {
-        if let key = keyring.unprotectedKey { return key }
-        var prompt = Prompt(kind: .password, message: "AppKinetics password for \(requester):")
-        for tries in 1... {
-            let response = try await desk.ask(prompt)
-            if let key = try await Workers.run({ _ in try keyring.password?.open(with: response.text) }) { return key }
-            guard response.canRetry, tries < Self.triesAtOneSitting else { break }
-            prompt.problem = "That password is wrong."
+    private static func intents(allowedFor peer: Peer) -> [Wire.Intent] {
+        switch peer.role {
+        case .activation: peer.candidacy == nil ? [.secret] : [.easyActivation]
+        case .identity: [.secret]
+        case .channel: [.unlock, .reauthenticate, .changePassword]
+        case .agent: [.unlock, .changePassword, .createRecoveryCode, .recover]
+        case .anonymous: []
         }
-        throw AppKineticsError(.wrongPassword, "The password is wrong. Try again.")
-    }
-
-    private func makeKeyring(_ offer: KeyringOffer, for requester: String) async throws -> GroupKey {
-        let password = offer.requiresPassword ? try await newPassword(for: requester) : nil
-        let key = GroupKey()
-        let keyring = try await Workers.run { _ in try Keyring().protecting(key, password: password).stored() }
-        try await session.request(StoreKeyring(keyring: Data(keyring)))
-        return key
-    }
-
-    private func newPassword(for requester: String) async throws -> String {
-        var prompt = Prompt(
-            kind: .newPassword, message: "Choose the AppKinetics password for \(requester) and all your other apps:")
-        let problem = "The password must not be empty."
-        for tries in 1... {
-            let response = try await desk.ask(prompt)
-            if !response.text.isEmpty { return response.text }
-            guard response.canRetry, tries < Self.triesAtOneSitting else { break }
-            prompt.problem = problem
-        }
-        throw AppKineticsError(.invalidArgument, problem)
     }
 }

@@ -11,18 +11,31 @@ struct DelegateClient {
 
     let session: Session
 
-    func unlockSecret() async throws -> Secret {
-        guard let secret = try await petition(for: .secret).secret else {
+    func unlockSecret(by intent: DelegateProtocol.Intent) async throws -> Secret {
+        guard let secret = try await submit(Wire.Petition(intent: intent)).secret else {
             throw AppKineticsError.violation("no unlock secret")
         }
         return Secret(secret)
     }
 
-    func unlock() async throws { _ = try await petition(for: .unlock) }
+    func unlock() async throws { try await submit(Wire.Petition(intent: .unlock)) }
 
-    private func petition(for intent: Wire.Intent) async throws -> Wire.Outcome {
+    /// Has the helper that the session named at its start send it on to the delegate.
+    func askHelper() async throws {
+        do {
+            _ = try await call(.vouch, Nothing(), to: Consumer.Target(purpose: .activation, address: nil))
+        } catch let error as AppKineticsError where error.code == .providerExited {
+            throw AppKineticsError(
+                .helperUnavailable, "The helper exited before it answered. Try again, or name another.")
+        }
+    }
+
+    @discardableResult
+    func submit(_ request: DelegateProtocol.Petition) async throws -> DelegateProtocol.Outcome {
         let prompter = session.loop.withLock { session.prompter }
-        let petition = Wire.Petition(ticket: RandomID(), intent: intent, reach: prompter.reach)
+        var completed = request
+        (completed.reach, completed.display) = (prompter.reach, OpenChannel.ownDisplay)
+        let petition = completed
         do {
             return try await withThrowingTaskGroup(of: Wire.Outcome?.self) { group in
                 group.addTask { try await call(.authenticate, petition).decode(Wire.Outcome.self) }
@@ -65,10 +78,12 @@ struct DelegateClient {
         }
     }
 
-    private func call(_ method: Wire.Method, _ params: some Encodable) async throws -> Value {
+    private func call(_ method: Wire.Method, _ params: some Encodable, to target: Consumer.Target = .delegate)
+        async throws -> Value
+    {
         let route = try session.route(service: Wire.service, version: Wire.version, method: method.rawValue)
         return try await session.call(
-            .delegate, route, MessageBody(params: Value(encoding: params)), timeout: Self.patience
+            target, route, MessageBody(params: Value(encoding: params)), timeout: Self.patience
         ).params
     }
 }

@@ -13,6 +13,8 @@ enum DelegateProtocol {
         case nextStep
         /// Takes an `Answer`.
         case answer
+        /// The one method of a helper of Easy Activation. It takes and returns nothing.
+        case vouch
     }
 
     enum Intent: String, Codable {
@@ -20,6 +22,12 @@ enum DelegateProtocol {
         case secret
         /// Only that the home be unlocked.
         case unlock
+        /// A grant, and then the unlock secret.
+        case easyActivation
+        case reauthenticate
+        case changePassword
+        case createRecoveryCode
+        case recover
     }
 
     /// How a waiting process can reach a person.
@@ -32,20 +40,28 @@ enum DelegateProtocol {
 
     struct Petition: Codable {
         /// Names this petition in polls and answers.
-        let ticket: RandomID
+        var ticket: RandomID = RandomID()
         let intent: Intent
-        let reach: Reach
+        var reach: Reach = .nobody
+        /// Where pinentry should appear.
+        var display: [String: String]?
+        /// Why the app wants the user reauthenticated.
+        var message: String?
+        /// No password is asked for if one was typed within so many seconds.
+        var gracePeriod: Double?
+        var recoveryCode: String?
     }
 
     struct Outcome: Codable {
         var secret: Data?
+        var recoveryCode: String?
     }
 
     struct Poll: Codable {
         let ticket: RandomID
     }
 
-    /// Each step replaces the last, so one with neither field takes a prompt away.
+    /// Each step replaces the last, so one without a prompt takes a prompt away.
     struct Step: Codable {
         var prompt: Prompt?
         var number: Int = 0

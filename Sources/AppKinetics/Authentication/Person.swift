@@ -1,4 +1,3 @@
-import KineticsCrypto
 import KineticsSystem
 import KineticsWire
 
@@ -6,14 +5,33 @@ import KineticsWire
 /// but does not serve.
 package struct Person {
     private let home: Home
+    private let prompter: WaitingPrompter
 
-    package init(home: Home) { self.home = home }
+    package init(home: Home, prompter: WaitingPrompter) { (self.home, self.prompter) = (home, prompter) }
 
-    package func unlock() async throws { try await withDelegate { try await $0.unlock() } }
+    package func unlock() async throws { try await petition(DelegateProtocol.Petition(intent: .unlock)) }
 
-    private func withDelegate<Result>(_ body: (DelegateClient) async throws -> Result) async throws -> Result {
+    package func changePassword() async throws {
+        try await petition(DelegateProtocol.Petition(intent: .changePassword))
+    }
+
+    package func recover(with code: String) async throws {
+        try await petition(DelegateProtocol.Petition(intent: .recover, recoveryCode: code))
+    }
+
+    /// With `isContinuing`, a password that was typed a moment ago is not asked for again.
+    package func createRecoveryCode(isContinuing: Bool = false) async throws -> String {
+        let outcome = try await petition(
+            DelegateProtocol.Petition(intent: .createRecoveryCode, gracePeriod: isContinuing ? .infinity : nil))
+        guard let code = outcome.recoveryCode else { throw AppKineticsError.violation("no recovery code") }
+        return code
+    }
+
+    @discardableResult
+    private func petition(_ petition: DelegateProtocol.Petition) async throws -> DelegateProtocol.Outcome {
         let session = try await Session.forAgent(of: home, isResident: false)
+        session.loop.withLock { session.prompter = prompter }
         defer { session.loop.withLock { session.end(because: AppKineticsError(wrapping: CancellationError())) } }
-        return try await body(DelegateClient(session: session))
+        return try await DelegateClient(session: session).submit(petition)
     }
 }

@@ -1,16 +1,27 @@
 import KineticsSystem
 import KineticsWire
 
-/// Lets one dialogue with the person run at a time, and finds someone to put its questions.
+/// Lets one dialogue with the person run at a time, and finds someone to put its questions: the delegate's own
+/// prompter, a waiting process, pinentry, or at last `appkinetics unlock`.
 ///
 /// Processes that want the same thing join one dialogue, so that they cause one prompt.
 actor PromptDesk {
     typealias Wire = DelegateProtocol
+    typealias Script = @Sendable () async throws -> Wire.Outcome
 
     /// A petition, known by its channel too, so that no other app can answer for it.
     struct Ticket: Hashable {
         let channel: ChannelID
         let id: RandomID
+    }
+
+    struct Participant {
+        let ticket: Ticket
+        let reach: Wire.Reach
+        let display: [String: String]
+        /// The user, come by `appkinetics unlock` for the very purpose of answering.
+        let isVolunteer: Bool
+        fileprivate let outcome: Promise<Wire.Outcome> = Promise()
     }
 
     struct Response {
@@ -19,52 +30,57 @@ actor PromptDesk {
         let canRetry: Bool
     }
 
-    private struct Participant {
-        let ticket: Ticket
-        let reach: Wire.Reach
-        let outcome: Promise<Wire.Outcome>
-    }
-
     private final class Dialogue {
         let isShared: Bool
-        let script: @Sendable () async throws -> Wire.Outcome
+        let script: Script
         var participants: [Participant] = []
         var task: Task<Void, Never>?
 
-        init(isShared: Bool, script: @escaping @Sendable () async throws -> Wire.Outcome) {
-            (self.isShared, self.script) = (isShared, script)
-        }
+        init(isShared: Bool, script: @escaping Script) { (self.isShared, self.script) = (isShared, script) }
     }
 
     private enum Turn {
         case answered(String?)
         /// Who is there has changed.
         case reconsider
+        case pinentryFailed
+    }
+
+    private struct Question {
+        let number: Int
+        /// Set where a waiting process has it.
+        let answerer: Ticket?
+        let isUnattended: Bool
+        let turn: Promise<Turn> = Promise()
     }
 
     private let loop: EventLoop
+    private let ownPrompter: Prompter?
     /// The first is running.
     private var dialogues: [Dialogue] = []
-    private var question: (number: Int, answerer: Ticket?, turn: Promise<Turn>)?
+    private var question: Question?
     private var questionsAsked: Int = 0
     private var mail: [Ticket: Wire.Step] = [:]
     private var polls: [Ticket: Promise<Wire.Step>] = [:]
 
-    init(loop: EventLoop) { self.loop = loop }
+    init(loop: EventLoop, ownPrompter: Prompter?) { (self.loop, self.ownPrompter) = (loop, ownPrompter) }
 
     /// Waits for a dialogue's outcome. A shared one that is already waiting or running is joined instead.
-    func join(
-        _ ticket: Ticket, reach: Wire.Reach, isShared: Bool, script: @escaping @Sendable () async throws -> Wire.Outcome
-    ) async throws -> Wire.Outcome {
-        let existing = isShared ? dialogues.first { $0.isShared && !$0.participants.isEmpty } : nil
-        let dialogue = existing ?? Dialogue(isShared: isShared, script: script)
-        let participant = Participant(ticket: ticket, reach: reach, outcome: Promise())
-        dialogue.participants.append(participant)
-        if existing == nil { dialogues.append(dialogue) }
-        if dialogue === dialogues.first, let question, question.answerer == nil { question.turn.succeed(.reconsider) }
-        startNext()
-        defer { leave(ticket, of: dialogue) }
-        return try await participant.outcome.value
+    func join(_ participant: Participant, isShared: Bool, script: @escaping Script) async throws -> Wire.Outcome {
+        if isShared, let existing = dialogues.first(where: { $0.isShared && !$0.participants.isEmpty }) {
+            return try await attend(existing, as: participant)
+        }
+        let dialogue = Dialogue(isShared: isShared, script: script)
+        dialogues.append(dialogue)
+        return try await attend(dialogue, as: participant)
+    }
+
+    /// Answers for the running dialogue, if no waiting process can. What comes of it is not the volunteer's to see.
+    func lendAHand(_ volunteer: Participant) async throws {
+        guard volunteer.reach != .nobody, let dialogue = dialogues.first, !dialogue.participants.isEmpty,
+            dialogue.participants.allSatisfy({ $0.reach == .nobody })
+        else { return }
+        _ = try await attend(dialogue, as: volunteer)
     }
 
     /// Puts a question of the running dialogue to the person.
@@ -91,25 +107,72 @@ actor PromptDesk {
         }
     }
 
+    private func attend(_ dialogue: Dialogue, as participant: Participant) async throws -> Wire.Outcome {
+        dialogue.participants.append(participant)
+        if dialogue === dialogues.first, let question,
+            question.isUnattended || (participant.isVolunteer && participant.reach != .nobody)
+        {
+            question.turn.succeed(.reconsider)
+        }
+        startNext()
+        defer { leave(participant.ticket, of: dialogue) }
+        return try await participant.outcome.value
+    }
+
     private func askUntilAnswered(_ prompt: Prompt) async throws -> Response {
         var told: Set<Ticket> = []
+        var mayUsePinentry = true
         while true {
             let present = dialogues.first?.participants ?? []
-            let answerer = present.first { $0.reach != .nobody }
-            let turn = Promise<Turn>()
+            let able = present.filter { $0.reach != .nobody }
+            let answerer = able.last(where: \.isVolunteer) ?? (ownPrompter == nil ? able.first : nil)
+            let pinentry =
+                mayUsePinentry
+                ? Pinentry(display: present.first { Pinentry.hasDisplay($0.display) }?.display ?? [:]) : nil
             questionsAsked += 1
-            question = (questionsAsked, answerer?.ticket, turn)
-            defer { question = nil }
+            let current = Question(
+                number: questionsAsked, answerer: answerer?.ticket,
+                isUnattended: answerer == nil && ownPrompter == nil && pinentry == nil)
+            question = current
+            var showing: Task<Void, Never>?
+            defer {
+                question = nil
+                showing?.cancel()
+            }
             if let answerer {
-                post(Wire.Step(prompt: prompt, number: questionsAsked), to: answerer.ticket)
-            } else {
+                post(Wire.Step(prompt: prompt, number: current.number), to: answerer.ticket)
+            } else if current.isUnattended {
                 for participant in present where told.insert(participant.ticket).inserted {
                     post(Wire.Step(isUnattended: true), to: participant.ticket)
                 }
+            } else {
+                showing = show(prompt, by: pinentry, turn: current.turn)
             }
-            guard case .answered(let text) = try await turn.value else { continue }
-            guard let text else { throw Prompt.cancellation }
-            return Response(text: text, canRetry: answerer?.reach == .terminal)
+            switch try await current.turn.value {
+            case .answered(let text?): return Response(text: text, canRetry: answerer?.reach != .askpass)
+            case .answered(nil): throw Prompt.cancellation
+            case .pinentryFailed: mayUsePinentry = false
+            case .reconsider:
+                if let answerer, dialogues.first?.participants.contains(where: { $0.ticket == answerer.ticket }) == true
+                {
+                    post(Wire.Step(), to: answerer.ticket)
+                }
+            }
+        }
+    }
+
+    private func show(_ prompt: Prompt, by pinentry: Pinentry?, turn: Promise<Turn>) -> Task<Void, Never> {
+        Task(executorPreference: loop) { [ownPrompter, loop] in
+            do {
+                let text =
+                    if let ownPrompter { try await ownPrompter(prompt) } else {
+                        try await pinentry?.ask(prompt, on: loop)
+                    }
+                turn.succeed(.answered(text))
+            } catch {
+                Log.note("A prompt could not be shown: \(error)")
+                ownPrompter == nil ? turn.succeed(.pinentryFailed) : turn.fail(error)
+            }
         }
     }
 
@@ -121,8 +184,13 @@ actor PromptDesk {
         dialogue.participants.removeAll { $0.ticket == ticket }
         mail[ticket] = nil
         if let question, question.answerer == ticket { question.turn.succeed(.reconsider) }
-        guard dialogue.participants.isEmpty else { return }
-        if let task = dialogue.task { task.cancel() } else { dialogues.removeAll { $0 === dialogue } }
+        // A volunteer has no interest of its own in another's dialogue.
+        guard dialogue.participants.allSatisfy({ $0.isVolunteer && !dialogue.isShared }) else { return }
+        if let task = dialogue.task {
+            task.cancel()
+        } else if dialogue.participants.isEmpty {
+            dialogues.removeAll { $0 === dialogue }
+        }
     }
 
     private func startNext() {

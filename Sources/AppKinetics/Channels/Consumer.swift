@@ -84,6 +84,13 @@ final class Consumer: @unchecked Sendable {
         if lastChannel === channel { lastChannel = nil }
     }
 
+    /// A channel keeps the standing of the key that it was opened with, so a better key needs a new one.
+    func closeUnlockChannels() {
+        for channel in channels.values where channel.purpose.isUnlockTraffic {
+            channel.close(because: AppKineticsError(wrapping: CancellationError()))
+        }
+    }
+
     func linkReady() {
         for channel in channels.values { channel.requestOpening() }
     }

@@ -52,7 +52,7 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
         let route = first.route.route
         opening = .asked(for: route)
         let display =
-            link.isAdministrator ? Environment.all.filter { OpenChannel.displayVariables.contains($0.key) } : nil
+            link.isAdministrator ? OpenChannel.ownDisplay : nil
         link.notify(
             OpenChannel(
                 channel: id, purpose: purpose, address: target.address, service: route.service, method: route.method,
@@ -134,7 +134,7 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
     }
 
     override func closed(because reason: AppKineticsError) {
-        if reason.code == .locked, purpose != .authentication, case .asked = opening, peer == nil {
+        if reason.code == .locked, !purpose.isUnlockTraffic, case .asked = opening, peer == nil {
             return askForPassword()
         }
         let (wasEstablished, lastOpening) = (end != nil, opening)

@@ -18,6 +18,8 @@ struct MessageBody {
     var attachments: [Attachment] = []
     var foreground: Foreground = .noPreference
 
+    var needsPreparing: Bool { !attachments.isEmpty || foreground == .receiver }
+
     func message(_ kind: ChannelHeader.Kind, route: [UInt8] = []) throws -> OutgoingMessage {
         var writer = CBORWriter()
         let options = foreground.options
@@ -33,7 +35,10 @@ struct MessageBody {
                     AttachmentEntry(name: $0.name, size: $0.size, key: Data($0.file.key.bytes))
                 }))
         if !options.isEmpty { try writer.write(.dictionary(options)) }
-        return OutgoingMessage(kind, route: route, body: writer.bytes, descriptors: attachments.map(\.file.descriptor))
+        var message = OutgoingMessage(
+            kind, route: route, body: writer.bytes, descriptors: attachments.map(\.file.descriptor))
+        message.wantsForeground = foreground == .receiver
+        return message
     }
 }
 
@@ -55,6 +60,8 @@ extension MessageBody {
             return params
         }
         if let options { foreground = Foreground(options: options) }
+        // Only a wish that the broker has seen and let pass counts.
+        if foreground == .receiver, !message.wantsForeground || message.mark != 0 { foreground = .noPreference }
         guard entries.count == message.descriptors.count, entries.allSatisfy({ Path.isLegalName($0.name) }) else {
             throw AppKineticsError(
                 .invalidParams, "An attachment has no descriptor, or a name that is not a file name.")

@@ -46,7 +46,7 @@ final class Provider: @unchecked Sendable {
     /// Nil where the request should be held, because the service is registered and its handler may yet come.
     func handler(for service: ServiceKey, purpose: ChannelPurpose) throws -> RequestHandler? {
         if purpose == .foreground { return foregroundHandler }
-        if let handler = purpose == .authentication ? delegateHandler : handlers[service] { return handler }
+        if let handler = purpose.isUnlockTraffic ? delegateHandler : handlers[service] { return handler }
         if startUp?.isSet == true, session.state?.services.contains(service) == true { return nil }
         throw service.notFound(in: session.bundleID, among: services)
     }
@@ -90,12 +90,14 @@ final class Provider: @unchecked Sendable {
             guard url != nil || (request.service, request.method) == ForegroundService.frontRequest else {
                 throw request.methodNotFound
             }
+            guard request.foreground == .receiver else {
+                throw AppKineticsError(.invalidParams, "This request must ask for the foreground.")
+            }
             if url != nil, let handler = session.loop.withLock({ session.provider.urlHandler }) {
                 return try await handler(request)
             }
             session.loop.withLock {
-                session.events.relay(
-                    request.foreground == .receiver ? request.foreground : .receiver, from: request.sender, url: url)
+                session.events.relay(request.foreground, from: request.sender, url: url)
             }
             return nil
         }

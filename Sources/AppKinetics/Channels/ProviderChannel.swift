@@ -83,7 +83,7 @@ final class ProviderChannel: Channel, @unchecked Sendable {
         chargeUnfinishedMessage()
         if unfinishedBytes > 0 {
             // Unlock traffic is small, and its senders have proved little.
-            guard purpose != .authentication else { throw AppKineticsError.violation("an oversized request") }
+            guard !purpose.isUnlockTraffic else { throw AppKineticsError.violation("an oversized request") }
             try consumerLoad.check(for: sender)
         }
         settle()

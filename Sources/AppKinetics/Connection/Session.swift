@@ -11,6 +11,9 @@ package final class Session: @unchecked Sendable {
     private static let firstRetry: Duration = .milliseconds(5)
     private static let slowestRetry: Duration = .seconds(1)
 
+    /// Reasons for being cut off that no reconnection would change, and that a reconnection might word less exactly.
+    private static let finalRefusals: Set<AppKineticsError.Code> = [.wiped, .denied, .lockedOut, .notEntitled]
+
     package let loop: EventLoop
     package let bundleID: String
     let home: Home
@@ -29,6 +32,7 @@ package final class Session: @unchecked Sendable {
     var store: FileStore?
     var presence: Presence = Presence()
     var prompter: WaitingPrompter = WaitingPrompter()
+    var lastActivityNote: Instant = Instant(nanoseconds: 0)
     /// Called after each change of state, and at the end.
     var observers: [() -> Void] = []
 
@@ -136,6 +140,7 @@ package final class Session: @unchecked Sendable {
     func lost(_ lostLink: BrokerLink, because reason: AppKineticsError) {
         guard link === lostLink else { return }
         (link, attachedRole) = (nil, nil)
+        guard !Self.finalRefusals.contains(reason.code) else { return end(because: reason) }
         Log.note("\(bundleID) lost its connection to the broker: \(reason)")
         for channel in allChannels { channel.interrupt() }
         drive()

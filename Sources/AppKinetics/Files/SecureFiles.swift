@@ -35,6 +35,25 @@ public struct SecureFiles: Sendable {
     package typealias Progress = @Sendable (Int) -> Void
 
     package let store: FileStore
+    let session: Session
+
+    /// Throws where data leakage policy forbids plain files to enter the container.
+    package func checkMayImport() throws {
+        guard session.loop.withLock({ session.state?.configuration.preventsDataLeakageIn }) == true else { return }
+        throw AppKineticsError(
+            .notAllowed,
+            "The policy preventDataLeakageIn forbids bringing ordinary files into \(session.bundleID). Have another app send the file instead."
+        )
+    }
+
+    /// Throws where data leakage policy forbids plain files to leave it.
+    package func checkMayExport() throws {
+        guard session.loop.withLock({ session.state?.configuration.preventsDataLeakageOut }) == true else { return }
+        throw AppKineticsError(
+            .notAllowed,
+            "The policy preventDataLeakageOut forbids writing the files of \(session.bundleID) out in the clear. Send the file to another app instead."
+        )
+    }
 
     /// A file's whole contents. For a large file, read its ``attachment(at:)`` in blocks.
     public func read(_ path: String) async throws -> Data {
@@ -97,7 +116,7 @@ public struct SecureFiles: Sendable {
     /// Writes an attachment out as an ordinary, unencrypted file. It never replaces one, and leaves none on failure.
     public func export(_ attachment: Attachment, to plainPath: String) async throws {
         try await Workers.run { checkCancellation in
-            try Self.writePlain(attachment, to: plainPath, isDurable: true) { _ in try checkCancellation() }
+            try writePlain(attachment, to: plainPath, isDurable: true) { _ in try checkCancellation() }
         }
     }
 
@@ -107,18 +126,18 @@ public struct SecureFiles: Sendable {
         try await Workers.run { checkCancellation in
             Attachment(
                 name: name,
-                file: try store.makeTemporary { try Self.seal(source, into: $0, progress, checkCancellation) })
+                file: try store.makeTemporary { try seal(source, into: $0, progress, checkCancellation) })
         }
     }
 
     package func importFile(_ source: Descriptor, to path: String, progress: Progress? = nil) async throws {
         try await at(path) { path, checkCancellation in
-            try store.write(to: path) { try Self.seal(source, into: $0, progress, checkCancellation) }
+            try store.write(to: path) { try seal(source, into: $0, progress, checkCancellation) }
         }
     }
 
     /// Writes into a folder under the attachment's name, numbered where that is taken. Returns the path.
-    package static func writePlain(
+    package func writePlain(
         _ attachment: Attachment, into folder: String, isDurable: Bool, progress: (Int) throws -> Void
     ) throws -> String {
         var number = 1
@@ -133,9 +152,10 @@ public struct SecureFiles: Sendable {
         }
     }
 
-    package static func writePlain(
+    package func writePlain(
         _ attachment: Attachment, to path: String, isDurable: Bool, progress: (Int) throws -> Void
     ) throws {
+        try checkMayExport()
         let target = try Files.open(path, O_WRONLY | O_CREAT | O_EXCL)
         do {
             try writePlain(attachment, to: target, progress: progress)
@@ -146,9 +166,10 @@ public struct SecureFiles: Sendable {
         }
     }
 
-    package static func writePlain(_ attachment: Attachment, to target: Descriptor, progress: (Int) throws -> Void)
+    package func writePlain(_ attachment: Attachment, to target: Descriptor, progress: (Int) throws -> Void)
         throws
     {
+        try checkMayExport()
         var done = 0
         try attachment.file.forEachBlock { block in
             try target.write(block)
@@ -157,9 +178,10 @@ public struct SecureFiles: Sendable {
         }
     }
 
-    private static func seal(
+    private func seal(
         _ source: Descriptor, into writer: SealingWriter, _ progress: Progress?, _ checkCancellation: () throws -> Void
     ) throws {
+        try checkMayImport()
         try writer.write(contentsOf: source) { done in
             progress?(done)
             try checkCancellation()

@@ -1,13 +1,32 @@
+/// Puts a question to the person, and returns the answer, or nil if they cancel.
+///
+/// The task is cancelled when the question is withdrawn. For a confirmation, any text means yes.
+public typealias Prompter = @Sendable (Prompt) async throws -> String?
+
 /// A question that the authentication delegate has for the person.
-package struct Prompt: Codable, Sendable {
-    package enum Kind: String, Codable, Sendable { case password, newPassword }
+public struct Prompt: Codable, Sendable {
+    /// What is asked for. Later releases add more kinds; treat one that you do not know as ``password``.
+    public struct Kind: RawRepresentable, Codable, Hashable, Sendable {
+        /// The password.
+        public static let password: Kind = Kind(rawValue: "password")
+        /// A new password. Have it typed twice.
+        public static let newPassword: Kind = Kind(rawValue: "newPassword")
+        /// Yes or no, where policy requires no password.
+        public static let confirmation: Kind = Kind(rawValue: "confirmation")
+
+        public let rawValue: String
+
+        public init(rawValue: String) { self.rawValue = rawValue }
+    }
 
     package static let cancellation: AppKineticsError = AppKineticsError(.promptCancelled, "The prompt was cancelled.")
 
-    package let kind: Kind
-    package let message: String
+    /// What is asked for.
+    public let kind: Kind
+    /// The question, which names the app that it is asked for. Show it as plain text.
+    public let message: String
     /// What was wrong with the last answer.
-    package var problem: String?
+    public internal(set) var problem: String?
 
     /// All of it on one line that is safe to show.
     var line: String { [problem, message].compactMap { $0?.printable }.joined(separator: " ") }

@@ -12,6 +12,10 @@ package struct Terminal {
 
     package func show(_ text: String) throws { try device.write(text) }
 
+    package func confirm(_ question: String) async throws -> Bool {
+        ["y", "yes"].contains(try await ask("\(question) [y/N] ", isSecret: false)?.trimmed.lowercased())
+    }
+
     /// Reads one line. Nil at the end of input, or on Ctrl-C.
     package func ask(_ question: String, isSecret: Bool) async throws -> String? {
         var original = termios()

@@ -1,22 +1,30 @@
 import KineticsSystem
 
-/// How a process that waits for the delegate asks the person: by its askpass program, or else on its terminal.
+/// How a process that waits for the delegate asks the person: by its own prompter, by its askpass program, or else on its terminal.
 package struct WaitingPrompter: Sendable {
     /// Called when nobody can be asked, and the delegate waits for `appkinetics unlock`.
     package var onUnattended: (@Sendable () -> Void)? = {
         Log.note("Waiting for the password. Give it with: appkinetics unlock")
     }
 
-    private let askpass: String? = Environment["APPKINETICS_ASKPASS"]
+    private let own: Prompter?
+    /// A launched app has the broker's variable, which is no sign that anybody is waiting behind it.
+    private let askpass: String? = Environment["APPKINETICS_LAUNCHED"] == nil ? Environment["APPKINETICS_ASKPASS"] : nil
 
-    package init() {}
+    package init(own: Prompter? = nil) { self.own = own }
 
-    var reach: DelegateProtocol.Reach { askpass != nil ? .askpass : Terminal.isAvailable ? .terminal : .nobody }
+    package var canAsk: Bool { reach != .nobody }
+
+    var reach: DelegateProtocol.Reach {
+        own != nil ? .terminal : askpass != nil ? .askpass : Terminal.isAvailable ? .terminal : .nobody
+    }
 
     /// Nil where the person cancels.
     func ask(_ prompt: Prompt) async throws -> String? {
+        if let own { return try await own(prompt) }
         if let askpass { return try await Self.run(askpass, prompt) }
         let terminal = try Terminal()
+        if prompt.kind == .confirmation { return try await terminal.confirm(prompt.line) ? "" : nil }
         var line = prompt.line
         while let text = try await terminal.ask(line + " ", isSecret: true) {
             guard prompt.kind == .newPassword else { return text }

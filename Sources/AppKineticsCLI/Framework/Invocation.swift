@@ -24,13 +24,31 @@ struct Invocation: Sendable {
         try await administering { try await $0.request(request) }
     }
 
+    var person: Person { get throws { Person(home: try home, prompter: prompter) } }
+
+    private var prompter: WaitingPrompter {
+        var prompter = WaitingPrompter()
+        prompter.onUnattended = { Console.say("Waiting for the password. In a terminal, run: appkinetics unlock") }
+        return prompter
+    }
+
+    /// Throws unless `--yes` was given, or the person says yes.
+    func confirm(_ question: String) async throws {
+        guard !arguments.has(Option.yes.name) else { return }
+        guard Terminal.isAvailable else {
+            throw UsageError("\(question) There is no terminal to ask on, so add --yes.")
+        }
+        guard try await Terminal().confirm(question) else {
+            throw AppKineticsError(.promptCancelled, "Nothing was done.")
+        }
+    }
+
     /// How this command comes to act for an app.
     func authorizer(for bundleID: String) throws -> Authorizer {
         var authorizer = Authorizer(bundleID: bundleID, home: try home)
         (authorizer.viaAdminSocket, authorizer.isResident, authorizer.activation) = (true, false, .never)
-        authorizer.prompter.onUnattended = {
-            Console.say("Waiting for the password. In a terminal, run: appkinetics unlock")
-        }
+        authorizer.prompter = prompter
+        authorizer.autonomy = arguments.has(Option.background.name) ? .only : prompter.canAsk ? .never : .first
         return authorizer
     }
 
@@ -40,6 +58,9 @@ struct Invocation: Sendable {
     {
         let app = try await (custom ?? authorizer(for: arguments.required(Option.actAs.name))).run()
         do {
+            // A command is the app's user interface, which a block is there to shut. Serving is background work.
+            if custom == nil, let restriction = app.restriction, restriction.code == .blocked { throw restriction }
+            if Terminal.isAvailable { app.noteUserActivity() }
             let result = try await body(app)
             await app.close()
             return result

@@ -40,6 +40,9 @@ struct Operand: Sendable {
 struct Option: Sendable {
     static let json: Option = Option("--json", help: "Print one JSON value.")
     static let help: Option = Option("--help", help: "Show this help.")
+    static let yes: Option = Option("--yes", help: "Do not ask first.")
+    static let background: Option = Option(
+        "--background", help: "Never wait for the password: use Background Authorize if locked, or fail.")
     static let actAs: Option = Option("--as", value: "BUNDLE", help: "The app to act for.").required
 
     let name: String

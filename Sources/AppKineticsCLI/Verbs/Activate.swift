@@ -1,22 +1,55 @@
 import AppKinetics
+import KineticsCatalog
+import KineticsSystem
 import KineticsWire
 
 extension Verb {
     static let activate: Verb = Verb(
-        name: "activate", summary: "Activate an app with an access key from standard input.",
-        options: [.actAs, Option.user.required],
+        name: "activate", summary: "Activate an app with an access key from standard input, or by Easy Activation.",
+        options: [
+            .actAs, .user, Option("--easy", help: "Have an activated app vouch for it. You approve with the password."),
+            Option("--helper", value: "BUNDLE", help: "The app that vouches. By default, the authentication delegate."),
+        ],
         details: "The first activation sets the password. A container that is already there keeps its data.",
         example:
             "appkinetics access-key issue com.example.echo --user user@example.com | appkinetics activate --as com.example.echo --user user@example.com"
     ) { invocation in
-        let proof = ActivationProof(
-            user: invocation.arguments.value("--user"), accessKey: try await invocation.readCode("access key"))
-        var authorizer = try invocation.authorizer(for: invocation.arguments.required(Option.actAs.name))
+        let (arguments, isEasy) = (invocation.arguments, invocation.arguments.has("--easy"))
+        guard isEasy != arguments.has("--user"), isEasy || !arguments.has("--helper") else {
+            throw UsageError("Give either --user EMAIL, or --easy with an optional --helper.")
+        }
+        let proof =
+            isEasy
+            ? ActivationProof(isEasy: true, helper: arguments.value("--helper"))
+            : ActivationProof(user: arguments.value("--user"), accessKey: try await invocation.readCode("access key"))
+        let isFirst = try await invocation.ask(FetchStatus()).keyring == nil
+        var authorizer = try invocation.authorizer(for: arguments.required(Option.actAs.name))
         authorizer.activation = .with(proof)
-        return try await invocation.acting(through: authorizer) { app in
-            Output(
-                json: ["bundleID": .string(app.bundleID), "user": .string(app.user)],
-                text: "Activated \(app.bundleID) for \(app.user).")
+        let (bundleID, user, hasPassword) = try await invocation.acting(through: authorizer) {
+            ($0.bundleID, $0.user, $0.configuration.isProtectedByPassword)
+        }
+        // With an askpass program, a script is probably in charge, even on a terminal.
+        if isFirst, hasPassword, Terminal.isAvailable, Environment["APPKINETICS_ASKPASS"] == nil {
+            await offerRecoveryCode(invocation)
+        }
+        return Output(
+            json: ["bundleID": .string(bundleID), "user": .string(user)], text: "Activated \(bundleID) for \(user).")
+    }
+
+    /// The code goes to the terminal, never to a pipe. The activation stands whatever happens here.
+    private static func offerRecoveryCode(_ invocation: Invocation) async {
+        do {
+            let terminal = try Terminal()
+            guard
+                try await terminal.confirm(
+                    "If you forget the password, only a recovery code saves your data. Make one now?")
+            else {
+                return try terminal.show("You can make one later with: appkinetics recovery-code create\n")
+            }
+            try terminal.show(
+                "Keep this away from this machine: \(await invocation.person.createRecoveryCode(isContinuing: true))\n")
+        } catch {
+            Console.say("No recovery code was made. \(error)")
         }
     }
 }

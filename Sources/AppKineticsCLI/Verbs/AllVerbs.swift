@@ -3,11 +3,14 @@ extension Verb {
     static let all: [Verb] = [
         status, run,
         appInspect, appRegister, appList, appShow, appRemove,
+        appLock, appUnlockKey, appBlock, appUnblock, appWipe,
         accessKeyIssue, activate,
         serviceList, serviceShow, serviceAdd, serviceRemove, serviceCheck, serviceDefault, providers,
         call, serve, open,
         filesList, filesPut, filesGet, filesRemove,
         policyShow, policySet, policyApply,
-        unlock, agent,
+        appPolicyInspect, appPolicyDefine, appPolicySet, appPolicyShow,
+        entitlementList, entitlementGrant, entitlementWithdraw, permissionSign,
+        lock, unlock, passwd, agent, recoveryCodeCreate, recover, reset,
     ]
 }

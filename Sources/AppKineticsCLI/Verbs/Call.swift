@@ -8,7 +8,7 @@ extension Verb {
         name: "call", summary: "Send a request, and print the reply's parameters as JSON.",
         operands: [Operand("SERVICE[@VERSION]"), Operand("METHOD"), .optional("JSON")],
         options: [
-            .actAs,
+            .actAs, .background,
             Option(
                 "--to", value: "BUNDLE",
                 help: "The provider, by bundle ID or URL scheme. Without it, the only or default one."),
@@ -68,6 +68,7 @@ private struct CallCommand {
         if let folder { try Files.checkWritableFolder(folder) }
 
         return try await invocation.acting { app in
+            if folder != nil { try app.files.checkMayExport() }
             let (address, version) = try await chooseProvider(for: app)
             let attachments = try await seal(paths, in: app)
             guard !arguments.has("--no-reply") else {
@@ -80,7 +81,7 @@ private struct CallCommand {
                 address, service: wanted.id, version: version, method: arguments[1], params: params,
                 attachments: attachments, foreground: foreground, timeout: timeout)
             do {
-                try await save(reply.attachments, in: folder)
+                try await save(reply.attachments, from: app.files, in: folder)
             } catch {
                 throw AppKineticsError(wrapping: error).delivered(.yes)
             }
@@ -147,7 +148,7 @@ private struct CallCommand {
         return attachments
     }
 
-    private func save(_ attachments: [Attachment], in folder: String?) async throws {
+    private func save(_ attachments: [Attachment], from files: SecureFiles, in folder: String?) async throws {
         guard !attachments.isEmpty else { return }
         guard let folder else {
             return Console.say(
@@ -159,7 +160,7 @@ private struct CallCommand {
             let meter = ProgressMeter(attachment.name, total: attachment.size)
             defer { meter.finish() }
             let path = try await Workers.run { checkCancellation in
-                try SecureFiles.writePlain(attachment, into: folder, isDurable: true) { done in
+                try files.writePlain(attachment, into: folder, isDurable: true) { done in
                     meter.update(done)
                     try checkCancellation()
                 }

@@ -12,7 +12,13 @@ extension Verb {
                 "Broker:",
                 "version \(status.version), process \(status.pid)\(status.development ? ", in development mode" : "")",
             ],
-            ["State:", status.locked ? "locked" : "unlocked"],
+            [
+                "State:",
+                status.lockedOut
+                    ? "locked out after \(status.wrongPasswords) wrong passwords"
+                    : status.locked ? "locked" : "unlocked",
+            ],
+            ["Delegates:", status.delegates.cell],
         ])
         let rows = status.apps.map { app in
             let files = app.queuedDescriptors > 0 ? " and \(app.queuedDescriptors) files" : ""

@@ -1,6 +1,6 @@
 import KineticsCatalog
-import KineticsContainer
 import KineticsModel
+import KineticsSystem
 import KineticsWire
 
 extension Operations {
@@ -21,6 +21,11 @@ extension Broker {
     fileprivate func summary(of app: AppRecord) -> AppSummary {
         AppSummary(
             registration: app.registration, user: app.activation?.user, isInstalled: app.isInstalled,
+            isEntitled: catalog.isEntitled(app), isLockedOut: app.standing.isLockedOut,
+            isBlocked: app.standing.isBlocked,
+            invalidPermissions: app.registration.permissions.filter {
+                !Privileges(broker: self).isValid($0, for: app.registration)
+            },
             pids: clients.accounts[app.bundleID]?.pids ?? [])
     }
 
@@ -33,8 +38,13 @@ extension Broker {
         var registration =
             registry.apps[bundleID]?.registration
             ?? AppRegistration(bundleID: bundleID, entitlement: .standard(for: bundleID))
-        registration.entitlement = request.entitlement ?? registration.entitlement
-        registration.name = request.displayName ?? registration.name
+        if let manifest = request.manifest {
+            (registration.entitlement, registration.name) = (manifest.entitlement, manifest.name ?? registration.name)
+            (registration.permissions, registration.bypassPolicySetting) = (
+                manifest.permissions, manifest.bypassPolicySetting
+            )
+        }
+        registration.bypassScreens = request.bypassScreens ?? registration.bypassScreens
         registration.urlSchemes = try request.urlSchemes.map(URLScheme.list) ?? registration.urlSchemes
         registration.idleExitSeconds = request.idleExitSeconds ?? registration.idleExitSeconds
         var seen: Set<ServiceKey> = []
@@ -42,8 +52,9 @@ extension Broker {
         registration.program = request.program ?? registration.program
         registration.isConfined = request.isConfined ?? registration.isConfined
         try checkAddresses(of: registration)
-        if !catalog.entitlements.value.contains(registration.entitlement) {
-            try catalog.entitlements.update { $0.append(registration.entitlement) }
+        let entitlement = registration.entitlement
+        if !catalog.isEntitled(AppRecord(registration: registration)) {
+            try catalog.changeEntitlements { $0.append(entitlement) }
         }
         try registry.register(registration)
         audit.record(.registered, app: bundleID, "")
@@ -64,7 +75,7 @@ extension Broker {
             else { continue }
             throw AppKineticsError(
                 .notAllowed,
-                "The URL scheme \(address.quoted) already belongs to \(owner).\nChoose another, or free it with: appkinetics app remove \(owner)"
+                "The address \(address.quoted) already belongs to \(owner), as its bundle ID or a URL scheme.\nChoose another, or register \(owner) again without that scheme."
             )
         }
     }
@@ -72,18 +83,14 @@ extension Broker {
     fileprivate func remove(_ request: RemoveApp) throws {
         let bundleID = request.bundleID
         try Identifier.checkBundleID(bundleID)
-        let container = Container(bundleID: bundleID, in: home)
         // A container that an earlier removal kept can still be wiped.
-        if !(request.wipe && container.exists) { _ = try registry.app(bundleID) }
-        if request.wipe {
-            try container.wipe()
-            audit.record(.wiped, app: bundleID, "")
-        }
-        try registry.remove(bundleID)
+        if !(request.wipe && Files.exists(home.container(of: bundleID))) { _ = try registry.app(bundleID) }
+        if request.wipe { try wipe(bundleID) }
+        try registry.usingReserve(request.wipe) { try registry.remove(bundleID) }
+        if policies.appPolicies.value[bundleID] != nil { try? policies.appPolicies.update { $0[bundleID] = nil } }
+        try? catalog.forgetDefaults(of: bundleID)
         audit.record(.removed, app: bundleID, "")
-        for connection in clients.connections(of: bundleID) {
-            connection.refuse(AppKineticsError(.notAuthorized, "\(bundleID) has been removed."), audited: false)
-        }
+        disconnect(bundleID, because: AppKineticsError(.notAuthorized, "\(bundleID) has been removed."))
         stateChanged()
     }
 }

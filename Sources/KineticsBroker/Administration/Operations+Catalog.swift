@@ -9,7 +9,7 @@ extension Operations {
             let user =
                 connection.identity == nil ? nil : try Directory(broker: broker).caller(connection).activation?.user
             // Nothing tells the broker that a program has been deleted, so this is when other apps hear of it.
-            defer { broker.stateChanged() }
+            defer { if let user, broker.catalog.hasStaleOffers(for: user) { broker.stateChanged() } }
             return broker.catalog.discover(try request.service.map(ServiceRequirement.init), for: user)
         }
         change(AddDefinition.self, auditedAs: .serviceChanged) { request, broker in
@@ -25,7 +25,7 @@ extension Operations {
             try broker.catalog.setDefault(request.bundleID, for: request.service)
             return "The default provider of \(request.service) is \(request.bundleID ?? "nobody")."
         }
-        answer(FetchPolicy.self, for: .administrator) { _, _, broker in broker.policies.policy.settings }
+        answer(FetchPolicy.self, for: .administrator) { _, _, broker in broker.policies.report }
         change(ChangePolicy.self, auditedAs: .policyChanged) { request, broker in
             try broker.policies.change(request)
             return request.replacesAll ? "Replaced." : "Set \(request.settings.keys.sorted().joined(separator: ", "))."

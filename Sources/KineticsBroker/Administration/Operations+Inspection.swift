@@ -9,12 +9,19 @@ extension Operations {
             let accounts = broker.clients.accounts.filter { !$0.value.connections.isEmpty }.sorted { $0.key < $1.key }
             return BrokerStatus(
                 pid: getpid(), version: Product.version, development: broker.configuration.isDevelopment,
-                locked: broker.delegation.isLocked,
+                locked: broker.delegation.isLocked && broker.policies.policy.requiresPassword,
+                lockedOut: broker.lock.lockout != nil, wrongPasswords: broker.lock.state.wrongPasswords,
+                delegates: broker.delegation.candidates,
+                keyring: (try? broker.keyrings.load()).map {
+                    KeyringStatus(hasPassword: $0.password != nil, hasRecoveryCode: $0.recovery != nil)
+                },
                 // Listing takes two descriptors of its own.
                 descriptors: try Files.list("/proc/self/fd").count - 2, connections: broker.clients.all.count,
                 apps: accounts.map { bundleID, account in
                     ConnectedApp(
-                        bundleID: bundleID, pids: account.pids, connections: account.connections.count,
+                        bundleID: bundleID, pids: account.pids,
+                        holdsGroupKey: account.connections.contains { $0.presence.groupKeyEpoch != nil },
+                        connections: account.connections.count,
                         channels: account.connections.reduce(0) { $0 + $1.relayEnds.count },
                         queuedBytes: account.usage.outputBytes, queuedDescriptors: account.usage.queuedDescriptors,
                         unreadBytes: account.connections.reduce(0) {

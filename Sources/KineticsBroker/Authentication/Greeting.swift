@@ -41,6 +41,7 @@ struct Greeting {
                 try Self.registeredKey(claim.role, of: claim.bundleID, broker: broker) ?? claim.publicKey
                     == claim.publicKey
             else { throw Self.wrongKey(claim) }
+            if let app = broker.registry.apps[claim.bundleID] { try broker.checkStanding(of: app) }
             try broker.clients.assign(connection, to: claim.bundleID)
             connection.identity = claim
             state = .idle
@@ -68,6 +69,9 @@ struct Greeting {
             claimedApp = bundleID
             welcome.bundleID = bundleID
             welcome.isActivated = try hello.role == .agent || broker.registry.app(bundleID).activation != nil
+            if hello.role != .agent { try broker.checkStanding(of: broker.registry.app(bundleID)) }
+            welcome.offersEasyActivation =
+                !welcome.isActivated && (try? Activator(broker: broker).easyUser(for: bundleID, helper: nil)) != nil
             if hello.role != .anonymous {
                 let claim = try Self.claim(hello, to: bundleID, on: connection, broker: broker)
                 let handshake = try Handshake(
@@ -156,7 +160,7 @@ struct Greeting {
     private static func wrongKey(_ claim: Connection.Identity) -> AppKineticsError {
         AppKineticsError(
             .certificateNotFound,
-            "This process does not hold the key that \(claim.bundleID) was activated with, or its container belongs to another broker.\n\(AppRecord.activationAdvice(for: claim.bundleID))"
+            "This process does not hold the key that \(claim.bundleID) was activated with, or its container belongs to another broker.\n\(AppRecord.accessKeyAdvice(for: claim.bundleID))"
         )
     }
 }

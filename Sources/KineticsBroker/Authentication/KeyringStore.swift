@@ -28,7 +28,7 @@ struct KeyringStore {
         if let orphan = try Files.list(home.containers).first(where: { Container(bundleID: $0, in: home).exists }) {
             throw AppKineticsError(
                 .damaged,
-                "The keyring is missing, and containers such as \(orphan.quoted) need it. Restore \(paths[0].quoted) from a backup."
+                "The keyring is missing, and containers such as \(orphan.quoted) need it. Restore \(paths[0].quoted) from a backup, or start afresh with: appkinetics reset"
             )
         }
         return nil
@@ -43,6 +43,11 @@ struct KeyringStore {
         // The first write commits. If the second fails, the next start mends it.
         try Files.replace(paths[0], with: bytes)
         try? Files.replace(paths[1], with: bytes)
+    }
+
+    func move(into folder: String) throws {
+        for path in paths where Files.exists(path) { try Files.rename(path, to: "\(folder)/\(Path.name(of: path))") }
+        try Files.openFolder(home.data).sync()
     }
 
     /// A copy that fell behind would still open with the old password.

@@ -188,6 +188,6 @@ final class Connection: FrameStreamDelegate {
         guard endpoint != nil else { return }
         broker.router.departed(self)
         broker.launcher.departed(self)
-        if presence.holdsGroupKey { broker.stateChanged() }
+        if broker.lock.departed(self) || presence.groupKeyEpoch != nil { broker.stateChanged() }
     }
 }

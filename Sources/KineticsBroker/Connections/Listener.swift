@@ -1,4 +1,3 @@
-import CLinux
 import Glibc
 import KineticsModel
 import KineticsSystem
@@ -36,25 +35,12 @@ final class Listener {
         let socket = try UnixSocket.listen(at: path)
         boundFile = try Files.status(path)
         watch = try Watch(socket, for: .readable, on: broker.loop) { [unowned self] _ in accept(from: socket) }
-        folderWatch = try? watchFolders()
-        // The first check also covers a deletion before the watch began.
-        checkup.set(after: Self.pause)
-    }
-
-    private func watchFolders() throws -> Watch {
-        let events = Descriptor(
-            try systemCall("watch the socket") { inotify_init1(Int32(IN_CLOEXEC | IN_NONBLOCK)) }, name: "inotify")
-        for folder in [Path.parent(of: path), broker.home.run] {
-            let native = try folder.cString()
-            try systemCall("watch the socket") {
-                inotify_add_watch(events.number, native, UInt32(IN_DELETE | IN_MOVED_FROM | IN_MOVE_SELF))
-            }
-        }
-        return try Watch(events, for: .readable, on: broker.loop) { [unowned self] _ in
-            _ = try? events.readSome(into: broker.loop.scratch)
+        folderWatch = try? Watch.folders([Path.parent(of: path), broker.home.run], on: broker.loop) { [unowned self] in
             // Not at once, which would fight a removal of the whole folder.
             checkup.set(noLaterThan: .now + Self.pause)
         }
+        // The first check also covers a deletion before the watch began.
+        checkup.set(after: Self.pause)
     }
 
     private func check() {

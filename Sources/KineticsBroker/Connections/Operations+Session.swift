@@ -9,10 +9,10 @@ extension Operations {
             else {
                 throw AppKineticsError.violation("a second instance on one connection")
             }
-            if identity.role == .activation {
-                connection.activation = try Activator(broker: broker).admit(
-                    identity.bundleID, proof: request.proof, instance: request.instance)
-            }
+            let activator = Activator(broker: broker)
+            connection.activation =
+                identity.role == .activation
+                ? try activator.admit(connection, as: identity, proof: request.proof, instance: request.instance) : nil
             let isFirst = connection.endpoint == nil
             connection.endpoint = Endpoint(
                 bundleID: identity.bundleID, process: connection.process, instance: request.instance)

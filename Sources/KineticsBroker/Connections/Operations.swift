@@ -7,6 +7,8 @@ final class Operations {
         /// Any connection that has finished a handshake.
         case proven
         case attached
+        /// One that has proved its container open.
+        case open
         case attachedOrAdministrator
         case delegate
         case administrator
@@ -26,6 +28,8 @@ final class Operations {
         addDelegateOperations()
         addAppAdministration()
         addCatalogOperations()
+        addAuthorizationOperations()
+        addConsoleOperations()
         addInspection()
     }
 
@@ -69,6 +73,7 @@ final class Operations {
             case .proven: connection.identity != nil
             case .attached: connection.endpoint != nil
             case .attachedOrAdministrator: connection.endpoint != nil || connection.isAdministrator
+            case .open: connection.isOpen
             case .delegate: broker.delegation.isDelegate(connection)
             case .administrator: connection.isAdministrator
             }

@@ -4,6 +4,13 @@ import KineticsWire
 
 /// What to run for an app.
 struct LaunchPlan: Sendable {
+    struct Occasion {
+        /// The caller's display variables.
+        let display: [String: String]
+        /// Whether the app is wanted as a delegate or a helper.
+        let isForUnlocking: Bool
+    }
+
     let bundleID: String
     /// That of the registration which the plan was made from.
     let revision: Int
@@ -12,7 +19,7 @@ struct LaunchPlan: Sendable {
     /// What the app needs on top of the user's environment.
     let variables: [String: String]
 
-    init(for bundleID: String, display: [String: String], broker: Broker) throws {
+    init(for bundleID: String, occasion: Occasion, broker: Broker) throws {
         func commandLine() throws -> String {
             guard let path = broker.configuration.commandLine else {
                 throw AppKineticsError(
@@ -25,7 +32,8 @@ struct LaunchPlan: Sendable {
         revision = broker.registry.apps[bundleID]?.revision ?? 0
         var variables = ["APPKINETICS_APP": bundleID, "APPKINETICS_LAUNCHED": String(revision)]
         variables["APPKINETICS_HOME"] = broker.home.root
-        for name in OpenChannel.displayVariables { variables[name] = display[name] }
+        for name in OpenChannel.displayVariables { variables[name] = occasion.display[name] }
+        if occasion.isForUnlocking { variables["APPKINETICS_LAUNCHED_TO_UNLOCK"] = "1" }
         // A user manager may not have the broker's own idea of where the home is.
         if broker.home.root == nil { variables["XDG_DATA_HOME"] = Environment["XDG_DATA_HOME"] }
         self.variables = variables
@@ -49,6 +57,7 @@ struct LaunchPlan: Sendable {
                     .launchFailed, "Its folder \(recorded.quoted) is gone. Register the app again from another.")
             }
             (words, folder) = ([try commandLine(), "serve", "--as", bundleID, "--"] + handler, recorded)
+        case nil where occasion.isForUnlocking: (words, folder) = ([try commandLine(), "serve", "--as", bundleID], "/")
         case nil:
             throw AppKineticsError(
                 .launchFailed,

@@ -38,12 +38,12 @@ final class Launcher {
 
     func withdraw(_ channel: ChannelID, from bundleID: String) { launches[bundleID]?.withdraw(channel) }
 
-    func request(_ bundleID: String, for channel: ChannelID, display: [String: String]) {
+    func request(_ bundleID: String, for channel: ChannelID, occasion: LaunchPlan.Occasion) {
         let action = launches[bundleID, default: Launch()].requested(
             by: channel, mayStart: !expectsReturn(of: bundleID))
         guard case .spawn(let attempt) = action else { return }
         do {
-            let plan = try LaunchPlan(for: bundleID, display: display, broker: broker)
+            let plan = try LaunchPlan(for: bundleID, occasion: occasion, broker: broker)
             let process = try spawner.start(plan) { [unowned self] ending in
                 guard starts[bundleID]?.attempt == attempt,
                     plan.revision != broker.registry.apps[bundleID]?.revision ?? 0
@@ -74,7 +74,7 @@ final class Launcher {
         let isServing =
             (connection.isOpen || connection.identity?.role == .agent)
             && (!presence.services.isEmpty || (presence.isResident && offersNothing))
-        roll.set(endpoint, isListed: isServing)
+        roll.set(endpoint, isListed: isServing || (presence.isResident && broker.delegation.isDelegate(connection)))
         returning[bundleID]?[connection.process] = nil
         if isServing { conclude(bundleID) }
     }
@@ -110,6 +110,11 @@ final class Launcher {
     // MARK: Failure
 
     private func expire(_ bundleID: String, _ attempt: Launch.Attempt) {
+        // One that waits for the password has the person's time, which its own prompt bounds.
+        let isAwaitingPassword = broker.clients.connections(of: bundleID).contains {
+            $0.identity?.role == .identity && $0.presence.isResident
+        }
+        if isAwaitingPassword, let start = starts[bundleID] { return start.deadline.set(after: Limits.launch) }
         // A process that has connected may be doing something for its user, so only a silent one is ended.
         if broker.clients.connections(of: bundleID).isEmpty { starts[bundleID]?.process.terminate() }
         fail(bundleID, attempt, "it did not serve within \(Limits.launch.inSeconds)")

@@ -16,6 +16,7 @@ struct AppRecord {
     private(set) var revision: Int
     var activation: Activation?
     var throttle: GuessThrottle
+    var standing: Standing = Standing()
 
     init(registration: AppRegistration, activation: Activation? = nil, throttle: GuessThrottle = GuessThrottle()) {
         (self.registration, revision, self.activation, self.throttle) = (
@@ -45,10 +46,12 @@ struct AppRecord {
 
     static func notActivated(_ bundleID: String) -> AppKineticsError {
         AppKineticsError(
-            .notActivated, "\(bundleID) is registered but not activated.\n\(activationAdvice(for: bundleID))")
+            .notActivated,
+            "\(bundleID) is registered but not activated.\n\(accessKeyAdvice(for: bundleID))\nOr, once another app is activated: appkinetics activate --as \(bundleID) --easy"
+        )
     }
 
-    static func activationAdvice(for bundleID: String) -> String {
+    static func accessKeyAdvice(for bundleID: String) -> String {
         "Activate it with: appkinetics access-key issue \(bundleID) --user EMAIL | appkinetics activate --as \(bundleID) --user EMAIL"
     }
 }

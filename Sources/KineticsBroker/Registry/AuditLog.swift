@@ -7,7 +7,9 @@ final class AuditLog: Sendable {
     enum Event: String, Sendable {
         case registered, removed, accessKeyIssued, activated, keyringChanged, refused, channelOpened, launched,
             launchFailed, wiped
-        case serviceChanged, policyChanged
+        case serviceChanged, policyChanged, entitlementChanged, permissionSigned
+        case locked, unlocked, wrongPassword, backgroundAuthorized, reset
+        case blocked, unblocked, remotelyLocked, unlockKeyIssued, remotelyUnlocked
     }
 
     private struct Entry {

@@ -15,6 +15,9 @@ final class Registry: @unchecked Sendable {
     /// Spent and expired keys are kept this long, so that an error can say which it was.
     private static let keyMemorySeconds: Int64 = 30 * 24 * 3600
 
+    private static let reserveName: String = "reserve"
+    private static let reserveSize: Int = 128 << 10
+
     let brokerKey: KeyPair
     private(set) var apps: [String: AppRecord] = [:]
     private let folder: Descriptor
@@ -42,6 +45,7 @@ final class Registry: @unchecked Sendable {
             brokerKey = try KeyPair(privateKey: Secret(key))
             self.database = Guarded(database)
             try loadApps(from: database)
+            refillReserve()
         } catch let error as AppKineticsError where error.code == .damaged || error.code == .invalidParams {
             throw AppKineticsError(
                 .damaged,
@@ -59,6 +63,22 @@ final class Registry: @unchecked Sendable {
             guard let database else { throw AppKineticsError(.brokerUnavailable, "The broker is stopping.") }
             return try body(database)
         }
+    }
+
+    /// Runs a change that must work on a full disk, giving up the space that was set aside if it has to.
+    func usingReserve(_ isWorthIt: Bool = true, _ change: () throws -> Void) throws {
+        do {
+            try change()
+        } catch let error as AppKineticsError where error.code == .ioError && isWorthIt {
+            try Files.remove(Self.reserveName, in: folder)
+            try change()
+        }
+    }
+
+    /// It is random, so that a file system which compresses still gives it room.
+    private func refillReserve() {
+        guard (try? Files.status(Self.reserveName, in: folder))?.size != Self.reserveSize else { return }
+        try? Files.replace("\(folder.shortPath)/\(Self.reserveName)", with: randomBytes(Self.reserveSize))
     }
 
     // MARK: Apps
@@ -110,10 +130,7 @@ final class Registry: @unchecked Sendable {
     {
         try withDatabase { database in
             try database.transaction {
-                if let keyHash {
-                    try database.run(
-                        "UPDATE access_keys SET spent_by = ? WHERE hash = ?", [.blob(instance.bytes), .blob(keyHash)])
-                }
+                try database.spend(keyHash, by: instance)
                 try database.run(
                     "UPDATE apps SET user = ?, identity_key = ?, channel_key = ?, wrong_guesses = 0 WHERE bundle_id = ?",
                     [
@@ -126,16 +143,45 @@ final class Registry: @unchecked Sendable {
         apps[bundleID]?.throttle = GuessThrottle()
     }
 
+    /// Memory comes first here: the container is gone whether or not this can be written.
+    func deactivate(_ bundleID: String) throws {
+        apps[bundleID]?.activation = nil
+        apps[bundleID]?.standing = Standing()
+        try withDatabase {
+            try $0.run(
+                "UPDATE apps SET user = NULL, identity_key = NULL, channel_key = NULL, standing = NULL WHERE bundle_id = ?",
+                [.string(bundleID)])
+        }
+    }
+
+    func changeStanding(
+        of bundleID: String, spending keyHash: [UInt8]? = nil, by instance: RandomID = RandomID(),
+        _ change: (inout Standing) throws -> Void
+    ) throws {
+        var standing = try app(bundleID).standing
+        try change(&standing)
+        try withDatabase { database in
+            try database.transaction {
+                try database.spend(keyHash, by: instance)
+                try database.run(
+                    "UPDATE apps SET standing = ? WHERE bundle_id = ?",
+                    [.blob([UInt8](cbor: standing)), .string(bundleID)])
+            }
+        }
+        apps[bundleID]?.standing = standing
+    }
+
     private func loadApps(from database: SQLiteConnection) throws {
         for row in try database.run(
-            "SELECT registration, user, identity_key, channel_key, wrong_guesses, last_wrong_guess FROM apps")
+            "SELECT registration, user, identity_key, channel_key, wrong_guesses, last_wrong_guess, standing FROM apps")
         {
-            let app = AppRecord(
+            var app = AppRecord(
                 registration: try row[0].blob.decodeCBOR(),
                 activation: row[1].string.map {
                     Activation(user: $0, identityKey: row[2].blob, channelKey: row[3].blob)
                 },
                 throttle: GuessThrottle(wrongGuesses: try row[4].decode(), lastWrongGuess: try row[5].decode()))
+            if row[6] != .null { app.standing = try row[6].blob.decodeCBOR() }
             apps[app.bundleID] = app
         }
     }
@@ -148,7 +194,7 @@ final class Registry: @unchecked Sendable {
                 try database.run(
                     "DELETE FROM access_keys WHERE expires < ?", [.integer(wallClock - Self.keyMemorySeconds)])
                 try database.run(
-                    "INSERT INTO access_keys VALUES (?, ?, ?, ?, NULL)",
+                    "INSERT OR REPLACE INTO access_keys VALUES (?, ?, ?, ?, NULL)",
                     [.blob(key.hash), .string(bundleID), .string(key.user), .integer(key.expires)])
                 try database.run("UPDATE apps SET wrong_guesses = 0 WHERE bundle_id = ?", [.string(bundleID)])
             }
@@ -181,6 +227,12 @@ final class Registry: @unchecked Sendable {
 extension SQLiteConnection {
     func setting<Content: Decodable>(_ name: String) throws -> Content? {
         try run("SELECT value FROM settings WHERE name = ?", [.string(name)]).first.map { try $0[0].blob.decodeCBOR() }
+    }
+
+    fileprivate func spend(_ keyHash: [UInt8]?, by instance: RandomID) throws {
+        if let keyHash {
+            try run("UPDATE access_keys SET spent_by = ? WHERE hash = ?", [.blob(instance.bytes), .blob(keyHash)])
+        }
     }
 
     func setSetting(_ name: String, _ content: some Encodable) throws {

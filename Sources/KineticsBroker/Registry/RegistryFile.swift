@@ -14,7 +14,7 @@ enum RegistryFile {
         CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL) STRICT;
         CREATE TABLE apps (
             bundle_id TEXT PRIMARY KEY, registration BLOB NOT NULL,
-            user TEXT, identity_key BLOB, channel_key BLOB,
+            user TEXT, identity_key BLOB, channel_key BLOB, standing BLOB,
             wrong_guesses INTEGER NOT NULL DEFAULT 0, last_wrong_guess INTEGER NOT NULL DEFAULT 0) STRICT;
         CREATE TABLE access_keys (
             hash BLOB PRIMARY KEY, bundle_id TEXT NOT NULL REFERENCES apps ON DELETE CASCADE,

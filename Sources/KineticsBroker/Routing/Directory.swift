@@ -25,6 +25,11 @@ struct Directory {
         guard let activation = app.activation else {
             throw AppKineticsError(.applicationNotFound, AppRecord.notActivated(app.bundleID).message)
         }
+        do {
+            try broker.checkStanding(of: app)
+        } catch let error as AppKineticsError {
+            throw AppKineticsError(error.code == .notEntitled ? .applicationNotFound : .notAllowed, error.message)
+        }
         guard activation.user == caller.activation?.user else {
             throw AppKineticsError(
                 .enterpriseUserNotMatch,
@@ -34,10 +39,13 @@ struct Directory {
         return app
     }
 
-    func destination(of request: OpenChannel, from caller: Connection) throws -> Destination {
+    func destination(of request: OpenChannel, from caller: Connection, failedLaunches: [String: AppKineticsError])
+        throws -> Destination
+    {
         switch request.purpose {
         case .service, .foreground: try provider(for: request, from: caller)
-        case .authentication: delegate()
+        case .authentication: try delegate(for: caller, failedLaunches: failedLaunches)
+        case .activation: try helper(for: caller)
         }
     }
 
@@ -52,8 +60,10 @@ struct Directory {
                 throw AppKineticsError(
                     .applicationNotFound, "The URL scheme has passed from \(bundleID) to another app. Try again.")
             }
+        case .activation: try provider.bundleID.map(broker.delegation.checkAvailable)
         case .authentication:
-            guard broker.delegation.isDelegate(provider) else {
+            // One that unlocked for its own activation has nothing more to say, and its app may not be listed yet.
+            guard broker.delegation.isDelegate(provider) || provider === consumer else {
                 throw AppKineticsError(.delegateUnavailable, "The authentication delegate has changed. Try again.")
             }
         }
@@ -80,17 +90,48 @@ struct Directory {
             throw service.notFound(in: app.bundleID, among: app.registration.services)
         }
         // The caller may have a terminal to ask on, which a launched app would not.
-        guard !broker.delegation.isLocked else {
+        guard !broker.delegation.isLocked || canStartInBackground(app) else {
             throw AppKineticsError(
                 .locked, "\(app.bundleID) needs the password to start. Give it with: appkinetics unlock")
         }
         return .launch(bundleID: app.bundleID)
     }
 
-    private func delegate() -> Destination {
-        let running =
-            broker.delegation.keyHolder
-            ?? broker.clients.connections(of: Product.agentID).first(where: \.presence.isResident)
-        return running.map(Destination.process) ?? .launch(bundleID: Product.agentID)
+    /// A launched script app tries Background Authorize by itself. Whether another kind would, nobody can know.
+    private func canStartInBackground(_ app: AppRecord) -> Bool {
+        app.registration.program?.executable == nil
+            && (try? BackgroundKeys(broker: broker).release(of: app, to: nil)) != nil
+    }
+
+    private func delegate(for caller: Connection, failedLaunches: [String: AppKineticsError]) throws -> Destination {
+        guard caller.activation?.awaitsHelper != true else {
+            throw AppKineticsError(.activationRefused, "The helper has not approved. Try again.")
+        }
+        let delegation = broker.delegation
+        if let holder = delegation.keyHolder { return .process(holder) }
+        // The one that holds the group key may be on its way back from a broker restart.
+        let returning = delegation.candidates.first(where: broker.launcher.expectsReturn)
+        if let returning { return .launch(bundleID: returning) }
+        if let next = delegation.candidates.first(where: { failedLaunches[$0] == nil }) { return resident(of: next) }
+        guard delegation.candidates.isEmpty, delegation.isDelegate(caller) else {
+            throw delegation.unavailability(after: failedLaunches)
+        }
+        return .process(caller)
+    }
+
+    private func helper(for caller: Connection) throws -> Destination {
+        guard let helper = caller.activation?.candidacy?.helper else {
+            throw AppKineticsError(.notAllowed, "This connection has named no helper.")
+        }
+        try broker.delegation.checkAvailable(helper)
+        return resident(of: helper)
+    }
+
+    /// A process that is still locked will do.
+    private func resident(of bundleID: String) -> Destination {
+        let running = broker.clients.connections(of: bundleID).first {
+            $0.presence.isResident && $0.endpoint != nil && $0.identity?.role != .activation
+        }
+        return running.map(Destination.process) ?? .launch(bundleID: bundleID)
     }
 }

@@ -62,6 +62,8 @@ final class Relay {
     var request: OpenChannel?
     /// The app whose launch it waits for.
     var awaitedApp: String?
+    /// The delegates that could not be launched for it.
+    var failedLaunches: [String: AppKineticsError] = [:]
     /// The end that has yet to come back after a restart.
     var absentee: Endpoint?
 

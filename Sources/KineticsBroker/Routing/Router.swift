@@ -46,7 +46,8 @@ final class Router {
             return
         }
         source.other.acknowledged = max(source.other.acknowledged, header.acknowledged)
-        let mark = header.kind.isRequest ? try mark(for: header.route(in: frame), on: relay) : 0
+        var mark = header.kind.isRequest ? try mark(for: header.route(in: frame), on: relay) : 0
+        if header.wantsForeground, mark == 0 { mark = foregroundMark(to: receiver, on: relay) }
         receiver.stream.send(frame.bytes, descriptors: frame.descriptors, mark: mark)
         // The flush at the end of this turn usually takes it all, and settles the account in any case.
         if receiver.stream.isBlocked || receiver.stream.queuedBytes > Frame.maximumSize || !frame.descriptors.isEmpty {
@@ -62,7 +63,7 @@ final class Router {
         if let verdict = relay.verdict, verdict.route.matches(bytes) { return verdict.mark }
         let rules = broker.policies.policy.access
         var mark: UInt8 = 0
-        if !rules.isEmpty, relay.purpose != .authentication, let consumer = relay.consumer.connection?.bundleID,
+        if !rules.isEmpty, !relay.purpose.isUnlockTraffic, let consumer = relay.consumer.connection?.bundleID,
             let provider = relay.provider.connection?.bundleID,
             case let route = try Route(bytes: bytes), let code = rules.refusal(of: route, from: consumer, to: provider)
         {
@@ -72,6 +73,18 @@ final class Router {
         }
         relay.verdict = (Array(bytes), mark)
         return mark
+    }
+
+    /// Coming to the front needs the user to be there, and shows that they are.
+    private func foregroundMark(to receiver: Connection, on relay: Relay) -> UInt8 {
+        if relay.purpose.isUnlockTraffic || broker.lock.isIdleLocked || broker.lock.isOverdue {
+            return UInt8(AppKineticsError.Code.locked.rawValue)
+        }
+        if receiver.bundleID.flatMap({ broker.registry.apps[$0] })?.standing.isBlocked == true {
+            return UInt8(AppKineticsError.Code.blocked.rawValue)
+        }
+        broker.lock.noteActivity()
+        return 0
     }
 
     /// Asks for dropped frames again, once the app has read most of what was queued.
@@ -122,23 +135,29 @@ final class Router {
 
     func launchFailed(for waiters: [ChannelID], _ error: AppKineticsError) {
         for relay in waiters.compactMap({ relays[$0] }) {
-            close(
-                relay,
-                because: relay.purpose == .authentication
-                    ? AppKineticsError(.delegateUnavailable, error.message) : error)
+            guard relay.purpose == .authentication, let delegate = relay.awaitedApp.take() else {
+                close(
+                    relay,
+                    because: relay.purpose == .activation ? AppKineticsError(.helperUnavailable, error.message) : error)
+                continue
+            }
+            relay.failedLaunches[delegate] = error
+            tryOpening(relay)
         }
     }
 
     private func tryOpening(_ relay: Relay) {
         guard let request = relay.request, let consumer = relay.consumer.connection else { return }
         do {
-            switch try directory.destination(of: request, from: consumer) {
+            switch try directory.destination(of: request, from: consumer, failedLaunches: relay.failedLaunches) {
             case .process(let provider): try connect(relay, consumer: consumer, provider: provider)
             case .launch(let bundleID):
                 if relay.awaitedApp != bundleID { stopWaiting(relay) }
                 relay.awaitedApp = bundleID
+                let display = consumer.isAdmin ? request.display ?? [:] : [:]
                 broker.launcher.request(
-                    bundleID, for: relay.id, display: consumer.isAdmin ? request.display ?? [:] : [:])
+                    bundleID, for: relay.id,
+                    occasion: LaunchPlan.Occasion(display: display, isForUnlocking: relay.purpose.isUnlockTraffic))
             }
         } catch {
             let error = AppKineticsError(wrapping: error)
@@ -161,7 +180,7 @@ final class Router {
         consumer.send(
             ChannelOpened(
                 channel: relay.id, purpose: relay.purpose, isProvider: false, ownRole: asking.role, peer: answering))
-        if relay.purpose != .authentication {
+        if !relay.purpose.isUnlockTraffic {
             broker.audit.record(.channelOpened, app: asking.endpoint.bundleID, "To \(answering.endpoint.bundleID).")
         }
     }
@@ -169,7 +188,8 @@ final class Router {
     private func peer(_ connection: Connection) -> Peer? {
         guard let endpoint = connection.endpoint, let identity = connection.identity else { return nil }
         return Peer(
-            endpoint: endpoint, publicKey: Data(identity.publicKey), role: identity.role)
+            endpoint: endpoint, publicKey: Data(identity.publicKey), role: identity.role,
+            candidacy: connection.activation?.candidacy)
     }
 
     private func stopWaiting(_ relay: Relay) {

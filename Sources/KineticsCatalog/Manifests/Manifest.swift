@@ -1,7 +1,7 @@
 import KineticsModel
 
 /// What an Info.plist or an Android settings.json says about an app.
-package struct Manifest: Sendable {
+package struct Manifest: Codable, Sendable {
     private static let usedKeys: [String] = [
         "CFBundleIdentifier", "CFBundleDisplayName", "CFBundleName", "CFBundleURLTypes", "GDApplicationID",
         "GDApplicationVersion",
@@ -11,6 +11,9 @@ package struct Manifest: Sendable {
     package let entitlement: Entitlement
     package private(set) var name: String?
     package private(set) var urlSchemes: [String] = []
+    package private(set) var permissions: [Permission] = []
+    package private(set) var bypassScreens: [String] = []
+    package private(set) var bypassPolicySetting: String?
     package private(set) var warnings: [String] = []
 
     /// The kind of file is told by its contents, not its name. `bundleID` is the value of `--bundle-id`.
@@ -20,6 +23,9 @@ package struct Manifest: Sendable {
         self = try Document.reading(source) {
             let text = bytes.starts(with: "bplist".utf8) ? nil : try Document.text(bytes, source: source)
             let isPropertyList = text?.trimmed.hasPrefix("<") ?? true
+            guard isPropertyList || ["{", "/"].contains(text?.trimmed.first) else {
+                throw AppKineticsError(.invalidArgument, "It is neither an Info.plist nor a settings.json.")
+            }
             let document =
                 isPropertyList
                 ? try PropertyList.read(text.map(Document.xml) ?? bytes) : try Document.json(bytes, source: source)
@@ -71,8 +77,14 @@ package struct Manifest: Sendable {
             name = try expanded("CFBundleDisplayName") ?? expanded("CFBundleName")
         } catch {
             // The name is only shown, and nearly every real manifest leaves it to the build.
-            warnings.append("The bundle ID stands in for the display name. \(error)")
+            warnings.append(
+                "The bundle ID stands in for the display name, which cannot be expanded. \("\(error)".split(separator: "not valid: ", maxSplits: 1).last ?? "")"
+            )
         }
+        permissions = try Permission.list(in: fields, settings: settings)
+        warnings += permissions.filter { $0.scheme != Permission.localScheme }.map(\.foreignWarning)
+        bypassScreens = try fields.strings("GDBypassUnlockViewControllers")?.map(\.trimmed) ?? []
+        bypassPolicySetting = try expanded("GDBypassUnlockPolicySetting")
         guard isPropertyList else { return }
         urlSchemes = try Self.schemes(in: fields, settings: settings)
         for ending in [".sc2", ".sc3"]

@@ -8,26 +8,26 @@ package struct RegisterApp: ControlRequest {
     package static let name: String = "register"
 
     package var bundleID: String
-    package var entitlement: Entitlement?
-    package var displayName: String?
+    package var manifest: Manifest?
     package var urlSchemes: [String]?
     package var services: [ServiceKey]?
     package var program: Program?
     package var isConfined: Bool?
     package var idleExitSeconds: Int?
+    package var bypassScreens: [String]?
 
     package init(
-        bundleID: String, entitlement: Entitlement? = nil, displayName: String? = nil, urlSchemes: [String]? = nil,
-        services: [ServiceKey]? = nil, program: Program? = nil, isConfined: Bool? = nil, idleExitSeconds: Int? = nil
+        bundleID: String, manifest: Manifest? = nil, urlSchemes: [String]? = nil, services: [ServiceKey]? = nil,
+        program: Program? = nil, isConfined: Bool? = nil, idleExitSeconds: Int? = nil, bypassScreens: [String]? = nil
     ) {
         self.bundleID = bundleID
-        self.entitlement = entitlement
-        self.displayName = displayName
+        self.manifest = manifest
         self.urlSchemes = urlSchemes
         self.services = services
         self.program = program
         self.isConfined = isConfined
         self.idleExitSeconds = idleExitSeconds
+        self.bypassScreens = bypassScreens
     }
 }
 
@@ -48,12 +48,23 @@ package struct AppSummary: Codable, Sendable {
     /// Who activated it, if anyone has.
     package var user: String?
     package var isInstalled: Bool
+    package var isEntitled: Bool
+    package var isLockedOut: Bool
+    package var isBlocked: Bool
+    package var invalidPermissions: [Permission]
     package var pids: [Int32]
 
-    package init(registration: AppRegistration, user: String? = nil, isInstalled: Bool, pids: [Int32]) {
+    package init(
+        registration: AppRegistration, user: String? = nil, isInstalled: Bool, isEntitled: Bool, isLockedOut: Bool,
+        isBlocked: Bool, invalidPermissions: [Permission], pids: [Int32]
+    ) {
         self.registration = registration
         self.user = user
         self.isInstalled = isInstalled
+        self.isEntitled = isEntitled
+        self.isLockedOut = isLockedOut
+        self.isBlocked = isBlocked
+        self.invalidPermissions = invalidPermissions
         self.pids = pids
     }
 }

@@ -55,12 +55,24 @@ package struct SetDefaultProvider: ControlRequest {
     }
 }
 
-/// Every key with the value in force.
 package struct FetchPolicy: ControlRequest {
-    package typealias Answer = [String: Value]
+    package typealias Answer = PolicyReport
     package static let name: String = "policy"
 
     package init() {}
+}
+
+package struct PolicyReport: Codable, Sendable {
+    /// Every key with the value in force.
+    package var settings: [String: Value]
+    package var managedKeys: [String]
+    package var managedProblem: String?
+
+    package init(settings: [String: Value], managedKeys: [String], managedProblem: String? = nil) {
+        self.settings = settings
+        self.managedKeys = managedKeys
+        self.managedProblem = managedProblem
+    }
 }
 
 package struct ChangePolicy: ControlRequest {

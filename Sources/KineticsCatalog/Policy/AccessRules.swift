@@ -18,6 +18,9 @@ package struct AccessRules: Sendable {
                 try fields.checking("version") { try Version(text.trimmed) }
             }
             methods = try fields.strings("methods")?.map(\.trimmed)
+            guard methods?.contains(where: { $0.isEmpty || $0 == "*" }) != true else {
+                throw fields.problem("methods", "takes names, not patterns. Leave it out to match every method.")
+            }
             guard methods != [] else {
                 throw fields.problem(
                     "methods", "is empty, so it would match nothing. Leave it out to match every method.")
@@ -86,6 +89,13 @@ package struct AccessRules: Sendable {
 
     /// Puts a refusal into words. A frame carries only its number.
     package static func error(numbered number: Int, for route: Route, from consumer: String) -> AppKineticsError {
+        if number == AppKineticsError.Code.locked.rawValue {
+            return AppKineticsError(
+                .locked, "No app may come to the front without the password. Give it with: appkinetics unlock")
+        }
+        if number == AppKineticsError.Code.blocked.rawValue {
+            return AppKineticsError(.blocked, "The provider is blocked, so it may not come to the front.")
+        }
         let (code, what): (AppKineticsError.Code, String) =
             switch number {
             case AppKineticsError.Code.serviceDisabled.rawValue:

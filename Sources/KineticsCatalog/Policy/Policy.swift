@@ -1,13 +1,32 @@
 import KineticsModel
+import KineticsWire
 
 /// The rules of a home. docs/policy.md describes each key.
 package struct Policy: Sendable {
     package static let defaults: [String: Value] = [
+        "authDelegates": [], "selfAuthFallback": true, "easyActivation": true,
+        "requirePassword": true, "idleTimeout": 1800, "maxWrongPasswords": 10,
+        "minPasswordLength": 4, "passwordNeedsDigit": false, "passwordNeedsMixedCase": false,
+        "passwordNeedsSymbol": false,
+        "preventDataLeakageOut": false, "preventDataLeakageIn": false, "appConfig": [:],
         "accessRules": [], "disabled": [], "serverProviders": [],
     ]
 
     /// Every key with the value in force.
     package let settings: [String: Value]
+    package let authDelegates: [String]
+    package let selfAuthFallback: Bool
+    package let allowsEasyActivation: Bool
+    package let requiresPassword: Bool
+    /// Nil for never.
+    package let idleTimeout: Duration?
+    /// Zero for no limit.
+    package let maximumWrongPasswords: Int
+    package let passwordRules: PasswordRules
+    package let preventsDataLeakageOut: Bool
+    package let preventsDataLeakageIn: Bool
+    /// By bundle ID or entitlement ID.
+    package let appConfigurations: [String: AppConfiguration]
     package let access: AccessRules
     package let serverProviders: [ServerProvider]
 
@@ -16,6 +35,27 @@ package struct Policy: Sendable {
         let given = try Fields(document, known: Self.defaults.keys.sorted())
         settings = Self.defaults.merging(given.entries) { $1 == .null ? $0 : $1 }
         let fields = try Fields(.dictionary(settings))
+        func flag(_ key: String) throws -> Bool { try fields.bool(key) == true }
+        authDelegates = try Self.delegates(in: fields)
+        (selfAuthFallback, allowsEasyActivation, requiresPassword) = try (
+            flag("selfAuthFallback"), flag("easyActivation"), flag("requirePassword")
+        )
+        guard requiresPassword || authDelegates.isEmpty else {
+            throw fields.problem(
+                "authDelegates",
+                "cannot be combined with \"requirePassword\": false, as a delegate would have nothing to ask. Change one of them."
+            )
+        }
+        idleTimeout = try fields.count("idleTimeout").flatMap { $0 == 0 ? nil : .seconds($0) }
+        maximumWrongPasswords = try fields.count("maxWrongPasswords") ?? 0
+        passwordRules = try PasswordRules(
+            minimumLength: fields.count("minPasswordLength", in: 1...256) ?? 1,
+            requiresDigit: flag("passwordNeedsDigit"), requiresMixedCase: flag("passwordNeedsMixedCase"),
+            requiresSymbol: flag("passwordNeedsSymbol"))
+        (preventsDataLeakageOut, preventsDataLeakageIn) = try (
+            flag("preventDataLeakageOut"), flag("preventDataLeakageIn")
+        )
+        appConfigurations = try Self.configurations(in: Fields(fields["appConfig"] ?? [:], at: "appConfig"))
         access = try AccessRules(fields)
         serverProviders = try fields.objects(
             "serverProviders", known: ["entitlementID", "entitlementVersion", "name", "services", "servers"]
@@ -25,6 +65,9 @@ package struct Policy: Sendable {
             )
             try entry.checking("entitlementID") { try Entitlement.checkID(id) }
             let services = try entry.strings("services") ?? []
+            for key in ["services", "servers"] where try entry.array(key)?.isEmpty != false {
+                throw entry.problem(key, "must list at least one.")
+            }
             return ServerProvider(
                 entitlementID: id,
                 entitlementVersion: try entry.checking("entitlementVersion") {
@@ -38,12 +81,40 @@ package struct Policy: Sendable {
         }
     }
 
+    private static func delegates(in fields: Fields) throws -> [String] {
+        let delegates = try fields.strings("authDelegates")?.map(\.trimmed) ?? []
+        for bundleID in delegates { try fields.checking("authDelegates") { try Identifier.checkBundleID(bundleID) } }
+        guard delegates.count <= 3, Set(delegates).count == delegates.count, !delegates.contains(Product.agentID) else {
+            throw fields.problem(
+                "authDelegates",
+                "must name up to three different apps. For the built-in agent, use \"selfAuthFallback\".")
+        }
+        return delegates
+    }
+
+    private static func configurations(in apps: Fields) throws -> [String: AppConfiguration] {
+        try apps.entries.reduce(into: [:]) { configurations, app in
+            try apps.checking(app.key) { try Identifier.checkBundleID(app.key) }
+            guard try CBORWriter.encode(app.value).count <= Limits.appSettingsBytes else {
+                throw apps.problem(app.key, "is over \(Limits.appSettingsBytes >> 10) KiB.")
+            }
+            let fields = try Fields(app.value, at: apps.path(to: app.key), known: ["config", "servers"])
+            var configuration = AppConfiguration()
+            (configuration.text, configuration.servers) = try (fields.string("config"), servers(in: fields))
+            configurations[app.key] = configuration
+        }
+    }
+
     /// A cluster, best first.
-    static func servers(in fields: Fields) throws -> [AppServer] {
+    private static func servers(in fields: Fields) throws -> [AppServer] {
         try fields.objects("servers", known: ["server", "port", "priority"]).map { entry in
             guard let port = try entry.count("port", in: 1...65535) else { throw entry.problem("port", "is missing.") }
+            let host = try entry.requiredString("server")
+            guard host.allSatisfy({ $0.isLetter || $0.isNumber || ".-_:[]".contains($0) }) else {
+                throw entry.problem("server", "must be a host name or an address, with no scheme or path.")
+            }
             return AppServer(
-                server: try entry.requiredString("server"), port: port,
+                server: host, port: port,
                 priority: try entry.count("priority", in: 1...1000) ?? 1)
         }.sorted { $0.priority < $1.priority }
     }

@@ -32,6 +32,7 @@ package struct Container: Sendable {
 
     private var identityPath: String { folder + "/identity" }
     private var keyPath: String { folder + "/key" }
+    private var backgroundPath: String { folder + "/background" }
 
     /// Whether there is a key here, and so perhaps data that only the present keyring can open.
     package var exists: Bool { Files.exists(keyPath) }
@@ -53,9 +54,25 @@ package struct Container: Sendable {
         return ContainerKey(secret: key)
     }
 
+    /// Nil where there is no second slot, or it was made under an earlier key.
+    package func open(withBackgroundKey key: Secret) throws -> ContainerKey? {
+        try (try? KeySlot.read(from: backgroundPath)).flatMap {
+            try key.unwrap($0.wrapped, bound: Array(bundleID.utf8))
+        }.map(ContainerKey.init)
+    }
+
+    package func addBackgroundSlot(for containerKey: ContainerKey, under key: Secret) throws {
+        guard try open(withBackgroundKey: key) == nil else { return }
+        try KeySlot(wrapped: Data(key.wrap(containerKey.secret, bound: Array(bundleID.utf8)))).write(to: backgroundPath)
+    }
+
+    /// The key to activate with: that of a container which is there, or else a new one.
+    package func prospectiveIdentity() throws -> KeyPair { try readableIdentity()?.keyPair ?? KeyPair() }
+
     /// Makes the container, or adopts the one that is there. When it returns, both keys are on disk.
-    package func establish(with unlockSecret: Secret, brokerKey: Data) throws -> (identity: KeyPair, key: ContainerKey)
-    {
+    package func establish(with unlockSecret: Secret, identity proposed: KeyPair? = nil, brokerKey: Data) throws -> (
+        identity: KeyPair, key: ContainerKey
+    ) {
         try Files.makePrivateFolder(folder)
         let lock = try Files.openFolder(folder)
         try lock.lock(wait: true)
@@ -71,7 +88,8 @@ package struct Container: Sendable {
         }
         let key = try open(with: unlockSecret)
         let identity = Identity(
-            privateKey: try readableIdentity()?.privateKey ?? Data(Secret.random().bytes), brokerKey: brokerKey)
+            privateKey: try readableIdentity()?.privateKey ?? Data((proposed?.privateKey ?? .random()).bytes),
+            brokerKey: brokerKey)
         try identity.write(to: identityPath)
         try Files.openFolder(Path.parent(of: folder)).sync()
         return (try identity.keyPair, key)
@@ -84,7 +102,7 @@ package struct Container: Sendable {
             try? slot.write([UInt8](repeating: 0, count: slot.status().size))
             try? slot.sync()
         }
-        for path in [keyPath, identityPath, folder] { try Files.remove(path) }
+        for path in [keyPath, backgroundPath, identityPath, folder] { try Files.remove(path) }
     }
 
     /// A damaged identity protects no data, so activation replaces it.

@@ -32,6 +32,7 @@ package struct Keyring: Record, Equatable, Sendable {
     /// Counts changes from one, for compare-and-swap.
     package private(set) var generation: Int = 0
     package private(set) var password: Slot?
+    package private(set) var recovery: Slot?
     /// The key itself, under a no-password policy.
     private var unprotected: Data?
 
@@ -46,6 +47,14 @@ package struct Keyring: Record, Equatable, Sendable {
         next.generation += 1
         next.password = try password.map { try Slot(groupKey, passphrase: $0) }
         next.unprotected = password == nil ? Data(groupKey.secret.bytes) : nil
+        return next
+    }
+
+    /// The next generation, which this code opens in place of any earlier one.
+    package func recoverable(_ groupKey: GroupKey, by code: TypedCode) throws -> Keyring {
+        var next = self
+        next.generation += 1
+        next.recovery = try Slot(groupKey, passphrase: code.canonical)
         return next
     }
 }

@@ -9,6 +9,11 @@ package enum ChannelPurpose: String, Codable, Sendable {
     case foreground
     /// Unlock traffic, to whichever delegate the broker picks.
     case authentication
+    /// A request for Easy Activation, to the helper that the new app has named.
+    case activation
+
+    /// Such traffic is small, is open to weak keys, and is no business of access rules.
+    package var isUnlockTraffic: Bool { self == .authentication || self == .activation }
 }
 
 /// One run of one app, as the broker names it to the other end of a channel.
@@ -29,11 +34,26 @@ package struct Peer: Codable, Sendable {
     package var endpoint: Endpoint
     package var publicKey: Data
     package var role: KeyRole
+    /// Set for a process that asks for Easy Activation, and has proved nothing else.
+    package var candidacy: Candidacy?
 
-    package init(endpoint: Endpoint, publicKey: Data, role: KeyRole) {
+    package init(endpoint: Endpoint, publicKey: Data, role: KeyRole, candidacy: Candidacy? = nil) {
         self.endpoint = endpoint
         self.publicKey = publicKey
         self.role = role
+        self.candidacy = candidacy
+    }
+}
+
+package struct Candidacy: Codable, Sendable {
+    package var user: String
+    package var executable: String?
+    package var helper: String?
+
+    package init(user: String, executable: String? = nil, helper: String? = nil) {
+        self.user = user
+        self.executable = executable
+        self.helper = helper
     }
 }
 
@@ -41,6 +61,7 @@ package struct Peer: Codable, Sendable {
 package struct OpenChannel: Notice {
     package static let name: String = "open"
     package static let displayVariables: [String] = ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"]
+    package static var ownDisplay: [String: String] { Environment.all.filter { displayVariables.contains($0.key) } }
 
     package var channel: ChannelID
     package var purpose: ChannelPurpose

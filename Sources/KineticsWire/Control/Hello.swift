@@ -56,17 +56,19 @@ package struct Hello: Codable, Sendable {
 package struct Welcome: Codable, Sendable {
     package var bundleID: String?
     package var isActivated: Bool
+    package var offersEasyActivation: Bool
     package var isDevelopment: Bool
     /// Trusted only at activation, when the app pins it.
     package var brokerKey: Data
     package var version: Int
 
     package init(
-        bundleID: String? = nil, isActivated: Bool, isDevelopment: Bool, brokerKey: Data,
-        version: Int = Product.protocolVersion
+        bundleID: String? = nil, isActivated: Bool, offersEasyActivation: Bool = false, isDevelopment: Bool,
+        brokerKey: Data, version: Int = Product.protocolVersion
     ) {
         self.bundleID = bundleID
         self.isActivated = isActivated
+        self.offersEasyActivation = offersEasyActivation
         self.isDevelopment = isDevelopment
         self.brokerKey = brokerKey
         self.version = version

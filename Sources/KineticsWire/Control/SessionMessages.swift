@@ -26,12 +26,13 @@ package struct Presence: Codable, Sendable {
     package var services: [ServiceKey]
     /// Whether it stays to take work, unlike a command that makes one call.
     package var isResident: Bool
-    package var holdsGroupKey: Bool
+    /// The lock epoch in which it obtained the group key, while it holds that.
+    package var groupKeyEpoch: Int?
 
-    package init(services: [ServiceKey] = [], isResident: Bool = false, holdsGroupKey: Bool = false) {
+    package init(services: [ServiceKey] = [], isResident: Bool = false, groupKeyEpoch: Int? = nil) {
         self.services = services
         self.isResident = isResident
-        self.holdsGroupKey = holdsGroupKey
+        self.groupKeyEpoch = groupKeyEpoch
     }
 }
 
@@ -45,14 +46,19 @@ package struct Announce: ControlRequest {
     }
 }
 
-/// What entitles a new key to become an app's.
+/// What entitles a new key to become an app's: an access key, or a request for Easy Activation.
 package struct ActivationProof: Codable, Sendable {
     package var user: String?
     package var accessKey: String?
+    package var isEasy: Bool?
+    /// The app to ask, where it is not the delegate.
+    package var helper: String?
 
-    package init(user: String? = nil, accessKey: String? = nil) {
+    package init(user: String? = nil, accessKey: String? = nil, isEasy: Bool? = nil, helper: String? = nil) {
         self.user = user
         self.accessKey = accessKey
+        self.isEasy = isEasy
+        self.helper = helper
     }
 }
 
@@ -74,26 +80,32 @@ package struct Activate: ControlRequest {
 package struct AppState: Notice, Equatable {
     package static let name: String = "state"
 
-    package var user: String?
+    /// Whether the keyring must be opened before another process can start.
+    package let isLocked: Bool
+    /// Changes with every lock.
+    package let lockEpoch: Int
+    /// Whether this connection may open the keyring.
+    package let isDelegate: Bool
+    package var requiresPassword: Bool = true
     /// As registered.
-    package var services: [ServiceKey]
-    /// Whether the password is needed before another process may start.
-    package var isLocked: Bool
-    /// Zero while the user has added no service definitions.
-    package var definitionsRevision: Int
-    package var servicesRevision: Int
-    package var registrationRevision: Int
+    package var services: [ServiceKey] = []
+    package var registrationRevision: Int = 0
 
-    package init(
-        user: String? = nil, services: [ServiceKey], isLocked: Bool, definitionsRevision: Int, servicesRevision: Int,
-        registrationRevision: Int
-    ) {
-        self.user = user
-        self.services = services
-        self.isLocked = isLocked
-        self.definitionsRevision = definitionsRevision
-        self.servicesRevision = servicesRevision
-        self.registrationRevision = registrationRevision
+    // The rest is filled in only for the channel key.
+    package var user: String?
+    /// Why the app may not be shown now.
+    package var restriction: WireError?
+    package var isIdleLocked: Bool = false
+    package var configuration: AppConfiguration = AppConfiguration()
+    package var appPolicy: Value = [:]
+    package var wantsBackgroundSlot: Bool = false
+    /// Zero while the user has added no service definitions.
+    package var definitionsRevision: Int = 0
+    package var servicesRevision: Int = 0
+    package var entitlementsRevision: Int = 0
+
+    package init(isLocked: Bool, lockEpoch: Int, isDelegate: Bool) {
+        (self.isLocked, self.lockEpoch, self.isDelegate) = (isLocked, lockEpoch, isDelegate)
     }
 }
 

@@ -50,6 +50,8 @@ package struct ChannelHeader {
     package var kind: Kind
     package var isFromProvider: Bool
     package var hasMore: Bool = false
+    /// The message asks that its receiver come to the front, which the idle lock has a say in.
+    package var wantsForeground: Bool = false
     package var descriptorCount: Int = 0
     /// Milliseconds until the call's deadline, or zero for none.
     package var timeout: UInt32 = 0
@@ -73,6 +75,7 @@ package struct ChannelHeader {
         }
         self.init(channel: ChannelID(bytes, at: 8), kind: kind, isFromProvider: bytes[25] & 1 != 0)
         hasMore = bytes[25] & 2 != 0
+        wantsForeground = bytes[25] & 4 != 0
         descriptorCount = Int(bytes[26])
         timeout = bytes.loadUnaligned(fromByteOffset: 28, as: UInt32.self).bigEndian
         sequence = bytes.loadUnaligned(fromByteOffset: 32, as: UInt64.self).bigEndian
@@ -95,7 +98,7 @@ package struct ChannelHeader {
         frame.storeBytes(of: channel.high, toByteOffset: 8, as: UInt64.self)
         frame.storeBytes(of: channel.low, toByteOffset: 16, as: UInt64.self)
         frame[24] = kind.rawValue
-        frame[25] = (isFromProvider ? 1 : 0) | (hasMore ? 2 : 0)
+        frame[25] = (isFromProvider ? 1 : 0) | (hasMore ? 2 : 0) | (wantsForeground ? 4 : 0)
         frame[26] = UInt8(descriptorCount)
         frame[27] = 0
         frame.storeBytes(of: timeout.bigEndian, toByteOffset: 28, as: UInt32.self)

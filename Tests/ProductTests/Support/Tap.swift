@@ -23,10 +23,9 @@ final class Tap: @unchecked Sendable {
         func received(_ frame: Frame) throws {
             let bytes = Array(frame.bytes)
             tap.recording.withLock { $0 += bytes }
-            if frame.kind == .control, let name = try Array(frame.payload).decodeCBOR(ControlMessage.self).op,
-                tap.withholdsNotices.value.contains(name)
-            {
-                return
+            if frame.kind == .control, let name = try Array(frame.payload).decodeCBOR(ControlMessage.self).op {
+                tap.onMessage.value?(name)
+                if tap.withholdsNotices.value.contains(name) { return }
             }
             let tamper = isFromBroker && frame.kind == .channel ? tap.tamper.value : nil
             for copy in try tamper?(bytes, ChannelHeader(frame)) ?? [bytes] {
@@ -43,6 +42,8 @@ final class Tap: @unchecked Sendable {
     let home: Home
     let recording: Guarded<[UInt8]> = Guarded([])
     let tamper: Guarded<Tamper?> = Guarded(nil)
+    /// Gets the name of each request and notice before it passes.
+    let onMessage: Guarded<(@Sendable (String) -> Void)?> = Guarded(nil)
     /// The names of notices that clients do not get.
     let withholdsNotices: Guarded<[String]> = Guarded([])
     private let loop: EventLoop

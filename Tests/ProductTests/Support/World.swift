@@ -30,7 +30,7 @@ final class World {
         for (name, value) in Environment.all where name.hasSuffix("SAN_OPTIONS") || name == "LLVM_PROFILE_FILE" {
             environment[name] = value
         }
-        environment["APPKINETICS_ASKPASS"] = try askpass(answering: Self.password)
+        environment["APPKINETICS_ASKPASS"] = try askpass(answering: [Self.password])
     }
 
     static func program(_ name: String) -> String { "\(Bundle.main.bundleURL.path)/\(name)" }
@@ -66,7 +66,7 @@ final class World {
     }
 
     /// A program that gives these answers in turn, and then the last again. It notes each prompt in `prompts`.
-    func askpass(answering answers: String...) throws -> String {
+    func askpass(answering answers: [String]) throws -> String {
         let name = "askpass-\(randomBytes(4).hex)"
         let list = try write(name + ".answers", (answers.joined(separator: "\n") + "\n").utf8).shellWord
         return try script(
@@ -76,6 +76,8 @@ final class World {
     }
 
     var prompts: [String] { String(decoding: (try? read("prompts")) ?? [], as: UTF8.self).fields(separatedBy: "\n") }
+
+    func forgetPrompts() throws { try Files.remove(folder + "/prompts") }
 
     /// Every file below a folder.
     func files(under path: String) throws -> [String] {
@@ -160,7 +162,8 @@ final class World {
 
     /// Kills an app's processes, which the test's own broker launched, and waits until the broker has seen it.
     func killProcesses(of bundleID: String) async throws {
-        let victims = try await pids(of: bundleID)
+        // Whatever comes through a tap has this process's ID.
+        let victims = try await pids(of: bundleID).filter { $0 != getpid() }
         for pid in victims { kill(pid, SIGKILL) }
         try await eventually("\(bundleID) is gone") {
             try await pids(of: bundleID).allSatisfy { !victims.contains($0) }
@@ -203,8 +206,10 @@ final class World {
         return try await open(bundleID)
     }
 
-    func open(_ bundleID: String, home other: Home? = nil) async throws -> Application {
-        var authorizer = Authorizer(bundleID: bundleID, home: other ?? home)
+    func open(_ bundleID: String, home other: Home? = nil, options: AuthorizationOptions = AuthorizationOptions())
+        async throws -> Application
+    {
+        var authorizer = Authorizer(bundleID: bundleID, home: other ?? home, options: options)
         authorizer.viaAdminSocket = true
         apps.append(try await authorizer.run())
         return apps[apps.count - 1]

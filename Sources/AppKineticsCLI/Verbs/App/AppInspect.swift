@@ -43,6 +43,7 @@ extension Invocation {
             }
             variables[parts[0].trimmed] = parts.dropFirst().joined(separator: "=")
         }
+        try arguments.value(Option.bundleID.name).map(Identifier.checkBundleID)
         return try Manifest(
             await readDocument(path), source: path.quoted, bundleID: arguments.value(Option.bundleID.name),
             variables: variables)

@@ -48,7 +48,13 @@ extension Invocation {
 
 extension AppSummary {
     var state: String {
-        !isInstalled ? "not installed" : user == nil ? "not activated" : pids.isEmpty ? "activated" : "running"
+
+        let troubles = [
+            (!isInstalled, "not installed"), (!isEntitled, "not entitled"), (isLockedOut, "locked"),
+            (isBlocked, "blocked"), (user == nil, "not activated"),
+        ]
+        return troubles.first(where: \.0)?.1 ?? (pids.isEmpty ? "activated" : "running")
+
     }
 
     var json: Value {
@@ -63,6 +69,7 @@ extension AppSummary {
             "urlSchemes": .strings(registration.urlSchemes),
             "activated": .bool(user != nil), "user": .optional(user),
             "installed": .bool(isInstalled),
+            "entitled": .bool(isEntitled), "locked": .bool(isLockedOut), "blocked": .bool(isBlocked),
             "services": .array(registration.services.map(\.json)),
             "executable": .optional(registration.program?.executable),
             "handler": handler, "folder": folder, "confined": .bool(registration.isConfined),

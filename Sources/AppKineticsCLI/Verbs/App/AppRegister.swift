@@ -12,6 +12,9 @@ extension Verb {
             Option("--provides", value: "SERVICE[@VERSION]", help: "A service that it provides.").repeating,
             Option("--exec", value: "PATH", help: "Its program, which links the library."),
             Option("--confined", help: "Send it private copies of attachments, as a sandboxed app should get."),
+            Option(
+                "--bypass-screen", value: "NAME", help: "A screen that Bypass Unlock may show, besides the manifest's."
+            ).repeating,
             Option("--no-confined", help: "Undo --confined."),
             Option(
                 "--idle-exit", value: "SECONDS",
@@ -29,13 +32,23 @@ extension Verb {
             throw UsageError("Give --confined or --no-confined, not both.")
         }
         var manifest: Manifest?
-        if let path = arguments.optional(0) { manifest = try await invocation.manifest(at: path) }
+        if let path = arguments.optional(0) {
+            guard path == "-" || Files.exists(path) else {
+                throw AppKineticsError(
+                    .fileNotFound,
+                    "There is no manifest \(path.quoted). To register an app without one, use: --bundle-id ID")
+            }
+            manifest = try await invocation.manifest(at: path)
+        }
+        guard manifest != nil || !arguments.has(Option.set.name) else {
+            throw UsageError("--set is for a MANIFEST, and none was given.")
+        }
         guard let bundleID = manifest?.bundleID ?? arguments.value(Option.bundleID.name) else {
             throw UsageError("Give a MANIFEST or --bundle-id ID.")
         }
         let definitions = try await invocation.definitions()
         let request = RegisterApp(
-            bundleID: bundleID, entitlement: manifest?.entitlement, displayName: manifest?.name,
+            bundleID: bundleID, manifest: manifest,
             urlSchemes: manifest.map { $0.urlSchemes + (arguments.all("--scheme") ?? []) } ?? arguments.all("--scheme"),
             services: try arguments.all("--provides")?.filter { !$0.isEmpty }.map { text in
                 let wanted = try ServiceRequirement(text)
@@ -45,9 +58,20 @@ extension Verb {
             isConfined: arguments.has("--confined") ? true : arguments.has("--no-confined") ? false : nil,
             idleExitSeconds: try arguments.seconds("--idle-exit").map {
                 Int(($0.nanoseconds + 999_999_999) / 1_000_000_000)
-            })
-        let app = try await invocation.ask(request)
-        for warning in manifest?.warnings ?? [] { Console.say("Warning: \(warning)") }
+            },
+            bypassScreens: manifest.map { $0.bypassScreens + (arguments.all("--bypass-screen") ?? []) }
+                ?? arguments.all("--bypass-screen"))
+        var app = try await invocation.ask(request)
+        for warning in (manifest?.warnings ?? [])
+            + app.invalidPermissions.filter({ $0.scheme == Permission.localScheme }).map(\.foreignWarning)
+        { Console.say("Warning: \(warning)") }
+        if app.user == nil, case let status = try await invocation.ask(FetchStatus()), status.development,
+            !status.locked
+        {
+            // Now and not on its first run, so that it can be discovered and launched.
+            try await invocation.acting(through: invocation.authorizer(for: bundleID)) { _ in }
+            app = try await invocation.app(bundleID)
+        }
         return Output(json: app.json, text: "Registered \(app.registration.bundleID).")
     }
 

@@ -4,7 +4,8 @@ import KineticsSystem
 
 extension Verb {
     static let filesList: Verb = Verb(
-        name: "files ls", summary: "List an app's secure files.", operands: [.optional("PATH")], options: [.actAs],
+        name: "files ls", summary: "List an app's secure files.", operands: [.optional("PATH")],
+        options: [.actAs, .background],
         details: "It lists everything below PATH, or in the whole container.",
         example: "appkinetics files --as com.example.notes ls"
     ) { invocation in
@@ -29,7 +30,7 @@ extension Verb {
 
     static let filesPut: Verb = Verb(
         name: "files put", summary: "Seal a file into an app's container.",
-        operands: [Operand("FILE"), .optional("PATH")], options: [.actAs],
+        operands: [Operand("FILE"), .optional("PATH")], options: [.actAs, .background],
         details:
             "PATH is the file's own name by default, and may be a folder. A file that is there is replaced. For FILE give - to read standard input.",
         example: "appkinetics files --as com.example.notes put plan.md drafts/plan.md"
@@ -52,7 +53,7 @@ extension Verb {
     static let filesGet: Verb = Verb(
         name: "files get", summary: "Write a secure file out in the clear.",
         operands: [Operand("PATH"), .optional("FILE")],
-        options: [.actAs, Option("--force", help: "Replace FILE if it exists.")],
+        options: [.actAs, .background, Option("--force", help: "Replace FILE if it exists.")],
         details: "Without FILE, or with -, it goes to standard output. FILE may be a folder.",
         example: "appkinetics files --as com.example.notes get drafts/plan.md plan.md"
     ) { invocation in
@@ -60,19 +61,19 @@ extension Verb {
             let attachment = try await app.files.attachment(at: invocation.arguments[0])
             guard let file = invocation.arguments.optional(1), file != "-" else {
                 try await Workers.run { check in
-                    try SecureFiles.writePlain(attachment, to: .standardOutput) { _ in try check() }
+                    try app.files.writePlain(attachment, to: .standardOutput) { _ in try check() }
                 }
                 return .none
             }
             let path = try Files.status(file)?.isFolder == true ? "\(file)/\(attachment.name)" : file
-            try await export(attachment, to: path, replacing: invocation.arguments.has("--force"))
+            try await export(attachment, from: app.files, to: path, replacing: invocation.arguments.has("--force"))
             return Output(json: ["file": .string(path), "size": .integer(Int64(attachment.size))], text: nil)
         }
     }
 
     static let filesRemove: Verb = Verb(
         name: "files rm", summary: "Remove a secure file or folder.", operands: [Operand("PATH")],
-        options: [.actAs, Option("--recursive", help: "Remove a folder that is not empty.")],
+        options: [.actAs, .background, Option("--recursive", help: "Remove a folder that is not empty.")],
         example: "appkinetics files --as com.example.notes rm drafts/plan.md"
     ) { invocation in
         let path = invocation.arguments[0]
@@ -100,7 +101,9 @@ extension Verb {
     }
 
     /// A file that is replaced stays whole until its successor has been read to the end.
-    private static func export(_ attachment: Attachment, to path: String, replacing: Bool) async throws {
+    private static func export(_ attachment: Attachment, from files: SecureFiles, to path: String, replacing: Bool)
+        async throws
+    {
         let existing = try Files.status(path)
         guard existing == nil || (replacing && existing?.isRegularFile == true) else {
             throw AppKineticsError(
@@ -111,7 +114,7 @@ extension Verb {
         let meter = ProgressMeter(attachment.name, total: attachment.size)
         defer { meter.finish() }
         try await Workers.run { checkCancellation in
-            try SecureFiles.writePlain(attachment, to: staged, isDurable: true) { done in
+            try files.writePlain(attachment, to: staged, isDurable: true) { done in
                 meter.update(done)
                 try checkCancellation()
             }

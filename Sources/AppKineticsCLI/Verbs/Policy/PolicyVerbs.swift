@@ -1,3 +1,4 @@
+import AppKinetics
 import KineticsCatalog
 import KineticsModel
 import KineticsWire
@@ -16,7 +17,7 @@ extension Verb {
     ) { invocation in
         let (key, text) = (invocation.arguments[0], invocation.arguments[1])
         let value = try JSONReader.read(text.nativeBytes, source: "The value of \(key.quoted)", allowComments: true)
-        try await invocation.ask(ChangePolicy(settings: [key: value], replacesAll: false))
+        try await invocation.change(ChangePolicy(settings: [key: value], replacesAll: false))
         return Output(json: try await invocation.policyOutput().json, text: "Set \(key.printable).")
     }
 
@@ -28,17 +29,39 @@ extension Verb {
         let source = invocation.arguments[0].quoted
         let document = try Document.json(await invocation.readDocument(invocation.arguments[0]), source: source)
         _ = try Document.reading(source) { try Policy(document) }
-        try await invocation.ask(ChangePolicy(settings: try Fields(document).entries, replacesAll: true))
+        try await invocation.change(ChangePolicy(settings: try Fields(document).entries, replacesAll: true))
         return Output(json: try await invocation.policyOutput().json, text: "Applied \(source).")
     }
 }
 
 extension Invocation {
     fileprivate func policyOutput() async throws -> Output {
-        let settings = try await ask(FetchPolicy())
-        return Output(
-            json: .dictionary(settings),
-            text: Table.render(
-                [["KEY", "VALUE"]] + settings.sorted { $0.key < $1.key }.map { [$0.key, $0.value.description] }))
+        let report = try await ask(FetchPolicy())
+        if let problem = report.managedProblem {
+            Console.say("Warning: the last good managed policy is in force. \(problem)")
+        }
+        let rows = report.settings.sorted { $0.key < $1.key }.map {
+            [$0.key, $0.value.description + (report.managedKeys.contains($0.key) ? " (managed)" : "")]
+        }
+        return Output(json: .dictionary(report.settings), text: Table.render([["KEY", "VALUE"]] + rows))
+    }
+
+    /// Changes the policy, and has the keyring follow at once where that can be done. Otherwise the next unlock does it.
+    fileprivate func change(_ change: ChangePolicy) async throws {
+        try await ask(change)
+        let (status, wantsPassword) = (
+            try await ask(FetchStatus()), try await ask(FetchPolicy()).settings["requirePassword"] == true
+        )
+        guard let keyring = status.keyring, keyring.hasPassword != wantsPassword else { return }
+        do {
+            guard WaitingPrompter().canAsk || status.apps.contains(where: \.holdsGroupKey) else {
+                throw AppKineticsError(.locked, "Nobody can be asked for it here.")
+            }
+            try await person.unlock()
+        } catch let error as AppKineticsError where error.code != .cancelled {
+            Console.say(
+                "The policy is set, but the password is not \(wantsPassword ? "chosen" : "removed") yet. \(error)\nFinish with: appkinetics unlock"
+            )
+        }
     }
 }

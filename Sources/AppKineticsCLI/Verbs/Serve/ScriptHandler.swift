@@ -34,13 +34,13 @@ struct ScriptHandler: Sendable {
         command.input = try await Workers.run { checkCancellation in
             for folder in [inbox, outbox] { try Files.makeFolder(folder) }
             for attachment in request.attachments {
-                _ = try SecureFiles.writePlain(attachment, into: inbox, isDurable: false) { _ in try checkCancellation()
+                _ = try files.writePlain(attachment, into: inbox, isDurable: false) { _ in try checkCancellation()
                 }
             }
             return try .inMemory(Array(request.params.description.utf8) + [0x0A])
         }
         command.grouping = .ownGroup
-        command.environment["APPKINETICS_LAUNCHED"] = nil
+        for name in ["APPKINETICS_LAUNCHED", "APPKINETICS_LAUNCHED_TO_UNLOCK"] { command.environment[name] = nil }
         let variables = [
             "SENDER": request.sender, "SERVICE": request.service, "VERSION": request.version, "METHOD": request.method,
             "REQUEST_ID": request.id, "INBOX": inbox, "OUTBOX": outbox,

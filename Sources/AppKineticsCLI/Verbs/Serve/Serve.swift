@@ -5,7 +5,7 @@ import KineticsWire
 extension Verb {
     static let serve: Verb = Verb(
         name: "serve", summary: "Provide an app's services with a program that runs once for each request.",
-        options: [.actAs], command: .optional("HANDLER"),
+        options: [.actAs, .background], command: .optional("HANDLER"),
         details: """
             HANDLER is the registered one by default. It gets the parameters as JSON on standard input and attachments in
             $APPKINETICS_INBOX. What it prints is the reply, and files that it leaves in $APPKINETICS_OUTBOX are attached.

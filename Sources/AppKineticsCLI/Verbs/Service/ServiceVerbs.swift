@@ -60,7 +60,11 @@ extension Verb {
         options: [Option("--clear", help: "Forget the choice.")],
         example: "appkinetics service default com.good.gdservice.edit-file com.example.editor"
     ) { invocation in
-        let (service, bundleID) = (try ServiceRequirement(invocation.arguments[0]).id, invocation.arguments.optional(1))
+        let (wanted, bundleID) = (try ServiceRequirement(invocation.arguments[0]), invocation.arguments.optional(1))
+        guard wanted.version == nil else {
+            throw UsageError("The default is for all versions, so give the service without one.")
+        }
+        let service = wanted.id
         guard (bundleID == nil) == invocation.arguments.has("--clear") else {
             throw UsageError("Give either BUNDLE or --clear.")
         }

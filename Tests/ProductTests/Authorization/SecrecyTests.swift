@@ -18,7 +18,11 @@ final class SecrecyTests: ProductTestCase {
         let handler =
             "cd $APPKINETICS_INBOX; appkinetics files --as \(provider) put \(name); cp * $APPKINETICS_OUTBOX; cat"
         try world.addApp(provider, "--provides", testService)
-        try world.addApp(consumer)
+        try world.cli("app", "register", "--bundle-id", consumer)
+        try world.cli("activate", "--as", consumer, "--easy")
+        let recoveryCode = try world.cli("recovery-code", "create").output.trimmed
+        try world.cli("recover", input: recoveryCode)
+        try world.cli("passwd")
         try world.start(["appkinetics", "serve", "--as", provider, "--", "sh", "-c", handler]).awaitLine("ready")
         try world.write(name, content.utf8)
         let reply = try world.cli(
@@ -31,7 +35,9 @@ final class SecrecyTests: ProductTestCase {
         let groupKey = try XCTUnwrap(
             Keyring.read(from: world.home.data + "/keyring")?.password?.open(with: World.password))
         let secrets =
-            try [World.password, parameter, content, name].map { Array($0.utf8) }
+            try [World.password, recoveryCode, recoveryCode.replacing("-", with: ""), parameter, content, name].map {
+                Array($0.utf8)
+            }
             + [provider, consumer].map { try groupKey.unlockSecret(for: $0).bytes }
         let log = Array(try XCTUnwrap(world.stopBroker()).errors.utf8)
         let stored = try world.files(under: world.home.data).flatMap { try Array($0.utf8) + world.read($0) }

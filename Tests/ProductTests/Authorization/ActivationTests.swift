@@ -68,7 +68,7 @@ final class ActivationTests: ProductTestCase {
         XCTAssertEqual(world.prompts.count, 1)
         try await world.killProcesses(of: Product.agentID)
 
-        let wrong = try world.askpass(answering: "not the password")
+        let wrong = try world.askpass(answering: ["not the password"])
         try expectRefusal(
             "files", "--as", consumer, "get", "note", variables: ["APPKINETICS_ASKPASS": wrong], is: "wrongPassword",
             saying: "password is wrong")
@@ -97,6 +97,8 @@ final class ActivationTests: ProductTestCase {
         try terminal.awaitText("did not match")
         try terminal.answer("apps: ", with: World.password)
         try terminal.answer("again: ", with: World.password)
+        try terminal.answer("Make one now? [y/N] ", with: "y")
+        try terminal.awaitText("away from this machine: ")
         XCTAssertEqual(try activation.finish().code, 0)
         try await world.killProcesses(of: Product.agentID)
 

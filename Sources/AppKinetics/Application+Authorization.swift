@@ -1,0 +1,133 @@
+import KineticsSystem
+import KineticsWire
+
+extension Application {
+    /// Opens the app's container and connects to the broker, activating and asking for the password as needed.
+    ///
+    /// An app that is not activated is offered Easy Activation, or else asked on the terminal for an access key.
+    ///
+    /// - Parameters:
+    ///   - bundleID: The app. By default the one in `APPKINETICS_APP`, else the one registered for this executable.
+    ///   - home: The broker's folder. By default the one in `APPKINETICS_HOME`, else the user's own.
+    ///   - options: The app's own login screen, and other hooks.
+    /// - Returns: The app, ready for every use.
+    /// - Throws: An ``AppKineticsError`` that names the cause and the fix.
+    public static func authorize(
+        bundleID: String? = nil, home: String? = nil, options: AuthorizationOptions = AuthorizationOptions()
+    ) async throws -> Application {
+        try await Authorizer(bundleID: bundleID, home: Home.locate(home), options: options).run()
+    }
+
+    /// Authorizes without a person: while the apps are unlocked, under a no-password policy, or by Background Authorize.
+    /// Otherwise it throws `locked`, and says which condition failed.
+    public static func authorizeAutonomously(
+        bundleID: String? = nil, home: String? = nil, options: AuthorizationOptions = AuthorizationOptions()
+    ) async throws -> Application {
+        var authorizer = Authorizer(bundleID: bundleID, home: try Home.locate(home), options: options)
+        (authorizer.activation, authorizer.autonomy) = (.never, .only)
+        return try await authorizer.run()
+    }
+
+    /// Activates the app with an access key, and authorizes it. A container that is already there keeps its data.
+    public static func activate(
+        user: String, accessKey: String, bundleID: String? = nil, home: String? = nil,
+        options: AuthorizationOptions = AuthorizationOptions()
+    ) async throws -> Application {
+        try await activate(
+            with: ActivationProof(user: user, accessKey: accessKey),
+            Authorizer(bundleID: bundleID, home: Home.locate(home), options: options))
+    }
+
+    /// Activates the app by Easy Activation, and authorizes it. With nil for `helper`, the authentication delegate helps.
+    public static func activate(
+        helper: String?, bundleID: String? = nil, home: String? = nil,
+        options: AuthorizationOptions = AuthorizationOptions()
+    ) async throws -> Application {
+        try await activate(
+            with: ActivationProof(isEasy: true, helper: helper),
+            Authorizer(bundleID: bundleID, home: Home.locate(home), options: options))
+    }
+
+    private static func activate(with proof: ActivationProof, _ authorizer: Authorizer) async throws -> Application {
+        var authorizer = authorizer
+        authorizer.activation = .with(proof)
+        return try await authorizer.run()
+    }
+
+    // MARK: The lock
+
+    /// Why the app must not show its data now, or nil where it may: `locked`, `blocked` or `lockedOut`.
+    /// Files and calls go on working meanwhile.
+    public var restriction: AppKineticsError? {
+        session.loop.withLock { session.endReason ?? session.state?.restriction?.asOurs }
+    }
+
+    /// Puts off the idle lock, which all apps share. Call it on real input; it is cheap enough for every key press.
+    public func noteUserActivity() {
+        session.loop.withLock {
+            guard session.lastActivityNote + .milliseconds(250) < .now else { return }
+            session.lastActivityNote = .now
+            session.link?.notify(NoteActivity())
+        }
+    }
+
+    /// Lifts the idle lock, asking for the password if need be.
+    public func unlock() async throws { try await DelegateClient(session: session).unlock() }
+
+    /// Has the user type the password again, before something that matters.
+    ///
+    /// ```swift
+    /// try await app.reauthenticate(because: "Approve the payment", gracePeriod: .seconds(60))
+    /// ```
+    ///
+    /// It returns at once if the password was typed, for any app, within `gracePeriod`.
+    public func reauthenticate(because message: String? = nil, gracePeriod: Duration? = nil) async throws {
+        try await DelegateClient(session: session).submit(
+            DelegateProtocol.Petition(
+                intent: .reauthenticate, message: message, gracePeriod: gracePeriod.map { Double($0.nanoseconds) / 1e9 }
+            ))
+    }
+
+    /// Asks the user for the present password and a new one.
+    public func changePassword() async throws {
+        try await DelegateClient(session: session).submit(DelegateProtocol.Petition(intent: .changePassword))
+    }
+
+    /// Throws, with the reason, unless this process may show the screen now. Under the idle lock that takes Bypass Unlock.
+    public func checkMayShow(screen: String) async throws { try await session.request(CheckScreen(screen: screen)) }
+
+    // MARK: Restricting itself
+
+    /// Blocks the app, in all its processes and across restarts, until ``unblock(id:)`` is given the same ID.
+    public func block(id: String, message: String) async throws {
+        try await session.request(SetOwnBlock(id: id, text: message))
+    }
+
+    /// Lifts one of the app's own blocks. The console's cannot be lifted from here.
+    public func unblock(id: String) async throws { try await session.request(SetOwnBlock(id: id, text: nil)) }
+
+    /// Locks the app as the console would, and so closes it. Its data stays, and only an unlock key opens it again.
+    public func lockRemotely() async throws {
+        do {
+            try await session.request(LockSelf())
+        } catch let error as AppKineticsError where error.code == .lockedOut {
+            // The broker cuts the app off before it can answer.
+        }
+    }
+
+    // MARK: Policy
+
+    /// What policy tells the app about itself. A ``Event/Kind/configurationUpdate`` event follows each change.
+    public var configuration: AppConfiguration {
+        session.loop.withLock { session.state?.configuration ?? AppConfiguration() }
+    }
+
+    /// The settings of the app's own policy definition; its `description` is their JSON. A ``Event/Kind/policyUpdate``
+    /// event follows each change.
+    public var policy: Value { session.loop.withLock { session.state?.appPolicy ?? [:] } }
+
+    /// The versions of an app or a feature that the user is entitled to, oldest first.
+    public func entitlementVersions(of entitlementID: String) async throws -> [String] {
+        try await session.request(FetchEntitlement(id: entitlementID)).map(\.description)
+    }
+}

@@ -1,0 +1,35 @@
+import KineticsCatalog
+
+/// What a management console does to an app from afar.
+extension Verb {
+    static let appLock: Verb = action(
+        .lock, done: "Locked", summary: "Shut an app until it is given an unlock key. Its data stays.")
+    static let appBlock: Verb = action(
+        .block, done: "Blocked", summary: "Keep an app from being shown or used. It goes on working in the background.",
+        options: [Option("--message", value: "TEXT", help: "The reason, for the user.")])
+    static let appUnblock: Verb = action(.unblock, done: "Unblocked", summary: "Lift the block that app block set.")
+    static let appWipe: Verb = action(
+        .wipe, done: "Wiped", summary: "Destroy an app's data and activation. Its registration stays.", options: [.yes])
+
+    static let appUnlockKey: Verb = Verb(
+        name: "app unlock-key", summary: "Print a key that lifts an app's remote lock once.",
+        operands: [Operand("BUNDLE")],
+        example: "appkinetics app unlock-key com.example.notes | appkinetics recover --as com.example.notes"
+    ) { invocation in
+        let issued = try await invocation.ask(IssueUnlockKey(bundleID: invocation.arguments[0]))
+        return try Output(encoding: issued, text: issued.key)
+    }
+
+    private static func action(_ action: ConsoleAction, done: String, summary: String, options: [Option] = []) -> Verb {
+        Verb(
+            name: "app \(action)", summary: summary, operands: [Operand("BUNDLE")], options: options,
+            example: "appkinetics app \(action) com.example.notes"
+        ) { invocation in
+            let bundleID = try await invocation.app(invocation.arguments[0]).registration.bundleID
+            if action == .wipe { try await invocation.confirm("Destroy all data of \(bundleID)?") }
+            try await invocation.ask(
+                ActOnApp(bundleID: bundleID, action: action, message: invocation.arguments.value("--message")))
+            return Output(json: try await invocation.app(bundleID).json, text: "\(done) \(bundleID).")
+        }
+    }
+}

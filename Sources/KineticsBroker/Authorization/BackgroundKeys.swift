@@ -1,0 +1,95 @@
+import FoundationEssentials
+import KineticsCatalog
+import KineticsCrypto
+import KineticsModel
+import KineticsSystem
+
+/// Background Authorize: a second key to a container, which lives only in the volatile folder and only for the
+/// policy's period after the password was last typed.
+struct BackgroundKeys {
+    private static let powerProfiles: [String] = [
+        "/sys/firmware/acpi/platform_profile", "/var/lib/power-profiles-daemon/state.ini",
+    ]
+
+    let broker: Broker
+
+    private var folder: String { broker.volatileFolder + "/background" }
+
+    /// Whether an open process of the app should set up its second slot.
+    func isWanted(for app: AppRecord) -> Bool { (try? expiry(for: app)) != nil }
+
+    /// The app's key, which is made if there is none.
+    func issue(to app: AppRecord) throws -> Data {
+        _ = try expiry(for: app)
+        if let key = try storedKey(of: app) { return key }
+        let key = Secret.random().bytes
+        try Files.makePrivateFolder(folder)
+        try Files.replace("\(folder)/\(app.bundleID)", with: key)
+        broker.lock.review()
+        return Data(key)
+    }
+
+    /// The key, if every condition holds. `process` is nil for one that the broker is about to launch.
+    func release(of app: AppRecord, to process: ProcessID?) throws -> Data {
+        _ = try expiry(for: app)
+        guard let key = try storedKey(of: app) else {
+            throw Self.refusal(
+                app, "it has not been unlocked since the machine started, or since the period last ran out")
+        }
+        guard process?.isInTerminalForeground != true else {
+            throw Self.refusal(app, "it was started in the foreground of a terminal")
+        }
+        guard !isLowPower else { throw Self.refusal(app, "the machine is in low power mode") }
+        return key
+    }
+
+    /// Deletes the keys that may no longer exist, and returns when the next of the others expires.
+    func removeExpired() -> Int64? {
+        ((try? Files.list(folder)) ?? []).compactMap { bundleID in
+            if let expiry = try? expiry(for: broker.registry.app(bundleID)) { return expiry }
+            try? Files.remove("\(folder)/\(bundleID)")
+            return nil
+        }.min()
+    }
+
+    /// When, on the boot clock, the app's period ends.
+    private func expiry(for app: AppRecord) throws -> Int64 {
+        let setting = broker.policies.appPolicies.value[app.bundleID]?[AppPolicy.backgroundAuthorizeKey]
+        guard let minutes = setting?.number ?? setting?.string.flatMap(Double.init), minutes > 0 else {
+            throw Self.refusal(app, "its policy does not allow that")
+        }
+        guard Privileges(broker: broker).holds(.backgroundAuthorize, app.registration) else {
+            throw Self.refusal(app, "it has no valid Background Authorize permission")
+        }
+        _ = try app.requireActivation()
+        try broker.checkStanding(of: app)
+        if let lockout = broker.lock.lockout { throw lockout }
+        guard let entry = broker.lock.state.lastPasswordEntry,
+            case let expiry = entry + Int64(min(minutes, 1e7) * 60e9), bootClock < expiry
+        else {
+            throw Self.refusal(app, "the password has not been typed within its policy's period")
+        }
+        return expiry
+    }
+
+    private func storedKey(of app: AppRecord) throws -> Data? {
+        let path = "\(folder)/\(app.bundleID)"
+        return Files.exists(path) ? Data(try Files.read(path, limit: Secret.keySize)) : nil
+    }
+
+    private var isLowPower: Bool {
+        (Environment["APPKINETICS_POWER_PROFILE"].map { [$0] } ?? Self.powerProfiles).contains { path in
+            let lines = String(decoding: (try? Files.read(path, limit: 4096)) ?? [], as: UTF8.self).fields(
+                separatedBy: "\n"
+            ).map(\.trimmed)
+            return lines.contains { ["low-power", "power-saver", "Profile=power-saver"].contains($0) }
+        }
+    }
+
+    private static func refusal(_ app: AppRecord, _ cause: String) -> AppKineticsError {
+        AppKineticsError(
+            .locked,
+            "\(app.bundleID) cannot be authorized in the background, because \(cause).\nGive the password with: appkinetics unlock"
+        )
+    }
+}

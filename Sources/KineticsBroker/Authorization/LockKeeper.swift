@@ -1,0 +1,115 @@
+import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+/// Applies `LockState` to the clock, the disk and the running apps.
+final class LockKeeper {
+    private(set) var state: LockState
+    private unowned let broker: Broker
+    private let path: String
+    private let durableCount: Stored<Int>
+    private var alarm: BootAlarm?
+    /// The delegate that is trying a password now. Its attempt may yet be the right one.
+    private var trying: Endpoint?
+    private var requiredPassword: Bool?
+
+    init(broker: Broker) throws {
+        (self.broker, path) = (broker, broker.volatileFolder + "/lock")
+        durableCount = try Stored("wrongPasswords", in: broker.registry, default: 0)
+        state =
+            (try? LockState.read(from: path))
+            ?? LockState(epoch: Int.random(in: 0..<1 << 48), wrongPasswords: durableCount.value)
+        alarm = try BootAlarm(on: broker.loop) { [unowned broker] in broker.stateChanged() }
+        try? state.write(to: path)
+    }
+
+    func stop() { alarm = nil }
+
+    private var requiresPassword: Bool { broker.policies.policy.requiresPassword }
+
+    var isIdleLocked: Bool { state.isIdleLocked && requiresPassword }
+
+    private var deadline: Int64? {
+        requiresPassword ? state.idleDeadline(after: broker.policies.policy.idleTimeout) : nil
+    }
+
+    /// The timer may be due without having fired, just after a suspend.
+    var isOverdue: Bool { deadline.map { $0 <= bootClock } ?? false }
+
+    var lockout: AppKineticsError? {
+        let limit = broker.policies.policy.maximumWrongPasswords
+        guard limit > 0, state.wrongPasswords >= limit, trying == nil else { return nil }
+        return AppKineticsError(
+            .lockedOut,
+            "There have been \(state.wrongPasswords) wrong passwords, so no more are tried.\nSet a new one with the recovery code: appkinetics recover\n"
+                + "Or allow more tries: appkinetics app unlock-key BUNDLE | appkinetics recover --as BUNDLE")
+    }
+
+    /// Locks if the time or the policy has come to that, and sets the timer. Every change of state passes here.
+    func review() {
+        if requiresPassword, requiredPassword == false {
+            lock("Policy now requires a password.")
+        } else if !state.isIdleLocked, lockout != nil {
+            lock("Too many wrong passwords.")
+        } else if isOverdue {
+            lock("The idle time ran out.")
+        }
+        requiredPassword = requiresPassword
+        alarm?.set(at: [deadline, BackgroundKeys(broker: broker).removeExpired()].compactMap { $0 }.min())
+    }
+
+    /// Follow it with `stateChanged`.
+    func lock(_ reason: String) {
+        change { $0.lock(at: bootClock) }
+        broker.audit.record(.locked, app: nil, reason)
+    }
+
+    /// The timer is left as it is. When it fires, it is set again for the later deadline.
+    func noteActivity() {
+        if !isOverdue { change { $0.noteActivity(at: bootClock) } }
+    }
+
+    func beginAttempt(by delegate: Connection) throws {
+        trying = nil
+        if let lockout { throw lockout }
+        trying = delegate.endpoint
+        change { $0.attemptBegan() }
+    }
+
+    func finishAttempt(_ result: FinishAttempt, by delegate: Connection) {
+        trying = nil
+        result.wasRight
+            ? forgiveAttempts()
+            : broker.audit.record(.wrongPassword, app: delegate.bundleID, "For \(result.requester).")
+        broker.stateChanged()
+    }
+
+    func unlock(for requester: String, by delegate: Connection) {
+        change { $0.unlocked(at: bootClock) }
+        broker.audit.record(.unlocked, app: delegate.bundleID, "For \(requester).")
+        broker.stateChanged()
+    }
+
+    /// Whether it left an attempt unfinished, which then stays counted as wrong.
+    func departed(_ connection: Connection) -> Bool {
+        guard trying == connection.endpoint else { return false }
+        trying = nil
+        return true
+    }
+
+    func forgiveAttempts() { change { $0.forgiveAttempts() } }
+
+    /// Either copy may fail, on a full disk or a full tmpfs, and the other then carries the count.
+    private func change(_ body: (inout LockState) -> Void) {
+        let before = state
+        body(&state)
+        guard state != before else { return }
+        try? state.write(to: path)
+        guard durableCount.value != state.wrongPasswords else { return }
+        do {
+            try durableCount.update { $0 = state.wrongPasswords }
+        } catch {
+            broker.audit.note("The wrong-password count is kept in memory only. \(error)")
+        }
+    }
+}

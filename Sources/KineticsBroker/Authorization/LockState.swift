@@ -1,0 +1,44 @@
+import KineticsContainer
+import KineticsSystem
+
+/// The idle lock and the wrong-password count, as decisions only. Times are on the boot clock.
+///
+/// It is kept in the volatile folder, so it survives a restart of the broker but not one of the machine.
+struct LockState: Record, Equatable {
+    static let magic: String = "AKLS"
+
+    /// Changes with every lock. A group key that was obtained in another epoch must be erased.
+    private(set) var epoch: Int
+    private(set) var isIdleLocked: Bool = true
+    private(set) var lockedAt: Int64 = 0
+    private(set) var lastPasswordEntry: Int64?
+    /// Attempts that have begun and not succeeded.
+    private(set) var wrongPasswords: Int
+    private var lastActivity: Int64 = 0
+
+    init(epoch: Int, wrongPasswords: Int) { (self.epoch, self.wrongPasswords) = (epoch, wrongPasswords) }
+
+    func idleDeadline(after timeout: Duration?) -> Int64? {
+        isIdleLocked ? nil : timeout.map { lastActivity + $0.nanoseconds }
+    }
+
+    /// It is counted before it is tried, so that killing whoever tries it gains nothing.
+    mutating func attemptBegan() { wrongPasswords += 1 }
+
+    mutating func forgiveAttempts() { wrongPasswords = 0 }
+
+    mutating func unlocked(at now: Int64) {
+        (isIdleLocked, wrongPasswords, lastActivity, lastPasswordEntry) = (false, 0, now, now)
+    }
+
+    /// Activity keeps the home unlocked, and never unlocks it.
+    mutating func noteActivity(at now: Int64) {
+        if !isIdleLocked { lastActivity = now }
+    }
+
+    mutating func lock(at now: Int64) {
+        if !isIdleLocked { lockedAt = now }
+        isIdleLocked = true
+        epoch &+= 1
+    }
+}

@@ -1,0 +1,82 @@
+import KineticsContainer
+import KineticsModel
+
+/// What has been done to an app that restricts it.
+struct Standing: Codable, Equatable {
+    struct Block: Codable, Equatable {
+        /// The app's own name for it, or nil for the console's block.
+        let id: String?
+        let text: String
+    }
+
+    private static let mostBlocks: Int = 64
+
+    var isLockedOut: Bool = false
+    /// Oldest first.
+    private var blocks: [Block] = []
+
+    var isBlocked: Bool { !blocks.isEmpty }
+
+    /// With nil text the block is lifted.
+    mutating func setBlock(_ id: String?, text: String?) throws {
+        blocks.removeAll { $0.id == id }
+        guard let text else { return }
+        guard blocks.count < Self.mostBlocks || id == nil, text.utf8.count + (id?.utf8.count ?? 0) <= 4096 else {
+            throw AppKineticsError(
+                .limitExceeded,
+                "An app can have \(Self.mostBlocks) blocks of 4 KiB each. Lift some, or shorten the text.")
+        }
+        blocks.append(Block(id: id, text: text))
+    }
+
+    func blockError(for bundleID: String) -> AppKineticsError? {
+        blocks.last.map { block in
+            let fix =
+                block.id == nil
+                ? "Lift the block with: appkinetics app unblock \(bundleID)"
+                : "The app set this block itself, and only it can lift it."
+            return AppKineticsError(.blocked, "\(bundleID) is blocked. \(block.text)".trimmed + "\n" + fix)
+        }
+    }
+}
+
+extension Broker {
+    /// Throws unless the app may connect and be called.
+    func checkStanding(of app: AppRecord) throws {
+        let bundleID = app.bundleID
+        guard catalog.isEntitled(app) else {
+            let entitlement = app.registration.entitlement
+            throw AppKineticsError(
+                .notEntitled,
+                "\(bundleID) is not entitled to run.\nEntitle it with: appkinetics entitlement grant \(entitlement)")
+        }
+        guard !app.standing.isLockedOut else {
+            throw AppKineticsError(
+                .lockedOut,
+                "\(bundleID) has been locked remotely.\nUnlock it with: appkinetics app unlock-key \(bundleID) | appkinetics recover --as \(bundleID)"
+            )
+        }
+    }
+
+    /// Destroys an app's container and its activation. Its registration stays.
+    func wipe(_ bundleID: String, reason: AppKineticsError? = nil) throws {
+        try Container(bundleID: bundleID, in: home).wipe()
+        disconnect(
+            bundleID,
+            because: reason ?? AppKineticsError(.wiped, "\(bundleID) has been wiped. Activate it again to use it."))
+        try registry.usingReserve { try registry.deactivate(bundleID) }
+        audit.record(.wiped, app: bundleID, "")
+    }
+
+    func disconnect(_ bundleID: String, because reason: AppKineticsError) {
+        for connection in clients.connections(of: bundleID) { connection.refuse(reason, audited: false) }
+    }
+
+    /// Cuts off the running apps that have lost their standing.
+    func disconnectUnworthy() {
+        for (bundleID, account) in clients.accounts where !account.connections.isEmpty {
+            guard let app = registry.apps[bundleID] else { continue }
+            do { try checkStanding(of: app) } catch { disconnect(bundleID, because: AppKineticsError(wrapping: error)) }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+import CLinux
+import Glibc
+
+/// Nanoseconds since boot, time spent in suspend included.
+package var bootClock: Int64 { readClock(CLOCK_BOOTTIME) }
+
+/// A timer on `bootClock`. One that comes due during suspend fires on waking. Use it under the loop's lock.
+package final class BootAlarm {
+    private let watch: Watch
+
+    package init(on loop: EventLoop, action: @escaping () -> Void) throws {
+        let number = try systemCall("make a timer") {
+            timerfd_create(CLOCK_BOOTTIME, Int32(TFD_CLOEXEC | TFD_NONBLOCK))
+        }
+        watch = try Watch(Descriptor(number, name: "timerfd"), for: [.readable, .edgeTriggered], on: loop) { _ in
+            action()
+        }
+    }
+
+    /// Nil cancels it.
+    package func set(at time: Int64?) { watch.descriptor.armTimer(at: time) }
+}
+
+extension Descriptor {
+    /// Sets a timerfd to an absolute time in nanoseconds, or stops it. Either clears its readiness.
+    func armTimer(at time: Int64?) {
+        let nanoseconds = time.map { max(1, Int($0)) } ?? 0
+        var setting = itimerspec(
+            it_interval: timespec(),
+            it_value: timespec(tv_sec: nanoseconds / 1_000_000_000, tv_nsec: nanoseconds % 1_000_000_000))
+        timerfd_settime(number, Int32(TFD_TIMER_ABSTIME), &setting, nil)
+    }
+}

@@ -1,0 +1,67 @@
+import FoundationEssentials
+import KineticsModel
+
+/// Puts off the idle lock.
+package struct NoteActivity: ControlRequest {
+    package static let name: String = "noteActivity"
+
+    package init() {}
+}
+
+/// Fails with the reason why this process may not show a screen now.
+package struct CheckScreen: ControlRequest {
+    package static let name: String = "checkScreen"
+
+    package var screen: String
+
+    package init(screen: String) {
+        self.screen = screen
+    }
+}
+
+package struct FetchEntitlement: ControlRequest {
+    package typealias Answer = [Version]
+    package static let name: String = "entitlement"
+
+    package var id: String
+
+    package init(id: String) {
+        self.id = id
+    }
+}
+
+package struct SetOwnBlock: ControlRequest {
+    package static let name: String = "setBlock"
+
+    package var id: String
+    /// Nil lifts the block.
+    package var text: String?
+
+    package init(id: String, text: String? = nil) {
+        self.id = id
+        self.text = text
+    }
+}
+
+/// Locks the app as the console would.
+package struct LockSelf: ControlRequest {
+    package static let name: String = "lockSelf"
+
+    package init() {}
+}
+
+/// The key for the container's second slot.
+package struct IssueBackgroundKey: ControlRequest {
+    package typealias Answer = Data
+    package static let name: String = "issueBackgroundKey"
+
+    package init() {}
+}
+
+/// The same key, for a process that starts while the home is locked.
+package struct ReleaseBackgroundKey: ControlRequest {
+    package typealias Answer = Data
+    package static let name: String = "releaseBackgroundKey"
+
+    package init() {}
+}
