@@ -106,6 +106,14 @@ package final class Descriptor: Sendable {
             != nil
     }
 
+    /// Runs `body` under the file's lock, which other descriptors of it respect, in this process too.
+    package func locked<Result>(exclusively: Bool, _ body: () throws -> Result) throws -> Result {
+        try systemCall("lock \(name)") { flock(number, exclusively ? LOCK_EX : LOCK_SH) }
+        // A child that is between fork and exec shares the descriptor, so closing it would not be enough.
+        defer { flock(number, LOCK_UN) }
+        return try withExtendedLifetime(self, body)
+    }
+
     /// A short path to this descriptor's file, however long its real one is.
     package var shortPath: String { "/proc/self/fd/\(number)" }
 }

@@ -4,14 +4,14 @@ import KineticsModel
 
 /// The ordinary file system. A relative path starts at `folder` where one is given.
 package enum Files {
-    package static func open(_ path: String, _ flags: Int32, mode: mode_t = 0o600, in folder: Descriptor? = nil) throws
-        -> Descriptor
-    {
+    package static func open(
+        _ path: String, _ flags: Int32, mode: mode_t = 0o600, in folder: Descriptor? = nil, calling name: String? = nil
+    ) throws -> Descriptor {
         let native = try path.cString()
         let number = try systemCall("open \(path.quoted)") {
             openat(folder.at, native, flags | O_CLOEXEC | O_NOCTTY, mode)
         }
-        return Descriptor(number, name: path.quoted)
+        return Descriptor(number, name: name ?? path.quoted)
     }
 
     package static func openFolder(_ path: String, in folder: Descriptor? = nil) throws -> Descriptor {

@@ -59,19 +59,3 @@ public struct Attachment: Sendable {
         }
     }
 }
-
-extension SealedFile {
-    package func data(at offset: Int = 0, count: Int = .max) throws -> Data {
-        let (start, length) = (min(offset, size), max(0, min(count, size - offset)))
-        var data = Data()
-        // It grows as the contents prove authentic, since a sparse file can claim any size.
-        repeat {
-            let done = data.count
-            data.count = min(length, max(16 << 20, 2 * done))
-            _ = try data.withUnsafeMutableBytes {
-                try read(into: UnsafeMutableRawBufferPointer(rebasing: $0[done...]), at: start + done)
-            }
-        } while data.count < length
-        return data
-    }
-}

@@ -57,12 +57,47 @@ public struct SecureFiles: Sendable {
 
     /// A file's whole contents. For a large file, read its ``attachment(at:)`` in blocks.
     public func read(_ path: String) async throws -> Data {
-        try await at(path) { path, _ in try store.open(path).data() }
+        try await at(path) { path, _ in try store.open(path, for: .reading).read(upTo: .max) }
     }
 
     /// Makes or replaces a file.
     public func write(_ data: Data, to path: String) async throws {
         try await at(path) { path, _ in try store.write(to: path) { try data.withUnsafeBytes($0.write) } }
+    }
+
+    /// Makes or replaces a file from a stream of blocks, in bounded memory. If the stream throws, the old file stays.
+    public func write<Blocks: AsyncSequence>(
+        contentsOf blocks: Blocks, to path: String, isolation: isolated (any Actor)? = #isolation
+    ) async throws where Blocks.Element == Data {
+        let staged = try await at(path) { path, _ in try store.stage(path) }
+        for try await block in blocks { try await Workers.run { _ in try block.withUnsafeBytes(staged.writer.write) } }
+        try Task.checkCancellation()
+        try await Workers.run { _ in try staged.commit() }
+    }
+
+    /// Opens a file to read or change parts of it.
+    public func open(_ path: String, for mode: SecureFileHandle.Mode = .reading) async throws -> SecureFileHandle {
+        try await at(path) { path, _ in
+            SecureFileHandle(
+                try store.open(path, for: mode == .reading ? .reading : mode == .updating ? .updating : .appending))
+        }
+    }
+
+    /// Makes a folder and its missing parents. One that is already there is no error.
+    public func makeFolder(_ path: String) async throws {
+        try await at(path) { path, _ in try store.makeFolder(path, intermediates: true) }
+    }
+
+    /// Renames a file or a folder in one step. The target's folder must exist. With `replacing`, a file may replace a file.
+    public func move(_ path: String, to target: String, replacing: Bool = false) async throws {
+        try await at(path) { path, _ in try store.move(path, to: SecurePath(target), replacing: replacing) }
+    }
+
+    /// Copies a file, or a folder with all in it, to a free name in a folder that exists.
+    public func copy(_ path: String, to target: String) async throws {
+        try await at(path) { path, checkCancellation in
+            try store.copy(path, to: SecurePath(target), checkCancellation: checkCancellation)
+        }
     }
 
     /// What a folder holds, in order of name.
@@ -80,7 +115,7 @@ public struct SecureFiles: Sendable {
 
     // MARK: Attachments
 
-    /// A secure file, ready to send. Nothing is copied, whatever its size.
+    /// A secure file, ready to send. Nothing is copied, whatever its size, unless it has been changed in place.
     public func attachment(at path: String) async throws -> Attachment {
         try await at(path) { path, _ in Attachment(name: path.names.last ?? "", file: try store.open(path)) }
     }

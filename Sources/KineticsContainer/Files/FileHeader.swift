@@ -6,6 +6,10 @@ import KineticsSystem
 struct FileHeader {
     enum Layout: UInt8 {
         case sealed = 1
+        /// Pages that are 4 KiB on disk.
+        case paged
+        /// Pages that hold 4 KiB, as SQLite writes them.
+        case database
     }
 
     static let size: Int = prefixSize + Secret.wrappedSize

@@ -1,4 +1,3 @@
-import CLinux
 import FoundationEssentials
 import Glibc
 import KineticsCrypto
@@ -15,6 +14,12 @@ package final class FileStore: Sendable {
         package let isFolder: Bool
         package let size: Int
         package let modified: Date
+
+        fileprivate init(name: String, size: Int, status: FileStatus) {
+            let time = status.raw.st_mtim
+            (self.name, isFolder, self.size) = (name, status.isFolder, size)
+            modified = Date(timeIntervalSince1970: Double(time.tv_sec) + Double(time.tv_nsec) / 1e9)
+        }
     }
 
     struct Keys {
@@ -38,29 +43,16 @@ package final class FileStore: Sendable {
     /// Drops the keys. From now on every operation throws `reason`.
     package func close(because reason: AppKineticsError) { keys.withLock { $0 = .failure(reason) } }
 
-    // MARK: Reading
-
-    package func open(_ path: SecurePath) throws -> SealedFile {
-        try reporting("read", path) {
-            let entry = try entry(at: path)
-            let file = Descriptor(
-                try systemCall("open") {
-                    openat(entry.folder.number, entry.stored, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
-                }, name: path.subject)
-            let header = try FileHeader.read(from: file, wrappingKey: currentKeys.wrapping)
-            return try SealedFile(
-                descriptor: file, key: header.key, size: SealedFile.plainSize(ofStored: file.status().size) ?? -1)
-        }
-    }
+    // MARK: Names
 
     /// Nil where nothing is there.
     package func attributes(of path: SecurePath) throws -> Attributes? {
         try ignoring(ENOENT, ENOTDIR) {
             try reporting("examine", path) {
                 guard let name = path.names.last else {
-                    return Self.attributes(named: "", try folder(at: []).descriptor.status())
+                    return Attributes(name: "", size: 0, status: try folder(at: []).descriptor.status())
                 }
-                return try entry(at: path).status().map { Self.attributes(named: name, $0) }
+                return try attributes(of: entry(at: path), named: name)
             }
         } ?? nil
     }
@@ -68,44 +60,63 @@ package final class FileStore: Sendable {
     /// What a folder holds, in the byte order of the names.
     package func list(_ path: SecurePath) throws -> [Attributes] {
         try reporting("list", path) {
-            try folder(at: path.names[...]).contents()
-                .compactMap { name, entry in try entry.status().map { Self.attributes(named: name, $0) } }
-                .sorted { $0.name.utf8.lexicographicallyPrecedes($1.name.utf8) }
+            try folder(at: path.names[...]).contents().compactMap { try attributes(of: $1, named: $0) }.sorted {
+                $0.name.utf8.lexicographicallyPrecedes($1.name.utf8)
+            }
         }
     }
 
-    // MARK: Writing
-
-    /// Stores what `fill` writes, making folders as needed. If anything throws, the old file stays.
-    package func write(to path: SecurePath, replacing: Bool = true, _ fill: (SealingWriter) throws -> Void) throws {
-        try store(at: path, key: .random(), replacing: replacing) { file, key in
-            let writer = try SealingWriter(file, key: key)
-            try fill(writer)
-            _ = try writer.finish()
+    /// With `intermediates`, missing parents are made and a folder that is already there is no error.
+    package func makeFolder(_ path: SecurePath, intermediates: Bool) throws {
+        try reporting("make", path) {
+            if !intermediates, try path.names.isEmpty || entry(at: path).status() != nil {
+                throw AppKineticsError(errno: EEXIST, "make")
+            }
+            _ = try locked { try folder(at: path.names[...], making: true) }
         }
     }
 
-    /// Stores a copy of a sealed file without opening it: only its key is wrapped anew.
-    package func keep(
-        _ source: SealedFile, at path: SecurePath, replacing: Bool = true, checkCancellation: () throws -> Void = {}
-    ) throws {
-        try store(at: path, key: source.key, replacing: replacing) { file, _ in
-            try source.copyChunks(to: file, startWriteback: true, checkCancellation: checkCancellation)
+    /// Renames a file or a folder in one step. Only a file can be replaced, and only by a file.
+    package func move(_ path: SecurePath, to target: SecurePath, replacing: Bool = false) throws {
+        // Finding the two ends may have to make the root, which takes the lock.
+        _ = try folder(at: [])
+        let folders = try locked {
+            let source = try reporting("move", path) { try entry(at: path) }
+            guard let moved = try source.status() else { throw AppKineticsError(errno: ENOENT, "move \(path.subject)") }
+            return try reporting("move onto", target) {
+                let destination = try entry(at: target)
+                if let existing = try destination.status() {
+                    guard replacing, !existing.isFolder, !moved.isFolder else {
+                        throw AppKineticsError(errno: EEXIST, "move")
+                    }
+                    if existing.isSameFile(as: moved) { return [Descriptor]() }
+                }
+                try destination.receive(source.stored, from: source.folder)
+                try source.forgetName()
+                return [destination.folder, source.folder]
+            }
         }
+        for folder in folders { try folder.sync() }
     }
 
-    /// Seals what `fill` writes into a file with no name.
-    package func makeTemporary(_ fill: (SealingWriter) throws -> Void) throws -> SealedFile {
-        let writer = try SealingWriter(Files.openUnnamed(in: staging()), key: .random())
-        try fill(writer)
-        return try writer.finish()
-    }
-
-    /// A copy with no name, for a receiver that must not be able to reach the original.
-    package func makeTemporaryCopy(of source: SealedFile, checkCancellation: () throws -> Void) throws -> SealedFile {
-        let file = try Files.openUnnamed(in: staging())
-        try source.copyChunks(to: file, startWriteback: false, checkCancellation: checkCancellation)
-        return try SealedFile(descriptor: file, key: source.key, size: source.size)
+    /// Copies a file, or a folder with all in it, to a name that is free.
+    package func copy(_ path: SecurePath, to target: SecurePath, checkCancellation: () throws -> Void = {}) throws {
+        guard let source = try attributes(of: path) else {
+            throw AppKineticsError(errno: ENOENT, "copy \(path.subject)")
+        }
+        guard try reporting("copy onto", target, { try entry(at: target).status() }) == nil else {
+            throw AppKineticsError(errno: EEXIST, "copy onto \(target.subject)")
+        }
+        guard source.isFolder else {
+            return try keep(open(path), at: target, replacing: false, checkCancellation: checkCancellation)
+        }
+        guard !target.isInside(path) else {
+            throw AppKineticsError(.invalidPath, "A folder cannot be copied into itself. Choose a place outside it.")
+        }
+        try makeFolder(target, intermediates: false)
+        for child in try list(path) {
+            try copy(path.appending(child.name), to: target.appending(child.name), checkCancellation: checkCancellation)
+        }
     }
 
     /// Removes a file, or a folder with all in it.
@@ -125,46 +136,8 @@ package final class FileStore: Sendable {
 
     var currentKeys: Keys { get throws { try keys.value.get() } }
 
-    private func store(at path: SecurePath, key: Secret, replacing: Bool, _ fill: (Descriptor, Secret) throws -> Void)
-        throws
-    {
-        let (staging, name) = (try staging(), Files.temporaryName())
-        // The lock on the staged file tells other processes that its writer is alive.
-        let file = try reporting("write", path) {
-            try locked {
-                try sweep(staging)
-                let file = Descriptor(
-                    try systemCall("create") {
-                        openat(staging.number, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0o600)
-                    }, name: path.subject)
-                try file.lock(wait: true)
-                return file
-            }
-        }
-        defer { withExtendedLifetime(file) { try? Files.remove(name, in: staging) } }
-        try FileHeader(layout: .sealed, key: key).write(to: file, wrappingKey: currentKeys.wrapping)
-        try fill(file, key)
-        try file.sync()
-        try reporting("write", path) {
-            let folder = try locked {
-                let entry = try entry(at: path, makingFolders: true)
-                try entry.receive(name, from: staging, replacing: replacing)
-                return entry.folder
-            }
-            try folder.sync()
-        }
-    }
-
-    /// Removes what killed processes left half-written. Call it under the lock.
-    private func sweep(_ staging: Descriptor) throws {
-        for name in try Files.list(".", in: staging)
-        where (try? Files.open(name, O_RDONLY, in: staging).lock(wait: false)) == true {
-            try Files.remove(name, in: staging)
-        }
-    }
-
     /// With `makingFolders`, call it under the lock.
-    private func entry(at path: SecurePath, makingFolders: Bool = false) throws -> SecureFolder.Entry {
+    func entry(at path: SecurePath, makingFolders: Bool = false) throws -> SecureFolder.Entry {
         guard let name = path.names.last else { throw AppKineticsError(errno: EISDIR, "use the root") }
         return try folder(at: path.names.dropLast(), making: makingFolders).entry(name)
     }
@@ -177,7 +150,7 @@ package final class FileStore: Sendable {
         return try names.reduce(SecureFolder(Files.openFolder(Self.rootName, in: container), cipher: cipher)) {
             parent, name in
             if making, case let entry = try parent.entry(name), try entry.status() == nil {
-                try withNewFolder { try entry.receive($0, from: $1, replacing: false) }
+                try withNewFolder { try entry.receive($0, from: $1) }
                 try parent.descriptor.sync()
             }
             return try parent.child(name)
@@ -199,7 +172,7 @@ package final class FileStore: Sendable {
         try place(name, staging)
     }
 
-    private func staging() throws -> Descriptor {
+    func staging() throws -> Descriptor {
         _ = try currentKeys
         _ = try ignoring(EEXIST) {
             try systemCall("make a folder in the container") { mkdirat(container.number, "staging", 0o700) }
@@ -208,16 +181,10 @@ package final class FileStore: Sendable {
     }
 
     /// Each use opens the folder anew, so the lock keeps out threads as well as processes.
-    private func locked<Result>(_ body: () throws -> Result) throws -> Result {
-        let lock = try staging()
-        try lock.lock(wait: true)
-        // A child that is between fork and exec shares the descriptor, so closing it would not be enough.
-        defer { flock(lock.number, LOCK_UN) }
-        return try withExtendedLifetime(lock, body)
-    }
+    func locked<Result>(_ body: () throws -> Result) throws -> Result { try staging().locked(exclusively: true, body) }
 
     /// Words a system error in terms of the path that the app knows.
-    private func reporting<Result>(_ verb: String, _ path: SecurePath, _ body: () throws -> Result) throws -> Result {
+    func reporting<Result>(_ verb: String, _ path: SecurePath, _ body: () throws -> Result) throws -> Result {
         do {
             return try body()
         } catch let error as AppKineticsError where error.systemCode != 0 {
@@ -225,11 +192,10 @@ package final class FileStore: Sendable {
         }
     }
 
-    private static func attributes(named name: String, _ status: FileStatus) -> Attributes {
-        let time = status.raw.st_mtim
-        return Attributes(
-            name: name, isFolder: status.isFolder,
-            size: status.isFolder ? 0 : SealedFile.plainSize(ofStored: status.size) ?? 0,
-            modified: Date(timeIntervalSince1970: Double(time.tv_sec) + Double(time.tv_nsec) / 1e9))
+    private func attributes(of entry: SecureFolder.Entry, named name: String) throws -> Attributes? {
+        guard let status = try entry.status() else { return nil }
+        // A file that cannot be read must still be listed, so that it can be removed.
+        let size = status.isFolder ? 0 : (try? content(of: entry, flags: O_RDONLY, calling: name).size) ?? 0
+        return Attributes(name: name, size: size, status: status)
     }
 }

@@ -1,4 +1,5 @@
 import CLinux
+import FoundationEssentials
 import Glibc
 import KineticsCrypto
 import KineticsModel
@@ -76,16 +77,14 @@ package struct SealedFile: Sendable {
         return max(0, end - offset)
     }
 
+    package func data(at offset: Int = 0, count: Int = .max) throws -> Data {
+        let start = min(offset, size)
+        return try Data(reading: min(count, size - start)) { try read(into: $0, at: start + $1) }
+    }
+
     /// Passes the whole contents to `body`, a block at a time.
     package func forEachBlock(_ body: (UnsafeRawBufferPointer) throws -> Void) throws {
-        let block = UnsafeMutableRawBufferPointer.allocate(byteCount: min(size, Self.blockSize), alignment: 64)
-        defer { block.deallocate() }
-        var offset = 0
-        repeat {
-            let count = try read(into: block, at: offset)
-            try body(UnsafeRawBufferPointer(rebasing: block[..<count]))
-            offset += count
-        } while offset < size
+        try OpenFile.Content.sealed(self).forEachBlock { block, _ in try body(block) }
     }
 
     /// Copies the ciphertext, inside the kernel where it can, behind the header of `target`.

@@ -78,9 +78,9 @@ struct SecureFolder {
         func status() throws -> FileStatus? { try Files.status(stored, in: folder, followLinks: false) }
 
         /// Renames something onto this name. Call it under the store's lock.
-        func receive(_ source: String, from sourceFolder: Descriptor, replacing: Bool) throws {
+        func receive(_ source: String, from sourceFolder: Descriptor) throws {
             if let longName { try Files.replace(nameFile, with: Array(longName.utf8)) }
-            if !replacing, try status() != nil { throw AppKineticsError(errno: EEXIST, "rename") }
+
             try systemCall("rename") { renameat(sourceFolder.number, source, folder.number, stored) }
         }
 

@@ -32,6 +32,11 @@ package struct SecurePath: Sendable, CustomStringConvertible {
         return longer
     }
 
+    /// Names are compared by their bytes, as the store tells them apart.
+    func isInside(_ folder: SecurePath) -> Bool {
+        names.map(\.nativeBytes).starts(with: folder.names.map(\.nativeBytes))
+    }
+
     package var description: String { names.joined(separator: "/") }
 
     /// What errors call it.

@@ -1,0 +1,158 @@
+import FoundationEssentials
+import KineticsModel
+import KineticsSystem
+
+/// An open secure file with a position. Each call blocks, and is atomic among all threads and processes.
+package final class OpenFile: @unchecked Sendable {
+    package enum Mode: Sendable {
+        case reading
+        /// Reading and writing. The file must exist.
+        case updating
+        /// Every write goes to the end, wherever another process has left that. The file is made if need be.
+        case appending
+    }
+
+    enum Content {
+        case sealed(SealedFile)
+        case paged(PagedFile)
+    }
+
+    /// Far past any disk, and far short of overflow.
+    private static let largestOffset: Int = 1 << 50
+
+    private let mode: Mode
+    private let store: FileStore
+    private let lock: RecursiveLock = RecursiveLock()
+    private var content: Content?
+    private var position: Int = 0
+
+    init(_ content: Content, mode: Mode, store: FileStore) {
+        (self.content, self.mode, self.store) = (content, mode, store)
+    }
+
+    package var offset: Int { lock.withLock { position } }
+
+    package var size: Int { get throws { try using(exclusively: false) { $0.size } } }
+
+    package func seek(to offset: Int) throws {
+        try Self.check(offset)
+        lock.withLock { position = offset }
+    }
+
+    package func read(into buffer: UnsafeMutableRawBufferPointer) throws -> Int {
+        try using(exclusively: false) { content in
+            let count = try content.read(into: buffer, at: min(position, content.size))
+            position += count
+            return count
+        }
+    }
+
+    /// Fewer bytes than `count` mean the end.
+    package func read(upTo count: Int) throws -> Data {
+        try Self.check(min(count, 0))
+        return try using(exclusively: false) { content in
+            let start = min(position, content.size)
+            let data = try Data(reading: min(count, content.size - start)) {
+                try content.read(into: $0, at: start + $1)
+            }
+            position += data.count
+            return data
+        }
+    }
+
+    package func write(_ bytes: UnsafeRawBufferPointer) throws {
+        try changing { file in
+            if mode == .appending, !bytes.isEmpty { position = file.size }
+            try file.write(bytes, at: position)
+            position += bytes.count
+        }
+    }
+
+    /// The position does not move.
+    package func truncate(to length: Int) throws {
+        try Self.check(length)
+        try changing { try $0.truncate(to: length) }
+    }
+
+    package func sync() throws {
+        try using(exclusively: false) { if case .paged(let file) = $0 { try file.descriptor.sync() } }
+    }
+
+    package func close() { lock.withLock { content = nil } }
+
+    private func changing(_ change: (PagedFile) throws -> Void) throws {
+        try using(exclusively: true) { content in
+            guard case .paged(let file) = content, mode != .reading else {
+                throw AppKineticsError(
+                    .permissionDenied, "The file is open for reading only. Open it for updating or appending.")
+            }
+            try change(file)
+        }
+    }
+
+    private func using<Result>(exclusively: Bool, _ body: (Content) throws -> Result) throws -> Result {
+        try lock.withLock {
+            _ = try store.currentKeys
+            guard let content else {
+                throw AppKineticsError(.invalidArgument, "The file has been closed. Open it again.")
+            }
+            guard case .paged(let file) = content else { return try body(content) }
+            return try file.descriptor.locked(exclusively: exclusively) {
+                try file.refreshSize()
+                return try body(content)
+            }
+        }
+    }
+
+    private static func check(_ offset: Int) throws {
+        guard (0...largestOffset).contains(offset) else {
+            throw AppKineticsError(.invalidArgument, "\(offset) is not a place in a file, or a count of bytes.")
+        }
+    }
+}
+
+extension OpenFile.Content {
+    var size: Int {
+        switch self {
+        case .sealed(let file): file.size
+        case .paged(let file): file.size
+        }
+    }
+
+    func read(into buffer: UnsafeMutableRawBufferPointer, at offset: Int) throws -> Int {
+        switch self {
+        case .sealed(let file): try file.read(into: buffer, at: offset)
+        case .paged(let file): try file.read(into: buffer, at: offset)
+        }
+    }
+
+    /// Passes the whole contents to `body`, a block at a time, with its offset.
+    func forEachBlock(_ body: (UnsafeRawBufferPointer, Int) throws -> Void) throws {
+        let block = UnsafeMutableRawBufferPointer.allocate(byteCount: min(size, SealedFile.blockSize), alignment: 64)
+        defer { block.deallocate() }
+        var offset = 0
+        repeat {
+            let count = try read(into: block, at: offset)
+            try body(UnsafeRawBufferPointer(rebasing: block[..<count]), offset)
+            offset += count
+        } while offset < size
+    }
+}
+
+extension Data {
+    /// `fill` gets the next part and how far in it lies. The data grows as its parts prove authentic, since a sparse
+    /// file can claim any size.
+    init(reading length: Int, _ fill: (UnsafeMutableRawBufferPointer, Int) throws -> Int) throws {
+        let first = UnsafeMutableRawPointer.allocate(byteCount: Swift.min(length, 16 << 20), alignment: 16)
+        self.init(
+            bytesNoCopy: first, count: Swift.min(length, 16 << 20),
+            deallocator: .custom { pointer, _ in pointer.deallocate() })
+        var done = 0
+        while true {
+            _ = try withUnsafeMutableBytes { try fill(UnsafeMutableRawBufferPointer(rebasing: $0[done...]), done) }
+            done = count
+            guard done < length else { return }
+            count = Swift.min(length, 2 * done)
+        }
+    }
+}
