@@ -10,6 +10,7 @@ let package: Package = Package(
     name: "AppKinetics",
     products: [
         .library(name: "AppKinetics", targets: ["AppKinetics"]),
+        .library(name: "AppKineticsGD", targets: ["AppKineticsGD"]),
         .library(name: "AppKineticsTesting", targets: ["AppKineticsTesting"]),
         .executable(name: "appkinetics", targets: ["AppKineticsCLI"]),
         .executable(name: "appkineticsd", targets: ["appkineticsd"]),
@@ -31,6 +32,7 @@ let package: Package = Package(
         .target(name: "KineticsContainer", dependencies: ["CSQLite", "KineticsCrypto", "KineticsWire"]),
         .target(name: "KineticsBroker", dependencies: ["KineticsCatalog", "KineticsContainer"]),
         .target(name: "AppKinetics", dependencies: ["KineticsCatalog", "KineticsChannel", "KineticsContainer"]),
+        .target(name: "AppKineticsGD", dependencies: ["AppKinetics"]),
         .target(name: "AppKineticsTesting", dependencies: ["AppKinetics", "KineticsBroker"]),
         .executableTarget(name: "appkineticsd", dependencies: ["KineticsBroker"]),
         .executableTarget(name: "AppKineticsCLI", dependencies: ["AppKinetics", "CExpat"]),
@@ -42,8 +44,17 @@ let package: Package = Package(
         .executableTarget(name: "editor", dependencies: ["AppKinetics"], path: "examples/editor"),
         .executableTarget(name: "edit-client", dependencies: ["AppKinetics"], path: "examples/edit-client"),
         .executableTarget(name: "authenticator", dependencies: ["AppKinetics"], path: "examples/authenticator"),
+        .executableTarget(
+            name: "gd-greetings-server", dependencies: ["AppKineticsGD"], path: "examples/gd-greetings-server",
+            swiftSettings: [.swiftLanguageMode(.v5)]),
+        .executableTarget(
+            name: "gd-greetings-client", dependencies: ["AppKineticsGD"], path: "examples/gd-greetings-client",
+            swiftSettings: [.swiftLanguageMode(.v5)]),
 
         .target(name: "TestSupport", dependencies: ["KineticsSystem"], path: "Tests/TestSupport"),
+        .executableTarget(
+            name: "gd-test-app", dependencies: ["AppKineticsGD"], path: "Tests/GDTestApp",
+            swiftSettings: [.swiftLanguageMode(.v5)]),
         .executableTarget(name: "test-app", dependencies: ["AppKinetics"], path: "Tests/TestApp"),
         .executableTarget(name: "bench-probe", dependencies: ["AppKinetics"], path: "Benchmarks/Probe"),
         .testTarget(name: "ProductTests", dependencies: ["AppKinetics", "TestSupport"]),

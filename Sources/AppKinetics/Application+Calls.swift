@@ -67,15 +67,33 @@ extension Application {
         attachments: [Attachment] = [], foreground: Foreground = .noPreference,
         timeout: Duration? = Application.defaultTimeout
     ) async throws -> Receipt {
+        try await send(
+            address, service: service, version: version, method: method, params: params, attachments: attachments,
+            foreground: foreground, timeout: timeout, sendersID: nil)
+    }
+
+    package func send(
+        _ address: String, service: String, version: String, method: String, params: Value, attachments: [Attachment],
+        foreground: Foreground, timeout: Duration?, sendersID: String?
+    ) async throws -> Receipt {
         let route = try session.route(service: service, version: version, method: method)
         var (body, timeout) = (MessageBody(params: params, attachments: attachments, foreground: foreground), timeout)
         if body.needsPreparing || route.purpose == .foreground {
             try await session.prepare(&body, on: route, for: address, within: &timeout)
         }
+        body.sendersID = sendersID
         let call = try PendingCall(
             .send, body, to: Consumer.Target(purpose: route.purpose, address: address), route: route, timeout: timeout)
         _ = try await session.consumer.perform(call)
         return Receipt(call, session: session)
+    }
+
+    /// Throws what `call` or `send` would throw without asking anybody.
+    package func checkRequest(service: String, version: String, method: String, params: Value, attachments: Int) throws
+    {
+        try session.route(service: service, version: version, method: method).method?.checkRequest(
+            params: params, attachments: attachments)
+        _ = try CBORWriter.encode(params)
     }
 
     /// Serves one version of a service until the app is closed. When this returns, other apps can call it.
@@ -113,12 +131,35 @@ extension Session {
         return try await consumer.perform(call).map { try Reply($0, to: route, session: self) } ?? Reply()
     }
 
+    /// A handler's outcome as it goes on the wire. A reply that cannot be sent becomes the error that says why.
+    func message(answering route: KnownRoute, from sender: String, with outcome: Result<Reply, any Error>) async
+        -> OutgoingMessage?
+    {
+        do {
+            var reply = try outcome.get()
+            try route.method?.checkReply(params: reply.params)
+            if !reply.attachments.isEmpty { reply.attachments = try await prepare(reply.attachments, for: sender) }
+            return try MessageBody(params: reply.params, attachments: reply.attachments, foreground: reply.foreground)
+                .message(.reply)
+        } catch {
+            var wire = WireError(error)
+            if wire.domain == "" { wire.domain = route.route.service.id }
+            let body =
+                (try? [UInt8](cbor: wire))
+                ?? (try? [UInt8](
+                    cbor: WireError(AppKineticsError(.limitExceeded, "The provider's error is too large to send."))))
+            return body.map { OutgoingMessage(.failure, body: $0) }
+        }
+    }
+
     /// Lifts the idle lock for a request that wants the foreground. Then readies its attachments, and takes the time
     /// for that out of its timeout.
     func prepare(_ body: inout MessageBody, on route: KnownRoute, for address: String, within timeout: inout Duration?)
         async throws
     {
-        if route.purpose == .foreground, body.foreground != .receiver { body.foreground = .receiver }
+        if ForegroundService.raisesReceiver(route.route.service.id), body.foreground != .receiver {
+            body.foreground = .receiver
+        }
         if body.foreground == .receiver, loop.withLock({ state?.isIdleLocked }) == true {
             try await DelegateClient(session: self).unlock()
         }
@@ -141,7 +182,8 @@ extension Session {
         return try await Workers.run { checkCancellation in
             try attachments.map {
                 Attachment(
-                    name: $0.name, file: try store.makeTemporaryCopy(of: $0.file, checkCancellation: checkCancellation))
+                    name: $0.name, folder: $0.folder,
+                    file: try store.makeTemporaryCopy(of: $0.file, checkCancellation: checkCancellation))
             }
         }
     }

@@ -4,20 +4,29 @@ import KineticsWire
 /// The requests that reach any app, whether or not it provides a service.
 package enum ForegroundService {
     package static let frontRequest: (service: String, method: String) = ("com.good.gd.icc", "FRONT_REQ")
-    package static let openURL: (service: String, method: String) = ("org.appkinetics.url", "open")
+    static let raise: (service: String, method: String) = ("org.appkinetics.foreground", "raise")
+    static let openURL: (service: String, method: String) = ("org.appkinetics.url", "open")
 
-    static func includes(_ service: String) -> Bool { service == frontRequest.service || service == openURL.service }
+    static func includes(_ service: String) -> Bool { service == frontRequest.service || raisesReceiver(service) }
+
+    static func raisesReceiver(_ service: String) -> Bool { service == raise.service || service == openURL.service }
 }
 
 extension Application {
     /// Asks another app to come to the front, launching it if need be. It gets a ``Event/Kind/foregroundRequested`` event.
-    ///
-    /// This is also the front request, by which a provider gives the screen back to its consumer.
     public func bringToFront(_ address: String, activationToken: String? = nil) async throws {
-        let front = ForegroundService.frontRequest
+        let raise = ForegroundService.raise
         try await send(
-            address, service: front.service, method: front.method,
+            address, service: raise.service, method: raise.method,
             foreground: activationToken.map(Foreground.receiver) ?? .receiver)
+    }
+
+    /// The front request: a provider that needs the screen asks its consumer, which has it, to hand it over.
+    ///
+    /// The consumer gets a ``Event/Kind/frontRequest`` event, and grants it with ``bringToFront(_:activationToken:)``.
+    public func requestFront(from address: String) async throws {
+        try await send(
+            address, service: ForegroundService.frontRequest.service, method: ForegroundService.frontRequest.method)
     }
 
     /// Delivers a URL to the app that owns its scheme, launching it if need be. It gets an ``Event/Kind/openURL`` event.

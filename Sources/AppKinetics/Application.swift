@@ -29,6 +29,10 @@ public final class Application: Sendable {
     /// The email address that the app was activated for.
     public var user: String { session.loop.withLock { session.state?.user ?? "" } }
 
+    package var endReason: AppKineticsError? { session.loop.withLock { session.endReason } }
+
+    package var registeredServices: [ServiceKey] { session.loop.withLock { session.state?.services ?? [] } }
+
     /// The library's thread. Calls made from a task that prefers it save two thread switches each.
     ///
     /// ```swift

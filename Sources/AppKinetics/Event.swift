@@ -28,6 +28,8 @@ public struct Event: Sendable {
         public static let servicesUpdate: Kind = Kind(description: "servicesUpdate")
         /// The ``Event/sender`` wants this app in front.
         public static let foregroundRequested: Kind = Kind(description: "foregroundRequested")
+        /// The ``Event/sender`` needs the screen, and asks this app to bring it to the front.
+        public static let frontRequest: Kind = Kind(description: "frontRequest")
         /// The ``Event/sender`` wants to stay in front of this app.
         public static let backgroundRequested: Kind = Kind(description: "backgroundRequested")
         /// The ``Event/sender`` wants this app to show ``Event/url``.

@@ -47,7 +47,10 @@ final class EventBroadcaster: @unchecked Sendable {
         guard foreground.preference != nil else { return }
         let kind: Event.Kind =
             url != nil ? .openURL : foreground == .receiver ? .foregroundRequested : .backgroundRequested
-        let event = Event(kind: kind, sender: sender, activationToken: foreground.activationToken, url: url)
+        relay(Event(kind: kind, sender: sender, activationToken: foreground.activationToken, url: url))
+    }
+
+    func relay(_ event: Event) {
         if listeners.isEmpty { unheard = (unheard + [event]).suffix(Self.mostUnheard) }
         broadcast(event)
     }

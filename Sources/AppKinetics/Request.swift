@@ -27,6 +27,7 @@ public struct Request: Sendable {
     public let expectsReply: Bool
     /// Which app the sender wants in front.
     public let foreground: Foreground
+    package let sendersID: String?
     let route: KnownRoute
     let origin: Origin
 
@@ -34,7 +35,7 @@ public struct Request: Sendable {
         (self.sender, self.route, params, attachments, self.expectsReply, self.origin) = (
             sender, route, body.params, body.attachments, expectsReply, origin
         )
-        foreground = body.foreground
+        (foreground, sendersID) = (body.foreground, body.sendersID)
     }
 
     /// The service's ID.
@@ -47,6 +48,9 @@ public struct Request: Sendable {
     public var id: String { origin.id }
     /// How long the caller will still wait, or nil where it has set no deadline.
     public var timeRemaining: Duration? { origin.deadline == .never ? nil : max(.zero, origin.deadline - .now) }
+
+    /// False where the method's definition says that success is silent.
+    package var isAlwaysAnswered: Bool { route.method?.replying ?? .always == .always }
 
     /// The error to throw for a method that the handler does not have.
     public var methodNotFound: AppKineticsError {
@@ -101,6 +105,12 @@ public final class Receipt: Sendable {
     init(_ call: PendingCall, session: Session) { (self.call, self.session) = (call, session) }
 
     deinit { session.loop.withLock { Consumer.abandon(call) } }
+
+    /// Nil where the channel ends first, which after delivery is no failure.
+    package func replyIfAny() async throws -> Reply? {
+        guard let answer = try? await call.lateReply?.value else { return nil }
+        return try withExtendedLifetime(self) { try Reply(answer, to: call.route, session: session) }
+    }
 
     /// Waits for the reply. A provider need not send one, so cancel the task to stop waiting. Call it once.
     public func reply() async throws -> Reply {

@@ -8,9 +8,7 @@ import KineticsSystem
 enum TestApp {
     static func main() async {
         do {
-            let app =
-                Environment["TEST_APP_IS_AUTONOMOUS"] == nil
-                ? try await Application.authorize() : try await Application.authorizeAutonomously()
+            let app = try await authorize()
             let methods = Methods(app: app)
             for argument in Environment.arguments.isEmpty ? ["com.example.test"] : Environment.arguments {
                 let service = try ServiceRequirement(argument).key(or: .initial)
@@ -25,6 +23,13 @@ enum TestApp {
             report("error \(AppKineticsError(wrapping: error).code) \(error)")
             exit(1)
         }
+    }
+
+    private static func authorize() async throws -> Application {
+        if Environment["TEST_APP_IS_AUTONOMOUS"] != nil { return try await Application.authorizeAutonomously() }
+        guard Environment["TEST_APP_ACTIVATES_EASILY"] != nil else { return try await Application.authorize() }
+        Log.handler = { report("log \($0)") }
+        return try await Application.activate(helper: nil)
     }
 }
 

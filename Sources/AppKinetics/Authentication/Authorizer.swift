@@ -84,6 +84,7 @@ package struct Authorizer: Sendable {
                 on: loop)
             loop.withLock {
                 (session.prompter, session.presence.isResident) = (prompter, isResident)
+                session.mayPromptForLaunch = autonomy != .only
                 Delegate(session: session, options: options)
             }
             return (session, welcome)
@@ -99,7 +100,7 @@ package struct Authorizer: Sendable {
         session.loop.withLock {
             (session.store, session.provider.urlHandler) = (files.store, urlHandler?(files))
             session.events.isInBackground = opened.isInBackground
-            session.consumer.closeUnlockChannels()
+
             session.observers.append { withExtendedLifetime(opened.secrecy) {} }
         }
         try await session.prove(Credential(role: .channel, key: opened.key.channelKey, brokerKey: opened.brokerKey))

@@ -60,8 +60,9 @@ final class Delegate: Sendable {
             session: session, desk: desk, holder: holder, requester: isUser ? "the command line" : bundleID)
         func participant() -> PromptDesk.Participant {
             PromptDesk.Participant(
-                ticket: PromptDesk.Ticket(channel: channel, id: petition.ticket), reach: petition.reach,
-                display: petition.display ?? [:], isVolunteer: isUser && petition.intent == .unlock)
+                ticket: PromptDesk.Ticket(channel: channel, id: petition.ticket), bundleID: bundleID,
+                reach: petition.reach,
+                display: peer.display, isVolunteer: isUser && petition.intent == .unlock)
         }
         func converse(isShared: Bool = false, _ script: @escaping @Sendable () async throws -> Void) async throws {
             _ = try await desk.join(participant(), isShared: isShared) {
@@ -73,7 +74,7 @@ final class Delegate: Sendable {
         case .secret: break
         case .unlock:
             if isUser { try await desk.lendAHand(participant()) }
-            try await converse(isShared: true, dialogues.unlock)
+            try await converse(isShared: true) { try await dialogues.unlock(mayCreate: false) }
         case .easyActivation:
             try await converse {
                 if let candidacy = peer.candidacy { try await dialogues.approveActivation(of: peer, candidacy) }
@@ -94,7 +95,7 @@ final class Delegate: Sendable {
             if let key = try await holder.approvedKey(for: bundleID) {
                 return Wire.Outcome(secret: Data(try key.unlockSecret(for: bundleID).bytes))
             }
-            try await converse(isShared: true, dialogues.unlock)
+            try await converse(isShared: true) { try await dialogues.unlock(mayCreate: peer.role == .activation) }
         }
     }
 

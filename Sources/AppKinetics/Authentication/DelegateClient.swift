@@ -10,6 +10,10 @@ struct DelegateClient {
     private static let patience: Duration = Limits.person * 5
 
     let session: Session
+    private let delegate: Consumer.Target = Consumer.Target(
+        purpose: .authentication, address: nil, petition: RandomID())
+
+    init(session: Session) { self.session = session }
 
     func unlockSecret(by intent: DelegateProtocol.Intent) async throws -> Secret {
         guard let secret = try await submit(Wire.Petition(intent: intent)).secret else {
@@ -22,8 +26,10 @@ struct DelegateClient {
 
     /// Has the helper that the session named at its start send it on to the delegate.
     func askHelper() async throws {
+        let helper = Consumer.Target(purpose: .activation, address: nil)
+        defer { session.loop.withLock { session.consumer.close(helper) } }
         do {
-            _ = try await call(.vouch, Nothing(), to: Consumer.Target(purpose: .activation, address: nil))
+            _ = try await call(.vouch, Nothing(), to: helper)
         } catch let error as AppKineticsError where error.code == .providerExited {
             throw AppKineticsError(
                 .helperUnavailable, "The helper exited before it answered. Try again, or name another.")
@@ -34,8 +40,9 @@ struct DelegateClient {
     func submit(_ request: DelegateProtocol.Petition) async throws -> DelegateProtocol.Outcome {
         let prompter = session.loop.withLock { session.prompter }
         var completed = request
-        (completed.reach, completed.display) = (prompter.reach, OpenChannel.ownDisplay)
+        completed.reach = prompter.reach
         let petition = completed
+        defer { session.loop.withLock { session.consumer.close(delegate) } }
         do {
             return try await withThrowingTaskGroup(of: Wire.Outcome?.self) { group in
                 group.addTask { try await call(.authenticate, petition).decode(Wire.Outcome.self) }
@@ -78,12 +85,12 @@ struct DelegateClient {
         }
     }
 
-    private func call(_ method: Wire.Method, _ params: some Encodable, to target: Consumer.Target = .delegate)
+    private func call(_ method: Wire.Method, _ params: some Encodable, to target: Consumer.Target? = nil)
         async throws -> Value
     {
         let route = try session.route(service: Wire.service, version: Wire.version, method: method.rawValue)
         return try await session.call(
-            target, route, MessageBody(params: Value(encoding: params)), timeout: Self.patience
+            target ?? delegate, route, MessageBody(params: Value(encoding: params)), timeout: Self.patience
         ).params
     }
 }

@@ -43,8 +43,6 @@ enum DelegateProtocol {
         var ticket: RandomID = RandomID()
         let intent: Intent
         var reach: Reach = .nobody
-        /// Where pinentry should appear.
-        var display: [String: String]?
         /// Why the app wants the user reauthenticated.
         var message: String?
         /// No password is asked for if one was typed within so many seconds.

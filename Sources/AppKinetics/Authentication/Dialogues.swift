@@ -18,13 +18,14 @@ struct Dialogues: Sendable {
     let requester: String
 
     /// Opens or makes the keyring, and brings it into line with policy.
-    func unlock() async throws {
+    func unlock(mayCreate: Bool) async throws {
         let (keyring, offer) = try await fetch()
         guard let keyring else {
+            guard mayCreate else { throw Self.noKeyring }
             let key = GroupKey()
             try await setPassword(
                 of: Keyring(), key: key, offer,
-                asking: "Choose the AppKinetics password for \(requester) and all your other apps:")
+                asking: "Choose the AppKinetics password for \(requester) and all your other apps:", of: .anyone)
             return try await holder.unlock(with: key, for: requester)
         }
         guard let key = try await holder.approvedKey(for: nil) else {
@@ -42,7 +43,7 @@ struct Dialogues: Sendable {
             "Activate \(requester) (\(program)) for \(candidacy.user)\(candidacy.helper.map { " with the help of \($0)" } ?? "")?"
         do {
             if try await fetch().offer.rules == nil {
-                _ = try await desk.ask(Prompt(kind: .confirmation, message: request))
+                _ = try await desk.ask(Prompt(kind: .confirmation, message: request), of: .trusted(nil))
             }
             try await authenticate("\(request) To approve, enter the AppKinetics password:")
         } catch let error as AppKineticsError where error.code == .promptCancelled {
@@ -61,11 +62,12 @@ struct Dialogues: Sendable {
 
     func changePassword() async throws {
         let (keyring, offer) = try await fetchWithPassword()
-        let key = try await verify(
-            keyring, offer, asking: "To change the AppKinetics password for \(requester), enter the present one:"
-        ).key
+        let (key, _, answerer) = try await verify(
+            keyring, offer,
+            asking: "To change the AppKinetics password of all apps, enter the present one (asked by \(requester)):")
+        try await setPassword(
+            of: keyring, key: key, offer, asking: "Choose the new AppKinetics password:", of: .trusted(answerer))
         try await holder.unlock(with: key, for: requester)
-        try await setPassword(of: keyring, key: key, offer, asking: "Choose the new AppKinetics password:")
     }
 
     func createRecoveryCode(gracePeriod: Double?) async throws -> String {
@@ -107,26 +109,27 @@ struct Dialogues: Sendable {
     private func authenticate(_ question: String) async throws -> GroupKey {
         let (found, offer) = try await fetch()
         guard let keyring = found else { throw Self.noKeyring }
-        let (key, password) = try await verify(keyring, offer, asking: question)
+        let (key, password, answerer) = try await verify(keyring, offer, asking: question)
         let fitsPolicy =
             offer.rules.map { rules in password.map { rules.complaint(about: $0) == nil } ?? false }
             ?? (password == nil)
         if !fitsPolicy {
             try await setPassword(
-                of: keyring, key: key, offer, asking: "Policy requires a new AppKinetics password. Choose one:")
+                of: keyring, key: key, offer, asking: "Policy requires a new AppKinetics password. Choose one:",
+                of: .trusted(answerer))
         }
         try await holder.unlock(with: key, for: requester)
         return key
     }
 
     private func verify(_ keyring: Keyring, _ offer: KeyringOffer, asking question: String) async throws -> (
-        key: GroupKey, password: String?
+        key: GroupKey, password: String?, answerer: PromptDesk.Ticket?
     ) {
-        if let key = keyring.unprotectedKey { return (key, nil) }
+        if let key = keyring.unprotectedKey { return (key, nil, nil) }
         if let lockout = offer.lockout { throw lockout.asOurs }
         var prompt = Prompt(kind: .password, message: question)
         for tries in 1... {
-            let response = try await desk.ask(prompt)
+            let response = try await desk.ask(prompt, of: .anyone)
             // A task of its own: once counted, an attempt is seen through even if the petitioner leaves.
             let key = try await Task(executorPreference: session.loop) {
                 try await session.request(BeginAttempt())
@@ -134,7 +137,7 @@ struct Dialogues: Sendable {
                 try await session.request(FinishAttempt(wasRight: key != nil, requester: requester))
                 return key
             }.value
-            if let key { return (key, response.text) }
+            if let key { return (key, response.text, response.answerer) }
             if let lockout = try await fetch().offer.lockout { throw lockout.asOurs }
             guard response.canRetry, tries < Self.triesAtOneSitting else { break }
             prompt.problem = "That password is wrong."
@@ -144,20 +147,21 @@ struct Dialogues: Sendable {
     }
 
     /// Under a no-password policy it asks nothing, and stores the key bare.
-    private func setPassword(of keyring: Keyring, key: GroupKey, _ offer: KeyringOffer, asking question: String)
-        async throws
-    {
+    private func setPassword(
+        of keyring: Keyring, key: GroupKey, _ offer: KeyringOffer, asking question: String,
+        of audience: PromptDesk.Audience = .trusted(nil)
+    ) async throws {
         guard let rules = offer.rules else { return try await store { try keyring.protecting(key, password: nil) } }
         var prompt = Prompt(kind: .newPassword, message: question)
         for tries in 1... {
-            let response = try await desk.ask(prompt)
+            let response = try await desk.ask(prompt, of: audience)
             guard let complaint = rules.complaint(about: response.text) else {
                 return try await store { try keyring.protecting(key, password: response.text) }
             }
             guard response.canRetry, tries < Self.triesAtOneSitting else {
                 throw AppKineticsError(
                     .passwordRejected,
-                    complaint + (keyring.password == nil ? "" : "\nChoose one with: appkinetics passwd"))
+                    complaint + (keyring.password == nil ? "" : "\nSet one that does with: appkinetics passwd"))
             }
             prompt.problem = complaint
         }

@@ -17,8 +17,10 @@ actor PromptDesk {
 
     struct Participant {
         let ticket: Ticket
+        let bundleID: String
         let reach: Wire.Reach
-        let display: [String: String]
+        /// Nil for an app on the app socket, which may be sandboxed and so does not speak for the user.
+        let display: [String: String]?
         /// The user, come by `appkinetics unlock` for the very purpose of answering.
         let isVolunteer: Bool
         fileprivate let outcome: Promise<Wire.Outcome> = Promise()
@@ -28,6 +30,21 @@ actor PromptDesk {
         let text: String
         /// Whether whoever gave it can be asked again.
         let canRetry: Bool
+        /// The waiting process that gave it.
+        let answerer: Ticket?
+    }
+
+    /// Which waiting processes may answer. A password proves itself, but a new password or a "yes" does not.
+    enum Audience {
+        case anyone
+        /// Those that speak for the user, and the one that has just given the right password.
+        case trusted(Ticket?)
+
+        fileprivate func includes(_ participant: Participant) -> Bool {
+            guard participant.reach != .nobody else { return false }
+            guard case .trusted(let proven) = self else { return true }
+            return participant.display != nil || participant.ticket == proven
+        }
     }
 
     private final class Dialogue {
@@ -70,26 +87,37 @@ actor PromptDesk {
         if isShared, let existing = dialogues.first(where: { $0.isShared && !$0.participants.isEmpty }) {
             return try await attend(existing, as: participant)
         }
+        // An app could otherwise queue questions until nobody else got a turn.
+        guard
+            isShared || participant.display != nil
+                || !dialogues.contains(where: {
+                    !$0.isShared && $0.participants.first?.bundleID == participant.bundleID
+                })
+        else {
+            throw AppKineticsError(
+                .limitExceeded,
+                "\(participant.bundleID) already has a question waiting for the user. Wait for its answer.")
+        }
         let dialogue = Dialogue(isShared: isShared, script: script)
         dialogues.append(dialogue)
         return try await attend(dialogue, as: participant)
     }
 
-    /// Answers for the running dialogue, if no waiting process can. What comes of it is not the volunteer's to see.
+    /// Answers for the running dialogue, unless another command of the user's can. What comes of it is not the volunteer's to see.
     func lendAHand(_ volunteer: Participant) async throws {
         guard volunteer.reach != .nobody, let dialogue = dialogues.first, !dialogue.participants.isEmpty,
-            dialogue.participants.allSatisfy({ $0.reach == .nobody })
+            dialogue.participants.allSatisfy({ $0.reach == .nobody || $0.display == nil })
         else { return }
         _ = try await attend(dialogue, as: volunteer)
     }
 
     /// Puts a question of the running dialogue to the person.
-    func ask(_ prompt: Prompt) async throws -> Response {
+    func ask(_ prompt: Prompt, of audience: Audience) async throws -> Response {
         let unanswered = AppKineticsError(
             .timedOut,
             "Nobody answered the prompt within \(Limits.person.inSeconds). Try again, or first run: appkinetics unlock")
         return try await loop.withTimeout(Limits.person, throwing: unanswered) {
-            try await self.askUntilAnswered(prompt)
+            try await self.askUntilAnswered(prompt, of: audience)
         }
     }
 
@@ -119,16 +147,16 @@ actor PromptDesk {
         return try await participant.outcome.value
     }
 
-    private func askUntilAnswered(_ prompt: Prompt) async throws -> Response {
+    private func askUntilAnswered(_ prompt: Prompt, of audience: Audience) async throws -> Response {
         var told: Set<Ticket> = []
         var mayUsePinentry = true
         while true {
             let present = dialogues.first?.participants ?? []
-            let able = present.filter { $0.reach != .nobody }
+            let able = present.filter(audience.includes)
             let answerer = able.last(where: \.isVolunteer) ?? (ownPrompter == nil ? able.first : nil)
             let pinentry =
                 mayUsePinentry
-                ? Pinentry(display: present.first { Pinentry.hasDisplay($0.display) }?.display ?? [:]) : nil
+                ? Pinentry(display: present.compactMap(\.display).first(where: Pinentry.hasDisplay) ?? [:]) : nil
             questionsAsked += 1
             let current = Question(
                 number: questionsAsked, answerer: answerer?.ticket,
@@ -149,7 +177,8 @@ actor PromptDesk {
                 showing = show(prompt, by: pinentry, turn: current.turn)
             }
             switch try await current.turn.value {
-            case .answered(let text?): return Response(text: text, canRetry: answerer?.reach != .askpass)
+            case .answered(let text?):
+                return Response(text: text, canRetry: answerer?.reach != .askpass, answerer: answerer?.ticket)
             case .answered(nil): throw Prompt.cancellation
             case .pinentryFailed: mayUsePinentry = false
             case .reconsider:

@@ -7,10 +7,11 @@ import KineticsWire
 /// The async methods take the loop's lock themselves. Call the others under it.
 final class Consumer: @unchecked Sendable {
     struct Target: Hashable {
-        static let delegate: Target = Target(purpose: .authentication, address: nil)
 
         let purpose: ChannelPurpose
         let address: String?
+        /// Gives a petition a channel of its own, so that the broker names the present delegate and the present key.
+        var petition: RandomID?
     }
 
     private struct RouteName: Hashable {
@@ -84,12 +85,7 @@ final class Consumer: @unchecked Sendable {
         if lastChannel === channel { lastChannel = nil }
     }
 
-    /// A channel keeps the standing of the key that it was opened with, so a better key needs a new one.
-    func closeUnlockChannels() {
-        for channel in channels.values where channel.purpose.isUnlockTraffic {
-            channel.close(because: AppKineticsError(wrapping: CancellationError()))
-        }
-    }
+    func close(_ target: Target) { current[target]?.close(because: AppKineticsError(wrapping: CancellationError())) }
 
     func linkReady() {
         for channel in channels.values { channel.requestOpening() }

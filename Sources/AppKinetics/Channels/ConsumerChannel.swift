@@ -134,7 +134,9 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
     }
 
     override func closed(because reason: AppKineticsError) {
-        if reason.code == .locked, !purpose.isUnlockTraffic, case .asked = opening, peer == nil {
+        if reason.code == .locked, session.mayPromptForLaunch, !purpose.isUnlockTraffic, case .asked = opening,
+            peer == nil
+        {
             return askForPassword()
         }
         let (wasEstablished, lastOpening) = (end != nil, opening)

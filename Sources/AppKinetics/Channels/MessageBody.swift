@@ -12,17 +12,21 @@ struct MessageBody {
         let name: String
         let size: Int
         let key: Data
+        let folder: String?
     }
 
     var params: Value
     var attachments: [Attachment] = []
     var foreground: Foreground = .noPreference
+    /// The name by which a GD consumer knows its request.
+    var sendersID: String?
 
     var needsPreparing: Bool { !attachments.isEmpty || foreground == .receiver }
 
     func message(_ kind: ChannelHeader.Kind, route: [UInt8] = []) throws -> OutgoingMessage {
         var writer = CBORWriter()
-        let options = foreground.options
+        var options = foreground.options
+        if let sendersID { options["id"] = .string(sendersID) }
         writer.beginArray(count: !options.isEmpty ? 3 : attachments.isEmpty ? 1 : 2)
         try writer.write(params)
         guard !attachments.isEmpty || !options.isEmpty else {
@@ -32,7 +36,7 @@ struct MessageBody {
         try writer.write(
             Value(
                 encoding: attachments.map {
-                    AttachmentEntry(name: $0.name, size: $0.size, key: Data($0.file.key.bytes))
+                    AttachmentEntry(name: $0.name, size: $0.size, key: Data($0.file.key.bytes), folder: $0.folder)
                 }))
         if !options.isEmpty { try writer.write(.dictionary(options)) }
         var message = OutgoingMessage(
@@ -59,7 +63,7 @@ extension MessageBody {
             if count > 2 { options = try reader.read() }
             return params
         }
-        if let options { foreground = Foreground(options: options) }
+        if let options { (foreground, sendersID) = (Foreground(options: options), options["id"]?.string) }
         // Only a wish that the broker has seen and let pass counts.
         if foreground == .receiver, !message.wantsForeground || message.mark != 0 { foreground = .noPreference }
         guard entries.count == message.descriptors.count, entries.allSatisfy({ Path.isLegalName($0.name) }) else {
@@ -69,7 +73,7 @@ extension MessageBody {
         for (entry, (descriptor, lease)) in zip(entries, zip(message.descriptors, leases)) {
             attachments.append(
                 Attachment(
-                    name: entry.name,
+                    name: entry.name, folder: entry.folder,
                     file: try SealedFile(descriptor: descriptor, key: Secret(entry.key), size: entry.size), lease: lease
                 ))
         }

@@ -85,9 +85,13 @@ final class Provider: @unchecked Sendable {
 
     private var foregroundHandler: RequestHandler {
         { [session] request in
+            guard (request.service, request.method) != ForegroundService.frontRequest else {
+                session.loop.withLock { session.events.relay(Event(kind: .frontRequest, sender: request.sender)) }
+                return nil
+            }
             let url =
                 (request.service, request.method) == ForegroundService.openURL ? request.params["url"]?.string : nil
-            guard url != nil || (request.service, request.method) == ForegroundService.frontRequest else {
+            guard url != nil || (request.service, request.method) == ForegroundService.raise else {
                 throw request.methodNotFound
             }
             guard request.foreground == .receiver else {

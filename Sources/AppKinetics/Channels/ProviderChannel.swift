@@ -148,34 +148,23 @@ final class ProviderChannel: Channel, @unchecked Sendable {
         let loop = session.loop
         session.provider.runningHandlers += 1
         return Task(executorPreference: loop) { [session] in
-            var message: OutgoingMessage?
+            let outcome: Result<Reply, any Error>?
             do {
-                if var reply = try await handler(request) {
-                    try request.route.method?.checkReply(params: reply.params)
-                    if !reply.attachments.isEmpty {
-                        reply.attachments = try await session.prepare(reply.attachments, for: request.sender)
-                    }
-                    message = try MessageBody(
-                        params: reply.params, attachments: reply.attachments, foreground: reply.foreground
-                    ).message(.reply)
-                } else if request.expectsReply {
-                    message = try MessageBody(params: .null).message(.reply)
-                }
-            } catch {
-                message = Self.failure(error, of: request.service)
+                outcome = (try await handler(request) ?? (request.expectsReply ? Reply() : nil)).map(Result.success)
+            } catch { outcome = .failure(error) }
+            var message: OutgoingMessage?
+            if let outcome {
+                message = await session.message(answering: request.route, from: request.sender, with: outcome)
             }
             loop.withLock { self.finish(request.origin.number, size: size, with: message) }
         }
     }
 
-    static func failure(_ error: any Error, of service: String) -> OutgoingMessage? {
-        var wire = WireError(error)
-        if wire.domain == "" { wire.domain = service }
-        do {
-            return OutgoingMessage(.failure, body: try [UInt8](cbor: wire))
-        } catch {
-            return (try? [UInt8](cbor: WireError(error))).map { OutgoingMessage(.failure, body: $0) }
-        }
+    func send(_ answer: OutgoingMessage, answering number: UInt64) {
+        var message = answer
+        message.id = number
+        end?.enqueue(message)
+        scheduleFlush()
     }
 
     private func finish(_ number: UInt64, size: Int, with message: OutgoingMessage?) {
@@ -183,10 +172,7 @@ final class ProviderChannel: Channel, @unchecked Sendable {
         session.provider.lastActivity = .now
         charge(requests: -1, bytes: -size)
         // A cancelled call has ended at the consumer already.
-        if jobs.removeValue(forKey: number) != nil, var message {
-            message.id = number
-            end?.enqueue(message)
-        }
+        if jobs.removeValue(forKey: number) != nil, let message { send(message, answering: number) }
         settle()
         if end?.wantsToSend == true { scheduleFlush() }
     }

@@ -15,11 +15,17 @@ import KineticsWire
 public struct Attachment: Sendable {
     /// A file name, with no folder in it. Two attachments of one message may have the same.
     public let name: String
+    /// Where a GD sender had it. It is the sender's word, and never to be followed as a path.
+    package var folder: String?
     package let file: SealedFile
     private let lease: DescriptorLease?
 
-    init(name: String, file: SealedFile, lease: DescriptorLease? = nil) {
-        (self.name, self.file, self.lease) = (name, file, lease)
+    package init(name: String, folder: String? = nil, file: SealedFile) {
+        self.init(name: name, folder: folder, file: file, lease: nil)
+    }
+
+    init(name: String, folder: String?, file: SealedFile, lease: DescriptorLease?) {
+        (self.name, self.folder, self.file, self.lease) = (name, folder, file, lease)
     }
 
     package static func checkCount(_ count: Int) throws {

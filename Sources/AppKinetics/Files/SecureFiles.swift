@@ -51,7 +51,7 @@ public struct SecureFiles: Sendable {
         guard session.loop.withLock({ session.state?.configuration.preventsDataLeakageOut }) == true else { return }
         throw AppKineticsError(
             .notAllowed,
-            "The policy preventDataLeakageOut forbids writing the files of \(session.bundleID) out in the clear. Send the file to another app instead."
+            "The policy preventDataLeakageOut forbids writing the files of \(session.bundleID) out in the clear. Only apps that link the library can be sent files."
         )
     }
 

@@ -97,7 +97,7 @@ struct Invocation: Sendable {
     }
 
     /// A key or code from standard input. A terminal is asked for it, with echo off.
-    func readCode(_ name: String) async throws -> String {
+    func readCode(_ name: String, missingIs code: AppKineticsError.Code = .invalidAccessKey) async throws -> String {
         if Descriptor.standardInput.isTerminal, Terminal.isAvailable {
             guard let typed = try await Terminal().ask("Enter the \(name): ", isSecret: true) else {
                 throw Prompt.cancellation
@@ -108,8 +108,7 @@ struct Invocation: Sendable {
             from: await readInput(limit: 4096, untilNewline: true), source: "Standard input"
         ).trimmed
         guard !text.isEmpty else {
-            throw AppKineticsError(
-                .invalidAccessKey, "Standard input holds no \(name). Pipe it in, or run this in a terminal.")
+            throw AppKineticsError(code, "Standard input holds no \(name). Pipe it in, or run this in a terminal.")
         }
         return text
     }

@@ -53,6 +53,9 @@ extension Broker {
 
     /// Returns where the old data went. The containers go first, so that an interruption orphans none.
     fileprivate func reset() throws -> String {
+        // First, so that no delegate goes on with the old group key, however far this gets.
+        lock.lock("The home is being reset.")
+        defer { stateChanged() }
         let folder = try Files.makeTemporaryFolder(
             in: home.data, prefix: "set-aside-\(ISO8601.string(from: Date()).prefix(10))-")
         try Files.rename(home.containers, to: folder + "/containers")
@@ -65,15 +68,14 @@ extension Broker {
             try registry.deactivate(bundleID)
         }
         lock.forgiveAttempts()
-        lock.lock("The home was reset.")
         audit.record(.reset, app: nil, "The old data is in \(folder.quoted).")
-        stateChanged()
         return folder
     }
 
     /// Returns the apps that were wiped.
     fileprivate func change(_ request: ChangeEntitlement) throws -> [String] {
         try Entitlement.checkID(request.id)
+        _ = try request.version.map { try Entitlement.version($0.description) }
         try catalog.changeEntitlements { entitlements in
             let others = entitlements.filter { $0.id != request.id || $0.version != request.version ?? $0.version }
             guard
@@ -95,12 +97,15 @@ extension Broker {
         guard !request.isGranted, request.version == nil else { return [] }
         let denied = registry.apps.values.filter { $0.registration.entitlement.id == request.id }.map(\.bundleID)
             .sorted()
-        for bundleID in denied {
-            try wipe(
-                bundleID,
-                reason: AppKineticsError(
-                    .denied, "The entitlement to \(bundleID) has been withdrawn, and its data wiped."))
+        let wipes = denied.map { bundleID in
+            Result {
+                try wipe(
+                    bundleID,
+                    reason: AppKineticsError(
+                        .denied, "The entitlement to \(bundleID) has been withdrawn, and its data wiped."))
+            }
         }
+        for wipe in wipes { try wipe.get() }
         return denied
     }
 

@@ -120,6 +120,11 @@ struct Activator {
             request.identityKey.count == KeyPair.publicKeySize, request.channelKey.count == KeyPair.publicKeySize
         else { throw AppKineticsError(.notAllowed, "This connection has nothing to activate with.") }
         let (bundleID, kind) = (endpoint.bundleID, admission.isEasy ? Kind.grant : .access)
+        var isRepeat = false
+        // A key alone must not open a home that the password has not.
+        guard !broker.lock.isIdleLocked else {
+            throw AppKineticsError(.locked, "The apps were locked before the activation was done. Try again.")
+        }
         if let hash = admission.hash {
             guard let key = try broker.registry.accessKey(hash: hash),
                 !admission.isEasy || connection.identity?.publicKey == Array(request.identityKey)
@@ -129,10 +134,12 @@ struct Activator {
             // Another process may have spent it while this one waited for the password.
             try Self.checkUsable(kind, key, by: endpoint.instance, for: bundleID)
             admission.user = key.user
+            isRepeat = key.spentBy != nil
         }
         let activation = Activation(
             user: admission.user, identityKey: Array(request.identityKey), channelKey: Array(request.channelKey))
         let previous = try broker.registry.app(bundleID).activation
+        guard !isRepeat || previous == activation else { throw kind.refusal("has already been used", bundleID) }
         try broker.registry.activate(bundleID, activation, spending: admission.hash, by: endpoint.instance)
         broker.audit.record(
             .activated, app: bundleID, "For \(admission.user)\(admission.isEasy ? ", by Easy Activation" : "").")

@@ -18,7 +18,7 @@ final class Delegation {
 
     var keyHolder: Connection? {
         candidates.lazy.flatMap(broker.clients.connections).first {
-            $0.presence.isResident && $0.presence.groupKeyEpoch == broker.lock.state.epoch
+            isDelegate($0) && $0.presence.isResident && $0.presence.groupKeyEpoch == broker.lock.state.epoch
         }
     }
 

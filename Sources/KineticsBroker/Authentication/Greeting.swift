@@ -70,8 +70,15 @@ struct Greeting {
             welcome.bundleID = bundleID
             welcome.isActivated = try hello.role == .agent || broker.registry.app(bundleID).activation != nil
             if hello.role != .agent { try broker.checkStanding(of: broker.registry.app(bundleID)) }
+            // Without a password the app could not answer for itself, and would only wait.
             welcome.offersEasyActivation =
-                !welcome.isActivated && (try? Activator(broker: broker).easyUser(for: bundleID, helper: nil)) != nil
+                !welcome.isActivated && broker.policies.policy.requiresPassword
+                && (try? Activator(broker: broker).easyUser(for: bundleID, helper: nil)) != nil
+            if hello.role == .anonymous, let app = broker.registry.apps[bundleID], app.activation != nil {
+                welcome.canAuthorizeAutonomously =
+                    !broker.policies.policy.requiresPassword
+                    || (try? BackgroundKeys(broker: broker).release(of: app, to: connection.process)) != nil
+            }
             if hello.role != .anonymous {
                 let claim = try Self.claim(hello, to: bundleID, on: connection, broker: broker)
                 let handshake = try Handshake(

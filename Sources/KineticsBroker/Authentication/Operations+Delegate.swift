@@ -16,8 +16,8 @@ extension Operations {
             try broker.keyrings.store(Array(request.keyring))
             broker.audit.record(.keyringChanged, app: connection.bundleID, "")
         }
-        perform(BeginAttempt.self, for: .delegate) { _, connection, broker in
-            try broker.lock.beginAttempt(by: connection)
+        perform(BeginAttempt.self, for: .delegate) { request, connection, broker in
+            try broker.lock.beginAttempt(request.attempt, by: connection)
         }
         perform(FinishAttempt.self, for: .delegate) { request, connection, broker in
             broker.lock.finishAttempt(request, by: connection)

@@ -34,7 +34,10 @@ struct BackgroundKeys {
         _ = try expiry(for: app)
         guard let key = try storedKey(of: app) else {
             throw Self.refusal(
-                app, "it has not been unlocked since the machine started, or since the period last ran out")
+                app, "it has not been unlocked since the machine started, or since the period last ran out",
+                fix:
+                    "Run it once while the apps are unlocked, for example with: appkinetics files --as \(app.bundleID) ls"
+            )
         }
         guard process?.isInTerminalForeground != true else {
             throw Self.refusal(app, "it was started in the foreground of a terminal")
@@ -59,7 +62,9 @@ struct BackgroundKeys {
             throw Self.refusal(app, "its policy does not allow that")
         }
         guard Privileges(broker: broker).holds(.backgroundAuthorize, app.registration) else {
-            throw Self.refusal(app, "it has no valid Background Authorize permission")
+            throw Self.refusal(
+                app, "it has no valid Background Authorize permission",
+                fix: "Sign one with: appkinetics permission sign \(app.bundleID) background-authorize --embed")
         }
         _ = try app.requireActivation()
         try broker.checkStanding(of: app)
@@ -86,10 +91,11 @@ struct BackgroundKeys {
         }
     }
 
-    private static func refusal(_ app: AppRecord, _ cause: String) -> AppKineticsError {
+    private static func refusal(
+        _ app: AppRecord, _ cause: String, fix: String = "Give the password with: appkinetics unlock"
+    ) -> AppKineticsError {
         AppKineticsError(
             .locked,
-            "\(app.bundleID) cannot be authorized in the background, because \(cause).\nGive the password with: appkinetics unlock"
-        )
+            "\(app.bundleID) cannot be authorized in the background, because \(cause).\n\(fix)")
     }
 }

@@ -5,8 +5,11 @@ import KineticsWire
 
 extension Broker {
     func state(for connection: Connection) -> AppState {
+        // Just after a restart, the delegate that holds the key may still be on its way back.
+        let isKeyReturning = !lock.isIdleLocked && delegation.candidates.contains(where: launcher.expectsReturn)
         var state = AppState(
-            isLocked: delegation.isLocked, lockEpoch: lock.state.epoch, isDelegate: delegation.isDelegate(connection))
+            isLocked: delegation.isLocked && !isKeyReturning, lockEpoch: lock.state.epoch,
+            isDelegate: delegation.isDelegate(connection))
         state.requiresPassword = policies.policy.requiresPassword
         guard let app = connection.bundleID.flatMap({ registry.apps[$0] }) else { return state }
         (state.services, state.registrationRevision) = (app.registration.services, app.revision)

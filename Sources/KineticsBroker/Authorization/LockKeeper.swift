@@ -11,7 +11,6 @@ final class LockKeeper {
     private var alarm: BootAlarm?
     /// The delegate that is trying a password now. Its attempt may yet be the right one.
     private var trying: Endpoint?
-    private var requiredPassword: Bool?
 
     init(broker: Broker) throws {
         (self.broker, path) = (broker, broker.volatileFolder + "/lock")
@@ -19,6 +18,7 @@ final class LockKeeper {
         state =
             (try? LockState.read(from: path))
             ?? LockState(epoch: Int.random(in: 0..<1 << 48), wrongPasswords: durableCount.value)
+        state.raiseCount(to: durableCount.value)
         alarm = try BootAlarm(on: broker.loop) { [unowned broker] in broker.stateChanged() }
         try? state.write(to: path)
     }
@@ -47,14 +47,14 @@ final class LockKeeper {
 
     /// Locks if the time or the policy has come to that, and sets the timer. Every change of state passes here.
     func review() {
-        if requiresPassword, requiredPassword == false {
+        if requiresPassword, !state.requiresPassword {
             lock("Policy now requires a password.")
         } else if !state.isIdleLocked, lockout != nil {
             lock("Too many wrong passwords.")
         } else if isOverdue {
             lock("The idle time ran out.")
         }
-        requiredPassword = requiresPassword
+        change { $0.requiresPassword = requiresPassword }
         alarm?.set(at: [deadline, BackgroundKeys(broker: broker).removeExpired()].compactMap { $0 }.min())
     }
 
@@ -69,11 +69,13 @@ final class LockKeeper {
         if !isOverdue { change { $0.noteActivity(at: bootClock) } }
     }
 
-    func beginAttempt(by delegate: Connection) throws {
-        trying = nil
-        if let lockout { throw lockout }
+    func beginAttempt(_ attempt: RandomID, by delegate: Connection) throws {
+        if attempt != state.lastAttempt {
+            trying = nil
+            if let lockout { throw lockout }
+            change { $0.attemptBegan(attempt) }
+        }
         trying = delegate.endpoint
-        change { $0.attemptBegan() }
     }
 
     func finishAttempt(_ result: FinishAttempt, by delegate: Connection) {
@@ -101,9 +103,10 @@ final class LockKeeper {
 
     /// Either copy may fail, on a full disk or a full tmpfs, and the other then carries the count.
     private func change(_ body: (inout LockState) -> Void) {
-        let before = state
-        body(&state)
-        guard state != before else { return }
+        var changed = state
+        body(&changed)
+        guard changed != state else { return }
+        state = changed
         try? state.write(to: path)
         guard durableCount.value != state.wrongPasswords else { return }
         do {

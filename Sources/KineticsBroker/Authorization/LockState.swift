@@ -1,5 +1,6 @@
 import KineticsContainer
 import KineticsSystem
+import KineticsWire
 
 /// The idle lock and the wrong-password count, as decisions only. Times are on the boot clock.
 ///
@@ -15,6 +16,9 @@ struct LockState: Record, Equatable {
     /// Attempts that have begun and not succeeded.
     private(set) var wrongPasswords: Int
     private var lastActivity: Int64 = 0
+    /// As policy had it when it was last looked at.
+    var requiresPassword: Bool = true
+    private(set) var lastAttempt: RandomID?
 
     init(epoch: Int, wrongPasswords: Int) { (self.epoch, self.wrongPasswords) = (epoch, wrongPasswords) }
 
@@ -23,7 +27,9 @@ struct LockState: Record, Equatable {
     }
 
     /// It is counted before it is tried, so that killing whoever tries it gains nothing.
-    mutating func attemptBegan() { wrongPasswords += 1 }
+    mutating func attemptBegan(_ attempt: RandomID) { (wrongPasswords, lastAttempt) = (wrongPasswords + 1, attempt) }
+
+    mutating func raiseCount(to count: Int) { wrongPasswords = max(wrongPasswords, count) }
 
     mutating func forgiveAttempts() { wrongPasswords = 0 }
 

@@ -60,12 +60,14 @@ extension Broker {
 
     /// Destroys an app's container and its activation. Its registration stays.
     func wipe(_ bundleID: String, reason: AppKineticsError? = nil) throws {
-        try Container(bundleID: bundleID, in: home).wipe()
+        // The app loses its standing even where some of its files resist.
+        let removal = Result { try Container(bundleID: bundleID, in: home).wipe() }
         disconnect(
             bundleID,
             because: reason ?? AppKineticsError(.wiped, "\(bundleID) has been wiped. Activate it again to use it."))
         try registry.usingReserve { try registry.deactivate(bundleID) }
         audit.record(.wiped, app: bundleID, "")
+        try removal.get()
     }
 
     func disconnect(_ bundleID: String, because reason: AppKineticsError) {

@@ -60,7 +60,11 @@ struct Directory {
                 throw AppKineticsError(
                     .applicationNotFound, "The URL scheme has passed from \(bundleID) to another app. Try again.")
             }
-        case .activation: try provider.bundleID.map(broker.delegation.checkAvailable)
+        case .activation:
+            guard let helper = consumer.activation?.candidacy?.helper, helper == provider.bundleID else {
+                throw AppKineticsError(.notAllowed, "That app is not this one's helper.")
+            }
+            try broker.delegation.checkAvailable(helper)
         case .authentication:
             // One that unlocked for its own activation has nothing more to say, and its app may not be listed yet.
             guard broker.delegation.isDelegate(provider) || provider === consumer else {

@@ -170,7 +170,8 @@ final class Router {
         guard provider.account.usage.hasRoom(forDescriptors: 0, within: broker.clients.total) else {
             throw Self.overloaded(provider)
         }
-        guard let asking = peer(consumer), let answering = peer(provider) else { return }
+        guard var asking = peer(consumer), let answering = peer(provider) else { return }
+        if relay.purpose == .authentication, consumer.isAdmin { asking.display = relay.request?.display ?? [:] }
         stopWaiting(relay)
         relay.request = nil
         relay.provider.bind(to: provider)

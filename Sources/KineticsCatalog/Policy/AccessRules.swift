@@ -94,7 +94,8 @@ package struct AccessRules: Sendable {
                 .locked, "No app may come to the front without the password. Give it with: appkinetics unlock")
         }
         if number == AppKineticsError.Code.blocked.rawValue {
-            return AppKineticsError(.blocked, "The provider is blocked, so it may not come to the front.")
+            return AppKineticsError(
+                .blocked, "The provider is blocked, so it may not come to the front. See: appkinetics app list")
         }
         let (code, what): (AppKineticsError.Code, String) =
             switch number {

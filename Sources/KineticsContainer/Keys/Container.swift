@@ -97,12 +97,16 @@ package struct Container: Sendable {
 
     /// Destroys the key first, so that what an interruption leaves cannot be read. It needs no free space.
     package func wipe() throws {
-        if let slot = try ignoring(ENOENT, body: { try Files.open(keyPath, O_WRONLY | O_NOFOLLOW) }) {
+        // The app may have put anything in its key's place.
+        if let slot = try? Files.open(keyPath, O_WRONLY | O_NOFOLLOW | O_NONBLOCK), let status = try? slot.status(),
+            status.isRegularFile, status.raw.st_nlink == 1
+        {
             // A copy-on-write file system may have no room for this, and would keep the old blocks anyway.
-            try? slot.write([UInt8](repeating: 0, count: slot.status().size))
+            try? slot.write([UInt8](repeating: 0, count: min(status.size, 4096)))
             try? slot.sync()
         }
-        for path in [keyPath, backgroundPath, identityPath, folder] { try Files.remove(path) }
+        for path in [keyPath, backgroundPath, identityPath] { try? Files.remove(path) }
+        try Files.remove(folder)
     }
 
     /// A damaged identity protects no data, so activation replaces it.

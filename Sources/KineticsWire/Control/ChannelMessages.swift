@@ -36,12 +36,18 @@ package struct Peer: Codable, Sendable {
     package var role: KeyRole
     /// Set for a process that asks for Easy Activation, and has proved nothing else.
     package var candidacy: Candidacy?
+    /// Set, if only to nothing, for a consumer on the admin socket, which speaks for the user.
+    package var display: [String: String]?
 
-    package init(endpoint: Endpoint, publicKey: Data, role: KeyRole, candidacy: Candidacy? = nil) {
+    package init(
+        endpoint: Endpoint, publicKey: Data, role: KeyRole, candidacy: Candidacy? = nil,
+        display: [String: String]? = nil
+    ) {
         self.endpoint = endpoint
         self.publicKey = publicKey
         self.role = role
         self.candidacy = candidacy
+        self.display = display
     }
 }
 

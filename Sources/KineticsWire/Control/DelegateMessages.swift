@@ -43,7 +43,12 @@ package struct StoreKeyring: ControlRequest {
 package struct BeginAttempt: ControlRequest {
     package static let name: String = "beginAttempt"
 
-    package init() {}
+    /// So that a request which is repeated counts once.
+    package var attempt: RandomID
+
+    package init(attempt: RandomID = RandomID()) {
+        self.attempt = attempt
+    }
 }
 
 /// A right password ends the count. It unlocks nothing yet, since policy may want it changed first.

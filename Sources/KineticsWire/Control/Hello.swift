@@ -57,18 +57,22 @@ package struct Welcome: Codable, Sendable {
     package var bundleID: String?
     package var isActivated: Bool
     package var offersEasyActivation: Bool
+    /// Whether there is no password, or Background Authorize would succeed.
+    package var canAuthorizeAutonomously: Bool
     package var isDevelopment: Bool
     /// Trusted only at activation, when the app pins it.
     package var brokerKey: Data
     package var version: Int
 
     package init(
-        bundleID: String? = nil, isActivated: Bool, offersEasyActivation: Bool = false, isDevelopment: Bool,
-        brokerKey: Data, version: Int = Product.protocolVersion
+        bundleID: String? = nil, isActivated: Bool, offersEasyActivation: Bool = false,
+        canAuthorizeAutonomously: Bool = false, isDevelopment: Bool, brokerKey: Data,
+        version: Int = Product.protocolVersion
     ) {
         self.bundleID = bundleID
         self.isActivated = isActivated
         self.offersEasyActivation = offersEasyActivation
+        self.canAuthorizeAutonomously = canAuthorizeAutonomously
         self.isDevelopment = isDevelopment
         self.brokerKey = brokerKey
         self.version = version

@@ -76,6 +76,15 @@ final class EasyActivationTests: PasswordTestCase {
         XCTAssertEqual(states.value, [.inProgress, .notActivated, .inProgress, .activated])
     }
 
+    func testAppOnTheAppSocketCannotApproveItselfWhereThereIsNoPassword() throws {
+        try world.cli("policy", "set", "requirePassword", "false")
+        let asking = try world.start(["test-app"], variables: ["TEST_APP_ACTIVATES_EASILY": "1"]).awaitLine(
+            "log Waiting for the password. Give it with: appkinetics unlock")
+        XCTAssertEqual(world.prompts, [])
+        try world.cli("unlock")
+        try asking.awaitLine("event authorized")
+    }
+
     func testGrantServesOneKeyOnce() async throws {
         func candidate(with key: KeyPair) async throws -> Session {
             var options = AuthorizationOptions()

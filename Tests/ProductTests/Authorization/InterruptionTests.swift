@@ -35,6 +35,8 @@ final class InterruptionTests: PasswordTestCase {
         let ending = try requester.finish()
         if victim == .broker { XCTAssertEqual(ending.code, 0, "\(step): \(ending.errors)") }
         try agent.finish(after: SIGKILL)
+        // The broker may have launched another in its place.
+        try await world.killProcesses(of: Product.agentID)
         try await eventually("the agent is gone") { try await world.status().locked }
     }
 

@@ -74,7 +74,8 @@ final class LockTests: PasswordTestCase {
         try world.addProvider()
         expect(try await app.ask("echo", 1).params, 1)
         try expectRefusal(
-            "call", "--as", provider, "--to", consumer, "com.good.gd.icc", "FRONT_REQ", is: "blocked", saying: "front")
+            "call", "--as", provider, "--to", consumer, "org.appkinetics.foreground", "raise", is: "blocked",
+            saying: "front")
         try world.cli("app", "unblock", consumer)
         try expectNoteShut(is: "blocked", saying: "A scan is due.")
         try await app.unblock(id: "scan")
@@ -116,6 +117,12 @@ final class LockTests: PasswordTestCase {
         try expectNoteShut(is: "notActivated", saying: "not activated")
         try world.activate(consumer)
         try expectNoteShut(is: "fileNotFound", saying: "note")
+    }
+
+    func testAppCannotResistItsWipe() throws {
+        try world.shell("cd home/data/containers/\(consumer); rm key; mkfifo key; chmod 500 files .")
+        try world.cli("app", "wipe", consumer, "--yes")
+        XCTAssertEqual(try Files.list(world.home.containers), [])
     }
 
     func testWithdrawnEntitlementActsAtOnceAndOnStoppedAppsToo() async throws {

@@ -53,10 +53,10 @@ final class DiscoveryTests: ProductTestCase {
     func testAppsHearWhenProvidersChange() throws {
         let listener = try world.addProvider()
         try listener.awaitLine("event authorized")
-        try world.addApp("com.example.a", "--provides", testService, "--", "cat")
-        XCTAssertEqual(try listener.readLine(), "event servicesUpdate")
+        try world.cli("app", "register", "--bundle-id", "com.example.a", "--provides", testService, "--", "cat")
+        try listener.awaitLine("event servicesUpdate")
         try world.cli("app", "remove", "com.example.a")
-        XCTAssertEqual(try listener.readLine(), "event servicesUpdate")
+        try listener.awaitLine("event servicesUpdate")
     }
 
     func testServerProvidersComeWithTheirClustersBestFirst() async throws {
@@ -127,8 +127,8 @@ final class DiscoveryTests: ProductTestCase {
                 "backgroundRequested \(consumer)", "foregroundRequested \(consumer) t2",
             ])
         // The front request reaches an app that provides nothing.
-        try await served.send(consumer, service: "com.good.gd.icc", method: "FRONT_REQ")
-        expect(await next(2, of: app), ["foregroundRequested \(provider) t3", "foregroundRequested \(provider)"])
+        try await served.requestFront(from: consumer)
+        expect(await next(2, of: app), ["foregroundRequested \(provider) t3", "frontRequest \(provider)"])
     }
 
     func testManifestRegistersAnAppAndANewVersionKeepsItsData() throws {

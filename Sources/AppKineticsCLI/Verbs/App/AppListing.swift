@@ -32,7 +32,10 @@ extension Verb {
             rows += [["Handler:", handler.map(\.shellWord).joined(separator: " ")], ["Folder:", folder]]
         case nil: break
         }
-        rows += [["Confined:", app.registration.isConfined ? "yes" : "no"], ["Processes:", app.pids.cell]]
+        rows += [
+            ["Confined:", app.registration.isConfined ? "yes" : "no"], ["Permissions:", app.permissions.cell],
+            ["Bypass screens:", app.registration.bypassScreens.cell], ["Processes:", app.pids.cell],
+        ]
         return Output(json: app.json, text: Table.render(rows))
     }
 }
@@ -57,6 +60,10 @@ extension AppSummary {
 
     }
 
+    var permissions: [String] {
+        registration.permissions.filter { !invalidPermissions.contains($0) }.map(\.kind.rawValue)
+    }
+
     var json: Value {
         var (handler, folder) = (Value.null, Value.null)
         if case .script(let words, let path) = registration.program {
@@ -72,6 +79,7 @@ extension AppSummary {
             "entitled": .bool(isEntitled), "locked": .bool(isLockedOut), "blocked": .bool(isBlocked),
             "services": .array(registration.services.map(\.json)),
             "executable": .optional(registration.program?.executable),
+            "permissions": .strings(permissions), "bypassScreens": .strings(registration.bypassScreens),
             "handler": handler, "folder": folder, "confined": .bool(registration.isConfined),
             "pids": .array(pids.map { .integer(Int64($0)) }),
         ]

@@ -22,7 +22,8 @@ extension Verb {
         details: "The code or key is read from standard input. All data is kept.", example: "appkinetics recover"
     ) { invocation in
         guard let bundleID = invocation.arguments.value("--as") else {
-            try await invocation.person.recover(with: invocation.readCode("recovery code"))
+            try await invocation.person.recover(
+                with: invocation.readCode("recovery code", missingIs: .invalidRecoveryCode))
             return Output(json: ["recovered": true], text: "The new password is set.")
         }
         try await invocation.ask(RedeemUnlockKey(bundleID: bundleID, key: invocation.readCode("unlock key")))

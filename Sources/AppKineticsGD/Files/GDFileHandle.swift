@@ -1,0 +1,108 @@
+import KineticsContainer
+import KineticsSystem
+
+/// `FileHandle`'s operations on a secure file. It is no subclass, as it has no descriptor of plain text to offer.
+public final class GDFileHandle: NSObject, Sendable {
+    private let file: OpenFile
+    /// The first failure of a member that cannot throw.
+    private let failure: Guarded<(any Error)?> = Guarded(nil)
+
+    private init(path: String, mode: OpenFile.Mode) throws { file = try withStore(path) { try $0.open($1, for: mode) } }
+
+    private init?(logging member: String, path: String, mode: OpenFile.Mode) {
+        guard let opened = Runtime.shared.logging(member, { try withStore(path) { try $0.open($1, for: mode) } }) else {
+            return nil
+        }
+        file = opened
+    }
+
+    /// Nil where the file cannot be opened.
+    public convenience init?(forReadingAtPath path: String) {
+        self.init(logging: #function, path: path, mode: .reading)
+    }
+    /// Nil where the file cannot be opened. It must exist.
+    public convenience init?(forWritingAtPath path: String) {
+        self.init(logging: #function, path: path, mode: .updating)
+    }
+    /// Nil where the file cannot be opened. It must exist.
+    public convenience init?(forUpdatingAtPath path: String) {
+        self.init(logging: #function, path: path, mode: .updating)
+    }
+    /// Opens a file for reading.
+    public convenience init(forReadingFrom url: URL) throws { try self.init(path: securePath(url), mode: .reading) }
+    /// Opens a file that exists for writing.
+    public convenience init(forWritingTo url: URL) throws { try self.init(path: securePath(url), mode: .updating) }
+    /// Opens a file that exists for reading and writing.
+    public convenience init(forUpdating url: URL) throws { try self.init(path: securePath(url), mode: .updating) }
+
+    /// Nil at the end of the file.
+    public func read(upToCount count: Int) throws -> Data? {
+        try reportingAsFileError { Optional(try file.read(upTo: count)).flatMap { $0.isEmpty ? nil : $0 } }
+    }
+    /// Nil at the end of the file.
+    public func readToEnd() throws -> Data? { try read(upToCount: .max) }
+    /// Writes at the offset, and moves past it.
+    public func write(contentsOf data: some DataProtocol) throws {
+        try reportingAsFileError { try Data(data).withUnsafeBytes(file.write) }
+    }
+    /// Where the next read or write happens.
+    public func offset() throws -> UInt64 { offsetInFile }
+    /// Moves to a place.
+    public func seek(toOffset offset: UInt64) throws {
+        try reportingAsFileError { try file.seek(to: Int(clamping: offset)) }
+    }
+
+    /// Moves to the end, and returns where that is.
+    @discardableResult
+    public func seekToEnd() throws -> UInt64 {
+        try reportingAsFileError { try file.seek(to: file.size) }
+        return offsetInFile
+    }
+
+    /// Sets the length, and moves to the end.
+    public func truncate(atOffset offset: UInt64) throws {
+        try reportingAsFileError { try file.truncate(to: Int(clamping: offset)) }
+        try seek(toOffset: offset)
+    }
+
+    /// Returns once what was written is on the disk. It throws any failure that one of the older members met.
+    public func synchronize() throws {
+        if let earlier = failure.value { throw earlier }
+        try reportingAsFileError(file.sync)
+    }
+
+    /// Lets go of the file. It throws any failure that one of the older members met.
+    public func close() throws {
+        file.close()
+        if let earlier = failure.value { throw earlier }
+    }
+
+    // MARK: The older members, which on other platforms raise an exception
+
+    /// Where the next read or write happens.
+    public var offsetInFile: UInt64 { UInt64(file.offset) }
+    /// Empty at the end, or on failure.
+    public func readData(ofLength length: Int) -> Data { noting { try read(upToCount: length) ?? Data() } ?? Data() }
+    /// Empty at the end, or on failure.
+    public func readDataToEndOfFile() -> Data { readData(ofLength: .max) }
+    /// See ``write(contentsOf:)``.
+    public func write(_ data: Data) { noting { try write(contentsOf: data) } }
+    /// See ``seek(toOffset:)``.
+    public func seek(toFileOffset offset: UInt64) { noting { try seek(toOffset: offset) } }
+    /// See ``seekToEnd()``.
+    @discardableResult
+    public func seekToEndOfFile() -> UInt64 { noting(seekToEnd) ?? offsetInFile }
+    /// See ``truncate(atOffset:)``.
+    public func truncateFile(atOffset offset: UInt64) { noting { try truncate(atOffset: offset) } }
+    /// See ``synchronize()``.
+    public func synchronizeFile() { noting(synchronize) }
+    /// See ``close()``.
+    public func closeFile() { noting(close) }
+
+    @discardableResult
+    private func noting<Success>(member: String = #function, _ body: () throws -> Success) -> Success? {
+        let outcome = Result(catching: body)
+        if case .failure(let error) = outcome { failure.withLock { $0 = $0 ?? error } }
+        return Runtime.shared.logging(member, outcome.get)
+    }
+}

@@ -1,0 +1,181 @@
+import AppKinetics
+import KineticsSystem
+import KineticsWire
+
+/// Turns requests into a GD provider's callbacks, and its replies, which may come at any later time, into answers.
+final class ServiceDesk: Sendable {
+    private struct OpenRequest {
+        let responder: Responder
+        /// Set for a call, whose handler waits. A send is answered by its responder.
+        let answer: Promise<Reply?>?
+    }
+
+    private struct State {
+        var readyApp: Application?
+        var servingApp: Application?
+        var open: [String: OpenRequest] = [:]
+        var arrivals: Queue<String> = Queue()
+        var lastReply: Task<Void, Never>?
+    }
+
+    static let shared: ServiceDesk = ServiceDesk()
+
+    private let runtime: Runtime = .shared
+    private let weakDelegate: WeakDelegate = WeakDelegate()
+    private let state: Guarded<State> = Guarded(State())
+
+    var delegate: (any GDServiceDelegate)? {
+        get { weakDelegate.object as? any GDServiceDelegate }
+        set {
+            weakDelegate.object = newValue
+            serveIfReady()
+        }
+    }
+
+    /// The app has been told that it is authorized.
+    func open() {
+        state.withLock { $0.readyApp = runtime.authorized.value }
+        serveIfReady()
+    }
+
+    func passOnFrontRequest(from sender: String) {
+        tell {
+            $0.gdServiceDidReceive(
+                from: sender, forService: GDFrontRequestService, withVersion: "1.0.0.0",
+                forMethod: GDFrontRequestMethod, withParams: NSNull(), withAttachments: [],
+                forRequestID: UUID().uuidString)
+        }
+    }
+
+    func reply(to address: String?, requestID id: String, params: Any?, paths: [String], foreground: Foreground) throws
+    {
+        let app = try runtime.application()
+        let failure = params.flatMap { $0 is any Error ? $0 as? NSError : nil }
+        let reply = Reply(
+            params: try Value(object: failure == nil ? params : nil),
+            attachments: try Inbox.attachments(at: failure == nil ? paths : [], in: app), foreground: foreground)
+        let outcome: Result<Reply, any Error> = failure.map { .failure($0.asReply) } ?? .success(reply)
+        let echoed = Carried<Any>(failure ?? reply.params.asObject)
+        try state.withLock { state in
+            guard let request = state.open[id], address ?? request.responder.sender == request.responder.sender else {
+                return Log.note(
+                    "A reply to the request \(id.quoted) was dropped: it is unknown, cancelled or already answered.")
+            }
+            try request.responder.check(reply)
+            state.open[id] = nil
+            let (previous, sender) = (state.lastReply, request.responder.sender)
+            state.lastReply = runtime.start { [self] in
+                await previous?.value
+                for path in paths where outcome.isSuccess {
+                    tell { $0.gdServiceDidStartSending(to: sender, withFilename: path, correspondingToRequestID: id) }
+                }
+                if let answer = request.answer {
+                    answer.resolve(outcome.map { $0 })
+                } else {
+                    await request.responder.answer(with: outcome)
+                }
+                tell {
+                    $0.gdServiceDidFinishSending(
+                        to: sender, withAttachments: paths, withParams: echoed.content, correspondingToRequestID: id)
+                }
+            }
+        }
+    }
+
+    private func serveIfReady() {
+        let app: Application? = state.withLock { state in
+            guard delegate != nil, let app = state.readyApp, app !== state.servingApp else { return nil }
+            state.servingApp = app
+            return app
+        }
+        guard let app else { return }
+        runtime.start {
+            let services = app.registeredServices
+            do {
+                try await app.provide(services) { request in
+                    // The app sees a version as it was registered, however the consumer spelled it.
+                    let wanted = try ServiceKey(id: request.service, version: Version(request.version))
+                    return try await self.handle(
+                        request, version: (services.first { $0 == wanted } ?? wanted).version.description, in: app)
+                }
+            } catch {
+                Log.note("The app's services could not be provided. \(error)")
+            }
+        }
+    }
+
+    private func handle(_ request: Request, version: String, in app: Application) async throws -> Reply? {
+        // A cancellation that arrived together with the request gets its turn first.
+        await Task.yield()
+        try Task.checkCancellation()
+        let (answer, told) = (request.expectsReply ? Promise<Reply?>() : nil, Promise<Void>())
+        let id = register(request, OpenRequest(responder: Responder(to: request, in: app), answer: answer))
+        let (sender, service, method, params) = (request.sender, request.service, request.method, request.params)
+        Inbox.queue.async { [self] in
+            do {
+                let paths = try Inbox.store(request.attachments, from: sender, in: app) { progress in
+                    tell { delegate in
+                        switch progress {
+                        case .count(let count):
+                            delegate.gdServiceWillStartReceiving(
+                                from: sender, numberOfAttachments: count, forRequestID: id)
+                        case .file(let path, let size):
+                            delegate.gdServiceWillStartReceiving(
+                                from: sender, attachmentPath: path, fileSize: size, forRequestID: id)
+                        }
+                    }
+                }
+                runtime.post {
+                    guard let delegate = self.delegate else {
+                        return told.fail(
+                            AppKineticsError(.serviceNotFound, "\(app.bundleID) has no GDService delegate any more."))
+                    }
+                    delegate.gdServiceDidReceive(
+                        from: sender, forService: service, withVersion: version, forMethod: method,
+                        withParams: params.asObject, withAttachments: paths, forRequestID: id)
+                    told.succeed(())
+                }
+            } catch {
+                told.fail(error)
+            }
+        }
+        do {
+            // Waiting for the callback is what slows a consumer down to the app's pace.
+            try await told.uncancellableValue
+            guard let answer else { return nil }
+            if !request.isAlwaysAnswered, forget(id) { return nil }
+            return try await answer.value
+        } catch {
+            forget(id)
+            throw error
+        }
+    }
+
+    /// The consumer's own ID is used, as on other platforms, unless another request has it.
+    private func register(_ request: Request, _ entry: OpenRequest) -> String {
+        state.withLock { state in
+            let id = request.sendersID.flatMap { state.open[$0] == nil && $0.utf8.count <= 64 ? $0 : nil } ?? request.id
+            state.open[id] = entry
+            guard entry.answer == nil else { return id }
+            state.arrivals.append(id)
+            if state.arrivals.count > Limits.answerableSends, let oldest = state.arrivals.popFirst(),
+                state.open[oldest]?.answer == nil
+            {
+                state.open[oldest] = nil
+            }
+            return id
+        }
+    }
+
+    /// False where it has been answered.
+    @discardableResult
+    private func forget(_ id: String) -> Bool { state.withLock { $0.open.removeValue(forKey: id) != nil } }
+
+    private func tell(_ callback: @escaping (any GDServiceDelegate) -> Void) {
+        runtime.post { self.delegate.map(callback) }
+    }
+}
+
+extension Result {
+    fileprivate var isSuccess: Bool { (try? get()) != nil }
+}
