@@ -13,6 +13,8 @@ package final class Broker: @unchecked Sendable {
         package var commandLine: String?
         /// The soft limit on descriptors that launched apps get.
         package var descriptorLimitForApps: Int?
+        /// Sockets that systemd listens on already.
+        package var inheritedListeners: [(path: String, socket: Descriptor)] = []
         /// Gets one printable line at a time, on a thread that it may block.
         package var log: @Sendable (String) -> Void = { _ in }
 
@@ -60,6 +62,14 @@ package final class Broker: @unchecked Sendable {
             policies.followManagedFile(on: loop, audit: audit) { [unowned self] in stateChanged() }
             stateChanged()
             launcher.awaitReturningProcesses()
+            if let stray = configuration.inheritedListeners.first(where: {
+                !Listener.isSame($0.path, as: home.appSocket) && !Listener.isSame($0.path, as: home.adminSocket)
+            }) {
+                throw AppKineticsError(
+                    .invalidArgument,
+                    "systemd passed the socket \(stray.path.quoted), but this home's sockets are in \(home.run.quoted). Make appkinetics.socket agree with the service."
+                )
+            }
             listeners = try [false, true].map { try Listener(isAdmin: $0, broker: self) }
         }
     }

@@ -47,13 +47,25 @@ enum Daemon {
         configuration.commandLine = Path.sibling(named: "appkinetics")
         configuration.descriptorLimitForApps = DescriptorLimit.current
         configuration.log = { try? Descriptor.standardError.write($0 + "\n") }
+        configuration.inheritedListeners = try ServiceManager.takeListeners()
         DescriptorLimit.current = 1 << 16
 
         let loop = try EventLoop()
         let signals = try Watch.signals([SIGTERM, SIGINT, SIGHUP], on: loop) { _ in loop.stop() }
         let broker = try Broker(configuration, on: loop)
+        // The loop itself reports, so that a stuck loop is a silent one.
+        var watchdog: Alarm?
+        if let interval = ServiceManager.watchdogInterval {
+            watchdog = Alarm(on: loop) {
+                ServiceManager.notify("WATCHDOG=1")
+                watchdog?.set(after: interval)
+            }
+            loop.withLock { watchdog?.set(after: interval) }
+        }
+        ServiceManager.notify("READY=1")
         try? Descriptor.standardOutput.write("ready\n")
         withExtendedLifetime(signals) { loop.run() }
+        ServiceManager.notify("STOPPING=1")
         broker.stop()
     }
 

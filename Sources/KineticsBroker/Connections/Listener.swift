@@ -12,6 +12,8 @@ final class Listener {
     private let isAdmin: Bool
     private let path: String
     private var watch: Watch?
+    /// systemd keeps its socket listening between brokers, so that one must stay where it is.
+    private var isInherited: Bool = false
     private var boundFile: FileStatus?
     private var folderWatch: Watch?
     private lazy var checkup: Alarm = Alarm(on: broker.loop) { [unowned self] in check() }
@@ -19,20 +21,26 @@ final class Listener {
     init(isAdmin: Bool, broker: Broker) throws {
         (self.isAdmin, self.broker) = (isAdmin, broker)
         path = isAdmin ? broker.home.adminSocket : broker.home.appSocket
-        try bind()
+        let inherited = broker.configuration.inheritedListeners.first { Self.isSame($0.path, as: path) }?.socket
+        try bind(inherited: inherited)
+    }
+
+    static func isSame(_ path: String, as other: String) -> Bool {
+        (try? Path.resolved(path)).map { $0 == (try? Path.resolved(other)) } ?? (path == other)
     }
 
     func stop() {
         checkup.cancel()
         (watch, folderWatch) = (nil, nil)
-        if isStillBound { try? Files.remove(path) }
+        if isStillBound, !isInherited { try? Files.remove(path) }
     }
 
     private var isStillBound: Bool { boundFile.flatMap { try? Files.status(path)?.isSameFile(as: $0) } ?? false }
 
-    private func bind() throws {
+    private func bind(inherited: Descriptor? = nil) throws {
         try Files.makePrivateFolder(Path.parent(of: path))
-        let socket = try UnixSocket.listen(at: path)
+        isInherited = inherited != nil && Files.exists(path)
+        let socket = try (isInherited ? inherited : nil) ?? UnixSocket.listen(at: path)
         boundFile = try Files.status(path)
         watch = try Watch(socket, for: .readable, on: broker.loop) { [unowned self] _ in accept(from: socket) }
         folderWatch = try? Watch.folders([Path.parent(of: path), broker.home.run], on: broker.loop) { [unowned self] in
