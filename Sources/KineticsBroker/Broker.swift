@@ -1,4 +1,5 @@
 import Glibc
+import KineticsContainer
 import KineticsModel
 import KineticsSystem
 import KineticsWire
@@ -15,6 +16,8 @@ package final class Broker: @unchecked Sendable {
         package var descriptorLimitForApps: Int?
         /// Sockets that systemd listens on already.
         package var inheritedListeners: [(path: String, socket: Descriptor)] = []
+        /// Asks the owner to replace this broker with a new one.
+        package var reload: (@Sendable () -> Void)?
         /// Gets one printable line at a time, on a thread that it may block.
         package var log: @Sendable (String) -> Void = { _ in }
 
@@ -27,6 +30,7 @@ package final class Broker: @unchecked Sendable {
     let registry: Registry
     let keyrings: KeyringStore
     let audit: AuditLog
+    let monitor: Monitor
     let policies: PolicyKeeper
     let catalog: Catalog
     let clients: Clients = Clients()
@@ -48,6 +52,8 @@ package final class Broker: @unchecked Sendable {
         if configuration.isDevelopment, home.root == nil { throw Registry.developmentOnRealHome }
         (self.configuration, self.loop) = (configuration, loop)
         instanceLocks = try [home.data, home.run].map(Self.claim)
+        try Backup(home: home).finishRestore()
+        monitor = Monitor(loop: loop)
         keyrings = KeyringStore(home: home)
         registry = try Registry(
             folder: home.data, isDevelopment: configuration.isDevelopment, hasKeyring: keyrings.exists)
@@ -88,6 +94,12 @@ package final class Broker: @unchecked Sendable {
         audit.finish()
         registry.close()
         loop.withLock { instanceLocks = [] }
+    }
+
+    /// Stops, and starts a broker that reads the home anew.
+    package func successor() throws -> Broker {
+        stop()
+        return try Broker(configuration, on: loop)
     }
 
     /// Brings everything that depends on the registry or the lock up to date.

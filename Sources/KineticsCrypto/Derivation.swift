@@ -85,3 +85,25 @@ package struct Scrypt: Codable, Hashable, Sendable {
         }
     }
 }
+
+/// SHA-256 of what is too large to hold.
+package final class RunningDigest {
+    private let context: OpaquePointer
+
+    package init() throws {
+        context = try require(EVP_MD_CTX_new(), "hash")
+        try require(EVP_DigestInit_ex(context, Digest.algorithm, nil), "hash")
+    }
+
+    deinit { EVP_MD_CTX_free(context) }
+
+    package func add(_ bytes: UnsafeRawBufferPointer) throws {
+        try require(EVP_DigestUpdate(context, bytes.baseAddress, bytes.count), "hash")
+    }
+
+    package func finish() throws -> [UInt8] {
+        var digest = [UInt8](repeating: 0, count: 32)
+        try require(EVP_DigestFinal_ex(context, &digest, nil), "hash")
+        return digest
+    }
+}

@@ -25,6 +25,9 @@ package struct Home: Sendable {
         data = share + "/appkinetics"
     }
 
+    /// The user's own, whatever `APPKINETICS_HOME` says.
+    package static func real() throws -> Home { try Home() }
+
     /// The home at `root`, else the one that `APPKINETICS_HOME` names, else the user's real one.
     package static func locate(_ root: String? = nil) throws -> Home {
         try (root ?? Environment["APPKINETICS_HOME"]).map(Home.init(root:)) ?? Home()

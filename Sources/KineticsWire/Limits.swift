@@ -53,6 +53,9 @@ package enum Limits {
     /// A request from an app to the broker: enough to resume all its channels.
     package static let appRequestBytes: Int = 1 << 20
 
+    /// Some megabytes on disk, and one answer on the wire.
+    package static let auditEntries: Int = 10_000
+
     // MARK: Files that people write
 
     /// A manifest, definition or policy.

@@ -52,7 +52,13 @@ enum Daemon {
 
         let loop = try EventLoop()
         let signals = try Watch.signals([SIGTERM, SIGINT, SIGHUP], on: loop) { _ in loop.stop() }
-        let broker = try Broker(configuration, on: loop)
+        let current = Guarded<Broker?>(nil)
+        configuration.reload = {
+            loop.post {
+                do { try current.withLock { $0 = try $0?.successor() } } catch { fail("\(error)", status: 1) }
+            }
+        }
+        try current.withLock { $0 = try Broker(configuration, on: loop) }
         // The loop itself reports, so that a stuck loop is a silent one.
         var watchdog: Alarm?
         if let interval = ServiceManager.watchdogInterval {
@@ -66,7 +72,7 @@ enum Daemon {
         try? Descriptor.standardOutput.write("ready\n")
         withExtendedLifetime(signals) { loop.run() }
         ServiceManager.notify("STOPPING=1")
-        broker.stop()
+        current.value?.stop()
     }
 
     private static func fail(_ message: String, status: Int32) -> Never {

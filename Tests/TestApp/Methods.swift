@@ -53,7 +53,7 @@ struct Methods: Sendable {
         case "administer":
             var outcomes: [Value] = []
             for request: any ControlRequest in [
-                FetchStatus(), IssueAccessKey(bundleID: app.bundleID, user: app.user), FetchKeyring(),
+                FetchStatus(), StartMonitor(), IssueAccessKey(bundleID: app.bundleID, user: app.user), FetchKeyring(),
             ] {
                 outcomes.append(.string(await outcome(of: request)))
             }

@@ -3,7 +3,7 @@ extension Verb {
     static let all: [Verb] = [
         status, run,
         appInspect, appRegister, appList, appShow, appRemove,
-        appLock, appUnlockKey, appBlock, appUnblock, appWipe,
+        appLock, appUnlockKey, appBlock, appUnblock, appWipe, appDesktopEntry,
         accessKeyIssue, activate,
         serviceList, serviceShow, serviceAdd, serviceRemove, serviceCheck, serviceDefault, providers,
         call, serve, open,
@@ -12,5 +12,6 @@ extension Verb {
         appPolicyInspect, appPolicyDefine, appPolicySet, appPolicyShow,
         entitlementList, entitlementGrant, entitlementWithdraw, permissionSign,
         lock, unlock, passwd, agent, recoveryCodeCreate, recover, reset,
+        backup, restore, monitor, log, doctor, completions, manual,
     ]
 }

@@ -5,6 +5,12 @@ import KineticsWire
 
 extension Operations {
     func addInspection() {
+        perform(StartMonitor.self, for: .administrator) { _, connection, broker in broker.monitor.add(connection) }
+        answer(FetchLog.self, for: .administrator) { request, _, broker in try broker.audit.search(request) }
+        perform(CopyRegistry.self, for: .administrator) { request, _, broker in
+            try broker.registry.withDatabase { try RegistryFile.copy($0, into: Files.openFolder(request.folder)) }
+        }
+        perform(Reload.self, for: .administrator) { _, _, broker in broker.configuration.reload?() }
         answer(FetchStatus.self, for: .administrator) { _, _, broker in
             let accounts = broker.clients.accounts.filter { !$0.value.connections.isEmpty }.sorted { $0.key < $1.key }
             return BrokerStatus(

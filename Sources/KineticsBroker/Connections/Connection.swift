@@ -185,6 +185,7 @@ final class Connection: FrameStreamDelegate {
     private func depart() {
         cancelDeadline()
         broker.clients.remove(self)
+        if isAdmin { broker.monitor.remove(self) }
         guard endpoint != nil else { return }
         broker.router.departed(self)
         broker.launcher.departed(self)

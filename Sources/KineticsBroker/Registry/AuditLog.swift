@@ -1,10 +1,13 @@
+import FoundationEssentials
 import Glibc
+import KineticsCatalog
 import KineticsModel
 import KineticsSystem
+import KineticsWire
 
 /// What happened, for the registry and for the log. Both are written off the loop, and neither can fail a call.
 final class AuditLog: Sendable {
-    enum Event: String, Sendable {
+    enum Event: String, CaseIterable, Sendable {
         case registered, removed, accessKeyIssued, activated, keyringChanged, refused, channelOpened, launched,
             launchFailed, wiped
         case serviceChanged, policyChanged, entitlementChanged, permissionSigned
@@ -19,18 +22,18 @@ final class AuditLog: Sendable {
         let detail: String
     }
 
-    private static let keptEntries: Int64 = 20_000
     private static let longestDetail: Int = 600
 
     private let entries: Backlog<Entry>
     private let lines: Backlog<String>
+    private let registry: Registry
 
     init(registry: Registry, log: @escaping @Sendable (String) -> Void) {
         let lines = Backlog<String> { batch, dropped in
             batch.forEach(log)
             if dropped > 0 { log("\(dropped) lines were dropped, because they came faster than the log took them.") }
         }
-        self.lines = lines
+        (self.lines, self.registry) = (lines, registry)
         entries = Backlog { batch, dropped in
             do {
                 try Self.store(batch, in: registry)
@@ -55,6 +58,29 @@ final class AuditLog: Sendable {
     /// A line for the log alone.
     func note(_ line: String) { lines.add(line.printable) }
 
+    /// The latest entries that match, oldest first.
+    func search(_ query: FetchLog) throws -> [AuditEntry] {
+        let names = Event.allCases.map(\.rawValue)
+        if let stray = query.events.first(where: { !names.contains($0) }) {
+            throw AppKineticsError(
+                .invalidArgument, "There is no event \(stray.quoted). Use: \(names.sorted().joined(separator: ", ")).")
+        }
+        entries.wait(atMost: .milliseconds(200))
+        let sql = """
+            SELECT time, event, app, detail FROM audit
+            WHERE time >= ?1 AND (?2 IS NULL OR app = ?2) AND (?3 = '[]' OR instr(?3, '"' || event || '"')) ORDER BY id DESC LIMIT ?4
+            """
+        let values: [Value] = [
+            .double((query.since?.timeIntervalSince1970 ?? 0) * 1000), query.app.map(Value.string) ?? .null,
+            .string(Value.array(query.events.map(Value.string)).description), .integer(Int64(query.limit)),
+        ]
+        return try registry.withDatabase { try $0.run(sql, values) }.reversed().map {
+            AuditEntry(
+                time: Date(timeIntervalSince1970: ($0[0].number ?? 0) / 1000), event: try $0[1].decode(),
+                app: $0[2].string, detail: try $0[3].decode())
+        }
+    }
+
     /// Writes out what is waiting, unless the log is stuck.
     func finish() {
         entries.wait(atMost: .seconds(2))
@@ -75,7 +101,8 @@ final class AuditLog: Sendable {
                             .string(entry.detail),
                         ])
                 }
-                try database.run("DELETE FROM audit WHERE id <= last_insert_rowid() - ?", [.integer(keptEntries)])
+                try database.run(
+                    "DELETE FROM audit WHERE id <= last_insert_rowid() - ?", [.integer(Int64(Limits.auditEntries))])
             }
         }
     }

@@ -6,7 +6,7 @@ import KineticsSystem
 
 /// Opens the registry's database, creating or migrating it as needed. One that cannot be used is left as it is.
 enum RegistryFile {
-    static let name: String = "registry.db"
+    static let name: String = Backup.registryName
 
     /// Migration N takes the file from version N - 1 to N. Once released, an entry never changes.
     private static let migrations: [String] = [
@@ -62,6 +62,12 @@ enum RegistryFile {
             script: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 200")
         try migrate(database, from: version)
         return database
+    }
+
+    static func copy(_ database: SQLiteConnection, into folder: Descriptor) throws {
+        try withExtendedLifetime(folder) {
+            _ = try database.run("VACUUM INTO ?", [.string("\(folder.shortPath)/./\(name)")])
+        }
     }
 
     private static func migrate(_ database: SQLiteConnection, from version: Int) throws {

@@ -48,6 +48,7 @@ final class Router {
         source.other.acknowledged = max(source.other.acknowledged, header.acknowledged)
         var mark = header.kind.isRequest ? try mark(for: header.route(in: frame), on: relay) : 0
         if header.wantsForeground, mark == 0 { mark = foregroundMark(to: receiver, on: relay) }
+        if broker.monitor.isActive { broker.monitor.observe(frame, header: header, isRefused: mark != 0, on: relay) }
         receiver.stream.send(frame.bytes, descriptors: frame.descriptors, mark: mark)
         // The flush at the end of this turn usually takes it all, and settles the account in any case.
         if receiver.stream.isBlocked || receiver.stream.queuedBytes > Frame.maximumSize || !frame.descriptors.isEmpty {
@@ -239,6 +240,12 @@ final class Router {
     }
 
     func close(_ relay: Relay, because reason: AppKineticsError) {
+        if broker.monitor.isActive {
+            broker.monitor.closed(relay.id)
+            if let request = relay.request, let sender = relay.consumer.connection?.bundleID, reason.code != .locked {
+                broker.monitor.refused(request, from: sender, because: reason.code)
+            }
+        }
         for end in [relay.consumer, relay.provider] {
             end.connection?.send(ChannelClosed(channel: relay.id, isProvider: end.isProvider, error: WireError(reason)))
         }

@@ -25,6 +25,13 @@ struct FileHeader {
         try (prefix + wrappingKey.wrap(key, bound: prefix)).withUnsafeBytes { try file.write($0, at: 0) }
     }
 
+    /// It needs no key.
+    static func changesInPlace(_ file: Descriptor) throws -> Bool {
+        var prefix = [UInt8](repeating: 0, count: prefixSize)
+        _ = try prefix.withUnsafeMutableBytes { try file.read(into: $0, at: 0) }
+        return prefix.starts(with: magic) && prefix[4] != Layout.sealed.rawValue
+    }
+
     static func read(from file: Descriptor, wrappingKey: Secret) throws -> FileHeader {
         var bytes = [UInt8](repeating: 0, count: size)
         _ = try bytes.withUnsafeMutableBytes { try file.read(into: $0, at: 0) }

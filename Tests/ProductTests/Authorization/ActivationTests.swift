@@ -195,7 +195,7 @@ final class ActivationTests: ProductTestCase {
         try world.addProvider()
         try world.activate(consumer)
         let answer = try world.cli("call", "--as", consumer, testService, "administer").json
-        XCTAssertEqual(answer, ["notAllowed", "notAllowed", "notAllowed"])
+        XCTAssertEqual(answer, ["notAllowed", "notAllowed", "notAllowed", "notAllowed"])
     }
 
     func testRebuiltExecutableNeedsNoNewRegistration() throws {

@@ -1,0 +1,119 @@
+/// Shell completions, made from the same table as the help.
+enum Completions {
+    static let generators: [String: @Sendable ([Verb]) -> String] = ["bash": bash, "zsh": zsh, "fish": fish]
+
+    private static let listApps: String =
+        #"appkinetics app list --json 2>/dev/null | grep -o '"bundleID":"[^"]*' | cut -d '"' -f 4"#
+
+    private static func nouns(_ verbs: [Verb]) -> [String] {
+        verbs.map { $0.words[0] }.reduce(into: []) { if !$0.contains($1) { $0.append($1) } }
+    }
+
+    private static func options(_ verb: Verb) -> [Option] { verb.options + [.json, .help] }
+
+    /// The body that bash and zsh share. It reads `typed` and `current`, and leaves the candidates in `offers`.
+    private static func chooser(_ verbs: [Verb]) -> String {
+        let valued = verbs.flatMap(\.options).filter { $0.value != nil }
+        func pattern(_ chosen: [Option]) -> String { Set(chosen.map(\.name)).sorted().joined(separator: "|") }
+        let cases =
+            verbs.map {
+                "        \" \($0.name)\"|\" \($0.name) \"*) flags='\(options($0).map(\.name).joined(separator: " "))'\($0.operands.first?.name == "BUNDLE" ? "; [[ $verb == \" \($0.name)\" ]] && apps=1" : "") ;;"
+            }
+            + nouns(verbs).compactMap { noun in
+                let actions = verbs.filter { $0.words.count == 2 && $0.words[0] == noun }.map { $0.words[1] }
+                return actions.isEmpty
+                    ? nil : "        \" \(noun)\") offers='\(actions.joined(separator: " "))'; flags='--help' ;;"
+            }
+        return """
+                local word verb='' pending='' flags='' apps='' offers=''
+                for word in "${typed[@]}"; do
+                    if [[ -n $pending ]]; then pending=''; continue; fi
+                    case $word in
+                        --) pending=--; break ;;
+                        \(pattern(valued))) pending=$word ;;
+                        -*) ;;
+                        *) verb="$verb $word" ;;
+                    esac
+                done
+                case $verb in
+                    '') offers='\(nouns(verbs).joined(separator: " "))'; flags='--help --version' ;;
+            \(cases.joined(separator: "\n"))
+                esac
+                case $pending in
+                    '') if [[ $current == -* ]]; then offers=$flags; apps=''; fi ;;
+                    \(pattern(valued.filter { $0.value == "BUNDLE" }))) apps=1 ;;
+                    *) offers=''; apps='' ;;
+                esac
+                if [[ -n $apps ]]; then offers=$(\(listApps)); fi
+            """
+    }
+
+    private static func bash(_ verbs: [Verb]) -> String {
+        """
+        _appkinetics() {
+            local current=${COMP_WORDS[COMP_CWORD]} typed=("${COMP_WORDS[@]:1:COMP_CWORD-1}")
+        \(chooser(verbs))
+            mapfile -t COMPREPLY < <(compgen -W "$offers" -- "$current")
+        }
+        complete -o default -F _appkinetics appkinetics
+        """
+    }
+
+    private static func zsh(_ verbs: [Verb]) -> String {
+        """
+        #compdef appkinetics
+        _appkinetics() {
+            local current=${words[CURRENT]}
+            local -a typed=("${(@)words[2,CURRENT-1]}")
+        \(chooser(verbs))
+            if [[ -n $offers ]]; then compadd -- ${=offers}; else _files; fi
+        }
+        if [[ $funcstack[1] == _appkinetics ]]; then _appkinetics "$@"; else compdef _appkinetics appkinetics; fi
+        """
+    }
+
+    private static func fish(_ verbs: [Verb]) -> String {
+        func quote(_ text: String) -> String {
+            "'" + text.map { $0 == "'" || $0 == "\\" ? "\\\($0)" : String($0) }.joined() + "'"
+        }
+        let valued = Set(verbs.flatMap(\.options).filter { $0.value != nil }.map(\.name)).sorted().joined(
+            separator: " ")
+        let functions = """
+            function __appkinetics_verb --description 'Whether the words so far, less the options, match a pattern'
+                set -l verb ''
+                set -l pending ''
+                for word in (commandline -opc)[2..-1]
+                    if test -n "$pending"
+                        set pending ''
+                    else if contains -- $word \(valued)
+                        set pending $word
+                    else if not string match -q -- '-*' $word
+                        set verb "$verb$word "
+                    end
+                end
+                string match -q -- "$argv[1]" "$verb"
+            end
+            function __appkinetics_apps
+                \(listApps)
+            end
+            """
+        func rule(_ pattern: String, _ rest: String) -> String {
+            "complete -c appkinetics -n \"__appkinetics_verb '\(pattern)'\" \(rest)"
+        }
+        let starts = nouns(verbs).map { noun in
+            rule("", "-f -a \(noun)" + (verbs.first { $0.name == noun }.map { " -d \(quote($0.summary))" } ?? ""))
+        }
+        let rest = verbs.flatMap { verb in
+            (verb.words.count == 2
+                ? [rule(verb.words[0] + " ", "-f -a \(verb.words[1]) -d \(quote(verb.summary))")] : [])
+                + (verb.operands.first?.name == "BUNDLE" ? [rule(verb.name + " ", "-f -a '(__appkinetics_apps)'")] : [])
+                + options(verb).map {
+                    rule(
+                        verb.name + " *",
+                        "-l \($0.name.dropFirst(2))\($0.value == "BUNDLE" ? " -x -a '(__appkinetics_apps)'" : $0.value == nil ? "" : " -r") -d \(quote($0.help))"
+                    )
+                }
+        }
+        return ([functions] + starts + rest).joined(separator: "\n")
+    }
+}

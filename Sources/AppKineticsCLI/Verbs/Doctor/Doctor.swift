@@ -1,0 +1,48 @@
+import KineticsModel
+
+/// One thing that `doctor` looked at.
+struct Finding: Encodable {
+    enum Level: String, Encodable { case ok, warning, problem }
+
+    let check: String
+    let level: Level
+    let message: String
+    /// The command that mends it.
+    var fix: String?
+
+    /// The findings of one check, or else its one good word.
+    static func all(_ check: String, _ troubles: [(level: Level, message: String, fix: String)], otherwise good: String)
+        -> [Finding]
+    {
+        troubles.isEmpty
+            ? [Finding(check: check, level: .ok, message: good)]
+            : troubles.map { Finding(check: check, level: $0.level, message: $0.message, fix: $0.fix) }
+    }
+}
+
+extension Verb {
+    static let doctor: Verb = Verb(
+        name: "doctor", summary: "Check the set-up, and give the command that fixes each finding.",
+        details: "It exits with 1 if there is a problem, and with 0 if there are only warnings.",
+        example: "appkinetics doctor"
+    ) { invocation in
+        let machine = MachineChecks(home: try invocation.home, loop: invocation.loop)
+        var findings = machine.permissions() + (await machine.units()) + machine.prompts()
+        do {
+            findings = try await BrokerChecks(invocation).all(sockets: machine.sockets()) + findings
+        } catch let error as AppKineticsError where error.code != .cancelled {
+            findings.insert(
+                Finding(
+                    check: "sockets", level: .problem, message: error.message.fields(separatedBy: "\n")[0],
+                    fix: machine.startCommand), at: 0)
+        }
+        let rows = findings.flatMap {
+            [[$0.level.rawValue, $0.check, $0.message]] + ($0.fix.map { [["", "", "Fix: \($0)"]] } ?? [])
+        }
+        let isHealthy = !findings.contains { $0.level == .problem }
+        var output = Output(
+            json: ["ok": .bool(isHealthy), "findings": try Value(encoding: findings)], text: Table.render(rows))
+        output.status = isHealthy ? 0 : 1
+        return output
+    }
+}

@@ -1,0 +1,108 @@
+import Glibc
+import KineticsModel
+import KineticsSystem
+
+/// What can be checked without a broker.
+struct MachineChecks {
+    let home: Home
+    let loop: EventLoop
+
+    var startCommand: String {
+        home.root.map { "APPKINETICS_HOME=\($0.shellWord) appkineticsd" }
+            ?? "systemctl --user enable --now appkinetics.socket"
+    }
+
+    private var user: String { getpwuid(geteuid())?.pointee.pw_name.map { String(native: $0) } ?? String(geteuid()) }
+
+    /// The admin socket has answered by now, so this is about the other.
+    func sockets() -> [Finding] {
+        let restart =
+            home.root == nil ? "systemctl --user restart appkinetics.socket appkinetics.service" : startCommand
+        let isReachable = (try? UnixSocket.connect(to: home.appSocket)) != nil
+        return Finding.all(
+            "sockets", isReachable ? [] : [(.problem, "Nothing listens at \(home.appSocket.quoted).", restart)],
+            otherwise: "The broker answers on both sockets.")
+    }
+
+    func permissions() -> [Finding] {
+        let paths = [
+            home.run, Path.parent(of: home.appSocket), Path.parent(of: home.adminSocket), home.appSocket,
+            home.adminSocket, home.data, home.containers,
+        ]
+        let troubles: [(Finding.Level, String, String)] =
+            (paths + ((try? Files.list(home.containers)) ?? []).map(home.container)).compactMap { path in
+                guard let status = (try? Files.status(path))?.raw else { return nil }
+                if status.st_uid != geteuid() {
+                    return (
+                        .problem, "\(path.quoted) belongs to another user.",
+                        "sudo chown -R \(user.shellWord) \(path.shellWord)"
+                    )
+                }
+                return status.st_mode & 0o077 == 0
+                    ? nil : (.problem, "\(path.quoted) is open to other users.", "chmod go-rwx \(path.shellWord)")
+            }
+        return Finding.all("permissions", troubles, otherwise: "Sockets and data are closed to other users.")
+    }
+
+    func units() async -> [Finding] {
+        guard home.root == nil else {
+            return Finding.all("units", [], otherwise: "This is a private home, which needs none.")
+        }
+        guard let control = Path.program(named: "systemctl"), await succeeds([control, "--user", "show-environment"])
+        else {
+            return Finding.all(
+                "units",
+                [(.warning, "No systemd user manager runs, so nothing starts the broker for you.", "appkineticsd")],
+                otherwise: "")
+        }
+        var troubles: [(Finding.Level, String, String)] = []
+        if await !succeeds([control, "--user", "cat", "appkinetics.socket"]) {
+            troubles.append((.warning, "The units are not installed.", "make install && \(startCommand)"))
+        } else if await !succeeds([control, "--user", "is-enabled", "appkinetics.socket"]) {
+            troubles.append((.warning, "appkinetics.socket does not start with your session.", startCommand))
+        }
+        if await succeeds([control, "--user", "is-failed", "appkinetics.service"]) {
+            troubles.append((.problem, "appkinetics.service has failed.", "journalctl --user-unit appkinetics.service"))
+        }
+        let lingers = Files.exists("/var/lib/systemd/linger/\(user)")
+        return Finding.all("units", troubles, otherwise: "appkinetics.socket is enabled.")
+            + Finding.all(
+                "lingering",
+                lingers
+                    ? []
+                    : [
+                        (
+                            .warning, "The broker stops when you log out, so cron jobs cannot reach it then.",
+                            "loginctl enable-linger \(user.shellWord)"
+                        )
+                    ], otherwise: "The broker runs while you are logged out.")
+    }
+
+    func prompts() -> [Finding] {
+        var troubles: [(Finding.Level, String, String)] = []
+        if let askpass = Environment["APPKINETICS_ASKPASS"], Path.program(named: askpass) == nil {
+            troubles.append(
+                (
+                    .problem, "APPKINETICS_ASKPASS names \(askpass.quoted), which cannot be run.",
+                    "unset APPKINETICS_ASKPASS"
+                ))
+        }
+        let hasDisplay = Environment["DISPLAY"] != nil || Environment["WAYLAND_DISPLAY"] != nil
+        if hasDisplay, Path.program(named: Environment["APPKINETICS_PINENTRY"] ?? "pinentry") == nil {
+            troubles.append(
+                (
+                    .warning, "There is no pinentry, so apps without a terminal wait for appkinetics unlock.",
+                    "sudo apt-get install pinentry-gnome3"
+                ))
+        }
+        return Finding.all(
+            "prompts", troubles,
+            otherwise: hasDisplay
+                ? "The password can be asked for on the display."
+                : "With no display, commands ask on their terminal or wait for appkinetics unlock.")
+    }
+
+    private func succeeds(_ words: [String]) async -> Bool {
+        (try? await Command(words).run(on: loop, outputLimit: 1 << 20).status) == .exited(0)
+    }
+}

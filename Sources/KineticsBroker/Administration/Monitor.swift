@@ -1,0 +1,135 @@
+import KineticsCatalog
+import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+/// Follows calls by their clear headers, for `appkinetics monitor`.
+///
+/// The relay path only takes notes. They are encoded in batches on a worker, and dropped, with a count, where a
+/// watcher or the worker falls behind.
+final class Monitor: @unchecked Sendable {
+    private struct Call {
+        let sender: String
+        let provider: String
+        let route: [UInt8]
+        let isSend: Bool
+        let began: Instant
+        var bytes: Int = 0
+        var attachments: Int = 0
+        var outcome: String?
+        var duration: Duration = .zero
+    }
+
+    private static let interval: Duration = .milliseconds(50)
+    private static let batchLimit: Int = 2000
+    private static let callsPerChannel: Int = 2 * Limits.unansweredCalls
+
+    private let loop: EventLoop
+    private var watchers: [(connection: Connection, dropped: Int)] = []
+    private var open: [ChannelID: [UInt64: Call]] = [:]
+    private var ended: [Call] = []
+    private var dropped: Int = 0
+    private var isEncoding: Bool = false
+    private lazy var alarm: Alarm = Alarm(on: loop) { self.encodeBatch() }
+
+    init(loop: EventLoop) { self.loop = loop }
+
+    var isActive: Bool { !watchers.isEmpty }
+
+    func add(_ watcher: Connection) { watchers.append((watcher, 0)) }
+
+    func remove(_ connection: Connection) {
+        watchers.removeAll { $0.connection === connection }
+        if watchers.isEmpty { (open, ended, dropped) = ([:], [], 0) }
+    }
+
+    func observe(_ frame: Frame, header: ChannelHeader, isRefused: Bool, on relay: Relay) {
+        guard !relay.purpose.isUnlockTraffic else { return }
+        if header.kind.isRequest, !header.isFromProvider {
+            guard open[relay.id]?.count ?? 0 < Self.callsPerChannel else {
+                dropped += 1
+                return
+            }
+            open[relay.id, default: [:]][header.messageID] = Call(
+                sender: relay.consumer.connection?.bundleID ?? "", provider: relay.provider.connection?.bundleID ?? "",
+                route: Array(header.route(in: frame)), isSend: header.kind == .send, began: .now,
+                outcome: isRefused ? "refused" : nil)
+        }
+        guard header.kind != .goodbye, var call = open[relay.id]?.removeValue(forKey: header.messageID) else { return }
+        if header.kind.isWindowed {
+            call.bytes += max(0, frame.bytes.count - header.bodyOffset - 16)
+            call.attachments += header.descriptorCount
+        }
+        switch header.kind {
+        case .reply: call.outcome = "reply"
+        case .failure: call.outcome = "error"
+        case .refusal: call.outcome = "refused"
+        case .cancel: call.outcome = "cancelled"
+        default: if call.isSend, header.kind.isWindowed, call.outcome == nil { call.outcome = "sent" }
+        }
+        let isOver =
+            call.outcome != nil && !header.hasMore && header.kind != .wantDescriptors
+            && header.kind != .grantDescriptors
+        if isOver { finish(call) } else { open[relay.id]?[header.messageID] = call }
+    }
+
+    /// A first request that was turned away before any channel opened.
+    func refused(_ request: OpenChannel, from sender: String, because code: AppKineticsError.Code) {
+        guard !request.purpose.isUnlockTraffic,
+            let route = try? Route(
+                service: request.service.id, version: request.service.version.description, method: request.method)
+        else { return }
+        finish(
+            Call(
+                sender: sender, provider: String(request.address?.prefix(255) ?? ""), route: route.bytes, isSend: false,
+                began: .now, outcome: code.name))
+    }
+
+    func closed(_ channel: ChannelID) {
+        for var call in open.removeValue(forKey: channel)?.values ?? [:].values {
+            call.outcome = "disconnected"
+            finish(call)
+        }
+    }
+
+    private func finish(_ finished: Call) {
+        var call = finished
+        call.duration = .now - call.began
+        if ended.count < Self.batchLimit { ended.append(call) } else { dropped += 1 }
+        if !alarm.isSet { alarm.set(after: Self.interval) }
+    }
+
+    private func encodeBatch() {
+        guard !isEncoding else { return alarm.set(after: Self.interval) }
+        let (calls, missed) = (ended, dropped)
+        (ended, dropped, isEncoding) = ([], 0, true)
+        Workers.submit {
+            let lines = calls.compactMap { call in
+                (try? Route(bytes: call.route)).map {
+                    ObservedCall(
+                        sender: call.sender, provider: call.provider, service: $0.service.id,
+                        version: $0.service.version.description, method: $0.method,
+                        bytes: call.bytes, attachments: call.attachments,
+                        microseconds: Int(call.duration.nanoseconds / 1000), outcome: call.outcome ?? "")
+                }
+            }
+            let frames = (try? ControlMessage(MonitorBatch(calls: lines, dropped: missed)).frames()) ?? []
+            self.loop.post { self.loop.withLock { self.deliver(frames, count: calls.count + missed) } }
+        }
+    }
+
+    private func deliver(_ frames: [[UInt8]], count: Int) {
+        isEncoding = false
+        for (index, watcher) in watchers.enumerated() {
+            guard !watcher.connection.stream.isBlocked else {
+                watchers[index].dropped += count
+                // It is told once it reads again, even if no call follows.
+                alarm.set(noLaterThan: .now + .seconds(1))
+                continue
+            }
+            if watcher.dropped > 0 { watcher.connection.send(MonitorBatch(calls: [], dropped: watcher.dropped)) }
+            watchers[index].dropped = 0
+            for frame in frames where count > 0 { watcher.connection.stream.send(frame) }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+import Glibc
+import KineticsCrypto
+import KineticsModel
+import KineticsSystem
+
+/// A backup file: "AKBK", a version, flags, a tree of entries, and a SHA-256 of all that. docs/storage.md has the layout.
+enum Archive {
+    enum Tag: UInt8 { case end, folder, file }
+
+    static let magic: [UInt8] = Array("AKBK".utf8)
+    static let version: UInt8 = 1
+    static let blockSize: Int = 1 << 20
+}
+
+final class ArchiveWriter {
+    private let target: Descriptor
+    private let digest: RunningDigest
+    private var block: [UInt8] = [UInt8](repeating: 0, count: Archive.blockSize)
+
+    init(_ target: Descriptor, isDevelopment: Bool) throws {
+        (self.target, digest) = (target, try RunningDigest())
+        try put(Archive.magic + [Archive.version, isDevelopment ? 1 : 0])
+    }
+
+    func beginFolder(_ name: String) throws { try put(.folder, name) }
+
+    func endFolder() throws { try put([Archive.Tag.end.rawValue]) }
+
+    /// `source` must not change meanwhile.
+    func addFile(_ name: String, from source: Descriptor, modified: timespec, checkCancellation: () throws -> Void)
+        throws
+    {
+        var remaining = try source.status().size
+        try put(.file, name)
+        try put(
+            [remaining, modified.tv_sec, modified.tv_nsec].flatMap {
+                withUnsafeBytes(of: Int64($0).bigEndian, Array.init)
+            })
+        while remaining > 0 {
+            try checkCancellation()
+            let count = min(remaining, block.count)
+            try block.withUnsafeMutableBytes { buffer in
+                let part = UnsafeMutableRawBufferPointer(rebasing: buffer[..<count])
+                guard try source.read(into: part) == count else {
+                    throw AppKineticsError(.ioError, "A file was cut short during the backup. Try again.")
+                }
+                try digest.add(UnsafeRawBufferPointer(part))
+                try target.write(UnsafeRawBufferPointer(part))
+            }
+            remaining -= count
+        }
+    }
+
+    func finish() throws {
+        try endFolder()
+        try target.write(digest.finish())
+        try target.sync()
+    }
+
+    private func put(_ tag: Archive.Tag, _ name: String) throws {
+        try put([tag.rawValue, UInt8(name.nativeBytes.count)] + name.nativeBytes)
+    }
+
+    private func put(_ bytes: [UInt8]) throws {
+        try bytes.withUnsafeBytes(digest.add)
+        try target.write(bytes)
+    }
+}
+
+final class ArchiveReader {
+    private static let deepest: Int = 140
+
+    private(set) var isDevelopment: Bool = false
+    private let source: Descriptor
+    private let digest: RunningDigest
+
+    init(_ source: Descriptor) throws {
+        (self.source, digest) = (source, try RunningDigest())
+        guard let head = try? take(6), head.starts(with: Archive.magic) else {
+            throw AppKineticsError(
+                .invalidArgument,
+                "\(source.name) is not an AppKinetics backup. Name a file that appkinetics backup wrote.")
+        }
+        guard head[4] <= Archive.version else { throw AppKineticsError.newerFormat(source.name, version: Int(head[4])) }
+        isDevelopment = head[5] & 1 != 0
+    }
+
+    /// What it wrote may be used only if it returns.
+    func extract(into folder: Descriptor, checkCancellation: () throws -> Void) throws {
+        try extract(into: folder, depth: 0, checkCancellation: checkCancellation)
+        let expected = try digest.finish()
+        guard (try? source.readToEnd(limit: expected.count)) == expected else { throw damage }
+    }
+
+    private func extract(into folder: Descriptor, depth: Int, checkCancellation: () throws -> Void) throws {
+        while true {
+            guard let tag = Archive.Tag(rawValue: try take(1)[0]), depth <= Self.deepest else { throw damage }
+            guard tag != .end else { return try folder.sync() }
+            let name = String(native: try take(Int(take(1)[0])))
+            guard Path.isLegalName(name), try Files.status(name, in: folder) == nil else { throw damage }
+            if tag == .folder {
+                try Files.makeFolder("\(folder.shortPath)/\(name)")
+                try extract(
+                    into: Files.openFolder(name, in: folder), depth: depth + 1, checkCancellation: checkCancellation)
+                continue
+            }
+            let numbers = try (0..<3).map { _ in
+                Int(try take(8).withUnsafeBytes { $0.loadUnaligned(as: Int64.self) }.bigEndian)
+            }
+            let file = try Files.open(name, O_WRONLY | O_CREAT | O_EXCL, in: folder)
+            for offset in stride(from: 0, to: numbers[0], by: Archive.blockSize) {
+                try checkCancellation()
+                try file.write(take(min(Archive.blockSize, numbers[0] - offset)))
+            }
+            futimens(file.number, Array(repeating: timespec(tv_sec: numbers[1], tv_nsec: numbers[2]), count: 2))
+            try file.sync()
+        }
+    }
+
+    private func take(_ count: Int) throws -> [UInt8] {
+        var bytes = [UInt8](repeating: 0, count: count)
+        guard try bytes.withUnsafeMutableBytes({ try source.read(into: $0) }) == count else { throw damage }
+        try bytes.withUnsafeBytes(digest.add)
+        return bytes
+    }
+
+    private var damage: AppKineticsError {
+        AppKineticsError(
+            .damaged, "The backup \(source.name) is damaged or cut short. Nothing was restored; use another copy.")
+    }
+}
