@@ -25,6 +25,7 @@ bench:
 	@scripts/packages build bench
 	swift build -c release
 	@Benchmarks/compare .build/release
+	@.build/release/bench-storage
 
 clean:
 	rm -rf .build

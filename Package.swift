@@ -57,6 +57,8 @@ let package: Package = Package(
             swiftSettings: [.swiftLanguageMode(.v5)]),
         .executableTarget(name: "test-app", dependencies: ["AppKinetics"], path: "Tests/TestApp"),
         .executableTarget(name: "bench-probe", dependencies: ["AppKinetics"], path: "Benchmarks/Probe"),
+        .executableTarget(name: "bench-storage", dependencies: ["AppKineticsTesting"], path: "Benchmarks/Storage"),
+        .executableTarget(name: "sql-writer", dependencies: ["AppKinetics"], path: "Tests/SQLWriter"),
         .testTarget(name: "ProductTests", dependencies: ["AppKinetics", "TestSupport"]),
         .testTarget(name: "UnitTests", dependencies: ["AppKineticsTesting", "TestSupport"]),
     ]

@@ -114,5 +114,7 @@ extension AppKineticsError {
         public static let damaged: Code = Code(305, "damaged")
         /// The system could not read or write.
         public static let ioError: Code = Code(306, "ioError")
+        /// SQLite refused a statement, or its database stayed locked.
+        public static let sqlError: Code = Code(307, "sqlError")
     }
 }

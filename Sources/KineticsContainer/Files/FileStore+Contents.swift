@@ -9,6 +9,7 @@ extension FileStore {
     package func open(_ path: SecurePath) throws -> SealedFile {
         switch try content(of: path, flags: O_RDONLY) {
         case .sealed(let file): return file
+        case .paged(let file) where file.layout == .database: return try snapshot(ofDatabase: path)
         case .paged(let file):
             return try file.descriptor.locked(exclusively: false) {
                 try file.refreshSize()
@@ -34,7 +35,11 @@ extension FileStore {
                 creating
                 ? try ignoring(ENOENT) { try content(of: path, flags: O_RDWR) } : try content(of: path, flags: O_RDWR)
             var original: FileStatus?
-            if case .paged(let file) = found { return file }
+            if case .paged(let file) = found {
+                if layout != .database || file.layout == .database { return file }
+                original = try file.descriptor.status()
+            }
+            if layout == .database { try found?.checkIsDatabase(path) }
             if case .sealed(let file) = found { original = try file.descriptor.status() }
             let staged = try StagedFile(for: path, header: FileHeader(layout: layout, key: .random()), in: self)
             let file = try PagedFile(staged.descriptor, header: staged.header, isNew: true)

@@ -15,6 +15,7 @@ package final class PagedFile {
     private static let pagesPerCall: Int = 64
 
     package let descriptor: Descriptor
+    let layout: FileHeader.Layout
     /// The plain bytes in a page.
     package let pageSize: Int
     /// As of the last `refreshSize`, or of this object's own last change.
@@ -25,7 +26,7 @@ package final class PagedFile {
 
     /// With `isNew` it writes the length of an empty file.
     init(_ descriptor: Descriptor, header: FileHeader, isNew: Bool = false) throws {
-        (self.descriptor, cipher) = (descriptor, try Cipher(key: header.key))
+        (self.descriptor, layout, cipher) = (descriptor, header.layout, try Cipher(key: header.key))
         pageSize = header.layout == .database ? 4096 : 4096 - Self.overhead
         plain = .allocate(byteCount: pageSize, alignment: 64)
         isNew ? try setSize(0) : try refreshSize()

@@ -4,9 +4,14 @@ import KineticsModel
 
 /// One SQLite connection. Values are only ever bound, never spliced into SQL. One thread uses it at a time.
 package final class SQLiteConnection {
+    private static let cachedStatements: Int = 64
+
     package let handle: OpaquePointer
     /// What errors call the database.
     private let name: String
+    /// Nil for a plain database.
+    private let vfs: SecureVFS?
+    private var statements: [String: OpaquePointer] = [:]
 
     package init(path: String, vfs: String, name: String, flags: Int32 = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE)
         throws
@@ -14,41 +19,104 @@ package final class SQLiteConnection {
         var opened: OpaquePointer?
         let result = sqlite3_open_v2(path, &opened, flags | SQLITE_OPEN_EXRESCODE, vfs)
         guard let opened else { throw AppKineticsError(.ioError, "Cannot open \(name): out of memory.") }
-        (handle, self.name) = (opened, name)
+        (handle, self.name, self.vfs) = (opened, name, nil)
         try check(result)
     }
 
-    deinit { sqlite3_close_v2(handle) }
+    init(owning handle: OpaquePointer, name: String, vfs: SecureVFS) {
+        (self.handle, self.name, self.vfs) = (handle, name, vfs)
+    }
+
+    deinit {
+        for statement in statements.values { sqlite3_finalize(statement) }
+        sqlite3_close_v2(handle)
+    }
+
+    /// SQLite answers from its cache without asking the VFS, so a closed store has to be noticed here too.
+    package func checkStoreIsOpen() throws { _ = try vfs?.store }
 
     /// Runs any number of statements that take no values.
     package func execute(script: String) throws { try check(sqlite3_exec(handle, script, nil, nil, nil)) }
 
-    /// Runs one statement, and returns its rows.
+    /// Runs one statement, or several that take no values, and returns the rows of the last.
     @discardableResult
-    package func run(_ sql: String, _ values: [Value] = []) throws -> [[Value]] {
-        var statement: OpaquePointer?
-        try check(sqlite3_prepare_v2(handle, sql, -1, &statement, nil))
-        defer { sqlite3_finalize(statement) }
-        for (index, value) in zip(Int32(1)..., values) { try check(bind(value, at: index, in: statement)) }
-        var rows: [[Value]] = []
-        while case let result = sqlite3_step(statement), result != SQLITE_DONE {
-            if result != SQLITE_ROW { try check(result) }
-            rows.append((0..<sqlite3_column_count(statement)).map { column($0, of: statement) })
+    package func run(_ sql: String, _ values: [Value] = []) throws -> [[Value]] { try query(sql, values).rows }
+
+    package func query(_ sql: String, _ values: [Value]) throws -> (columns: [String], rows: [[Value]]) {
+        try checkStoreIsOpen()
+        if let statement = statements[sql] { return try step(statement, values) }
+        guard !sql.utf8.contains(0) else {
+            throw AppKineticsError(.invalidArgument, "SQL cannot hold a NUL. Pass such text as a value.")
         }
-        return rows
+        var result: (columns: [String], rows: [[Value]]) = ([], [])
+        var (rest, isFirst) = (sql, true)
+        while let statement = try prepareFirst(of: &rest) {
+            // A pragma may do its work while it is prepared, so it is prepared each time.
+            let isKept = isFirst && rest.isEmpty && sqlite3_strlike("%pragma%", sql, 0) != 0
+            defer { if !isKept { sqlite3_finalize(statement) } }
+            if isKept {
+                if statements.count == Self.cachedStatements { sqlite3_finalize(statements.popFirst()?.value) }
+                statements[sql] = statement
+            } else if !values.isEmpty, let second = try prepareFirst(of: &rest) {
+                sqlite3_finalize(second)
+                throw AppKineticsError(.invalidArgument, "Values go with one statement. Run the statements one by one.")
+            }
+            (result, isFirst) = (try step(statement, values), false)
+        }
+        return result
+    }
+
+    /// Copies the whole database, as of one moment.
+    func copy(to target: SQLiteConnection) throws {
+        guard let backup = sqlite3_backup_init(target.handle, "main", handle, "main") else {
+            return try target.check(sqlite3_extended_errcode(target.handle))
+        }
+        let result = sqlite3_backup_step(backup, -1)
+        sqlite3_backup_finish(backup)
+        if result != SQLITE_DONE { throw failure(result, cause: String(cString: sqlite3_errstr(result))) }
     }
 
     package func transaction<Result>(_ body: () throws -> Result) throws -> Result {
-        try execute(script: "BEGIN IMMEDIATE")
+        try run("BEGIN IMMEDIATE")
         do {
             let result = try body()
-            try execute(script: "COMMIT")
+            try run("COMMIT")
             return result
         } catch {
             // Some errors have rolled back already.
             if sqlite3_get_autocommit(handle) == 0 { try? execute(script: "ROLLBACK") }
             throw error
         }
+    }
+
+    /// Takes the first statement off `sql`. Nil where only comments are left.
+    private func prepareFirst(of sql: inout String) throws -> OpaquePointer? {
+        var statement: OpaquePointer?
+        sql = try sql.withCString { start in
+            var tail: UnsafePointer<CChar>?
+            try check(sqlite3_prepare_v2(handle, start, -1, &statement, &tail), isPreparing: true)
+            return String((tail.map { String(cString: $0) } ?? "").drop(while: \.isWhitespace))
+        }
+        return statement
+    }
+
+    private func step(_ statement: OpaquePointer, _ values: [Value]) throws -> (columns: [String], rows: [[Value]]) {
+        let wanted = Int(sqlite3_bind_parameter_count(statement))
+        guard wanted == values.count else {
+            throw AppKineticsError(.invalidArgument, "The statement takes \(wanted) values, and got \(values.count).")
+        }
+        defer {
+            sqlite3_reset(statement)
+            sqlite3_clear_bindings(statement)
+        }
+        for (index, value) in zip(Int32(1)..., values) { try check(bind(value, at: index, in: statement)) }
+        var rows: [[Value]] = []
+        while case let result = sqlite3_step(statement), result != SQLITE_DONE {
+            if result != SQLITE_ROW { try check(result) }
+            rows.append((0..<sqlite3_column_count(statement)).map { column($0, of: statement) })
+        }
+        guard let width = rows.first?.count else { return ([], []) }
+        return ((0..<Int32(width)).map { sqlite3_column_name(statement, $0).map { String(cString: $0) } ?? "" }, rows)
     }
 
     private func bind(_ value: Value, at index: Int32, in statement: OpaquePointer?) throws -> Int32 {
@@ -87,15 +155,31 @@ package final class SQLiteConnection {
         }
     }
 
-    private func check(_ result: Int32) throws {
+    private func check(_ result: Int32, isPreparing: Bool = false) throws {
         guard result != SQLITE_OK else { return }
-        let cause = String(cString: sqlite3_errmsg(handle))
+        let message = String(cString: sqlite3_errmsg(handle))
+        // A syntax error quotes the SQL, and a function may quote its argument. The rest name only the schema.
+        let isSafe =
+            isPreparing
+            ? !message.contains { "\"'".contains($0) }
+            : result & 0xFF == SQLITE_CONSTRAINT || message.hasPrefix("no such table")
+        if vfs == nil || isSafe { throw failure(result, cause: message) }
+        let offset = sqlite3_error_offset(handle)
+        throw failure(
+            result,
+            cause: String(cString: sqlite3_errstr(result)) + (offset < 0 ? "" : " at byte \(offset) of the statement"))
+    }
+
+    private func failure(_ result: Int32, cause: String) -> AppKineticsError {
+        if let known = vfs?.takeFailure(behind: result) { return known }
         switch result & 0xFF {
         case SQLITE_CORRUPT, SQLITE_NOTADB:
-            throw AppKineticsError(.damaged, "Cannot use \(name): \(cause). It was left as it is.")
+            return AppKineticsError(.damaged, "Cannot use \(name): \(cause). It was left as it is.")
         case SQLITE_FULL:
-            throw AppKineticsError(.ioError, "Cannot write \(name): \(cause). Free some space and try again.")
-        default: throw AppKineticsError(.ioError, "Cannot use \(name): \(cause).")
+            return AppKineticsError(.ioError, "Cannot write \(name): \(cause). Free some space and try again.")
+        default:
+            return AppKineticsError(
+                vfs == nil ? .ioError : .sqlError, "Cannot use \(name): \(cause)\(cause.hasSuffix(".") ? "" : ".")")
         }
     }
 }

@@ -1,0 +1,72 @@
+import CSQLite
+import Glibc
+import KineticsSystem
+
+/// SQLite's five lock levels, on the bytes that it uses itself.
+final class DatabaseLock {
+    private static let pending: Range<Int> = 0x4000_0000..<0x4000_0001
+    private static let reserved: Range<Int> = 0x4000_0001..<0x4000_0002
+    private static let shared: Range<Int> = 0x4000_0002..<0x4000_0200
+
+    /// SQLite goes straight from shared to exclusive to roll back a hot journal, and to close a WAL.
+    private(set) var skippedReserved: Bool = false
+    private let file: Descriptor
+    private var level: Int32 = SQLITE_LOCK_NONE
+
+    init(_ file: Descriptor) { self.file = file }
+
+    /// False where another connection is in the way.
+    func raise(to wanted: Int32) throws -> Bool {
+        guard wanted > level else { return true }
+        switch wanted {
+        case SQLITE_LOCK_SHARED:
+            // A waiting writer holds the pending byte, so that new readers cannot starve it.
+            guard try file.setLock(F_RDLCK, on: Self.pending) else { return false }
+            defer { _ = try? file.setLock(F_UNLCK, on: Self.pending) }
+            guard try file.setLock(F_RDLCK, on: Self.shared) else { return false }
+        case SQLITE_LOCK_RESERVED:
+            guard try file.setLock(F_WRLCK, on: Self.reserved) else { return false }
+        default:
+            if level < SQLITE_LOCK_PENDING {
+                guard try file.setLock(F_WRLCK, on: Self.pending) else { return false }
+                (skippedReserved, level) = (level == SQLITE_LOCK_SHARED, SQLITE_LOCK_PENDING)
+            }
+            guard try file.setLock(F_WRLCK, on: Self.shared) else { return false }
+        }
+        level = wanted
+        return true
+    }
+
+    func lower(to wanted: Int32) throws {
+        guard wanted < level else { return }
+        let keepsShared = wanted == SQLITE_LOCK_SHARED
+        if keepsShared { _ = try file.setLock(F_RDLCK, on: Self.shared) }
+        _ = try file.setLock(
+            F_UNLCK, on: Self.pending.lowerBound..<(keepsShared ? Self.reserved : Self.shared).upperBound)
+        (level, skippedReserved) = (wanted, false)
+    }
+
+    func isReserved() throws -> Bool { try level > SQLITE_LOCK_SHARED || file.isLocked(Self.reserved) }
+}
+
+/// Open file description locks. Unlike POSIX's, they tell apart two connections of one process.
+extension Descriptor {
+    private static let getLockCommand: Int32 = 36
+    private static let setLockCommand: Int32 = 37
+
+    /// False where another holder is in the way.
+    func setLock(_ kind: Int32, on bytes: Range<Int>) throws -> Bool {
+        try ignoring(EAGAIN, EACCES) { try request(Self.setLockCommand, kind, bytes) } != nil
+    }
+
+    fileprivate func isLocked(_ bytes: Range<Int>) throws -> Bool {
+        try request(Self.getLockCommand, F_WRLCK, bytes) != F_UNLCK
+    }
+
+    private func request(_ command: Int32, _ kind: Int32, _ bytes: Range<Int>) throws -> Int32 {
+        var record = flock(
+            l_type: Int16(kind), l_whence: Int16(SEEK_SET), l_start: bytes.lowerBound, l_len: bytes.count, l_pid: 0)
+        try systemCall("lock \(name)") { fcntl(number, command, &record) }
+        return Int32(record.l_type)
+    }
+}

@@ -1,0 +1,105 @@
+import CSQLite
+import Glibc
+import KineticsCrypto
+import KineticsModel
+import KineticsSystem
+
+/// Databases, and the files that SQLite keeps beside them.
+extension FileStore {
+    /// How long a statement waits for another connection's lock.
+    private static let busyMilliseconds: Int32 = 10_000
+
+    /// One thread uses a connection at a time, so SQLite's own mutex would only cost.
+    package static func databaseFlags(creating: Bool) -> Int32 {
+        SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE | (creating ? SQLITE_OPEN_CREATE : 0)
+    }
+
+    package func openDatabase(_ path: SecurePath, creating: Bool = true) throws -> SQLiteConnection {
+        let flags = Self.databaseFlags(creating: creating)
+        return try SQLiteConnection(
+            owning: openDatabaseHandle("/\(path)", flags: flags), name: path.subject, vfs: .serving(self))
+    }
+
+    /// A raw handle, which the caller closes with `sqlite3_close`. The flags are those of `sqlite3_open_v2`, and
+    /// ":memory:" and "" mean what they do there.
+    package func openDatabaseHandle(_ path: String, flags: Int32) throws -> OpaquePointer {
+        _ = try currentKeys
+        let (vfs, parsed) = (try SecureVFS.serving(self), try SecurePath(path))
+        // The slash keeps SQLite from reading the name as a URI, which could choose another VFS.
+        let name = try (path.isEmpty || path == ":memory:" ? path : "/\(parsed)").cString()
+        var opened: OpaquePointer?
+        let result = sqlite3_open_v2(name, &opened, flags, vfs.name)
+        guard result == SQLITE_OK, let opened else {
+            defer { sqlite3_close(opened) }
+            throw vfs.takeFailure(behind: sqlite3_extended_errcode(opened))
+                ?? AppKineticsError(
+                    .sqlError, "Cannot open \(parsed.subject): \(String(cString: sqlite3_errstr(result))).")
+        }
+        sqlite3_busy_timeout(opened, Self.busyMilliseconds)
+        return opened
+    }
+
+    /// A database as of its last commit, with what its WAL holds and without what a hot journal would undo.
+    func snapshot(ofDatabase path: SecurePath) throws -> SealedFile {
+        let (vfs, copy, name) = (try SecureVFS.serving(self), try makeUnnamedPaged(.database), Files.temporaryName())
+        vfs.scratchFiles.withLock { $0[name] = copy }
+        defer { vfs.scratchFiles.withLock { $0[name] = nil } }
+        let target = try openDatabase(SecurePath(name))
+        try target.execute(script: "PRAGMA journal_mode = OFF")
+        try openDatabase(path, creating: false).copy(to: target)
+        return try makeTemporary { writer in
+            try OpenFile.Content.paged(copy).forEachBlock { block, _ in try writer.write(block) }
+        }
+    }
+
+    /// Its key is stored nowhere.
+    func makeUnnamedPaged(_ layout: FileHeader.Layout = .paged) throws -> PagedFile {
+        try PagedFile(Files.openUnnamed(in: staging()), header: FileHeader(layout: layout, key: .random()), isNew: true)
+    }
+
+    /// Opens a journal or a WAL. Making one syncs nothing: SQLite says when it, and so its folder, must be on disk.
+    func openLog(_ path: SecurePath, creating: Bool) throws -> (file: PagedFile, folder: Descriptor) {
+        try reporting("open", path) {
+            let entry = try entry(at: path)
+            let file: PagedFile = try locked {
+                // A power cut before the first sync can leave a file with nothing in it.
+                if try entry.status().map({ $0.size > 0 }) ?? !creating {
+                    guard case .paged(let file) = try content(of: entry, flags: O_RDWR, calling: path.subject) else {
+                        throw AppKineticsError(.fileExists, "SQLite needs the name of \(path.subject). Move that file.")
+                    }
+                    return file
+                }
+                let (staging, name) = (try staging(), Files.temporaryName())
+                let descriptor = try Files.open(name, O_RDWR | O_CREAT | O_EXCL, in: staging, calling: path.subject)
+                let header = FileHeader(layout: .paged, key: .random())
+                try header.write(to: descriptor, wrappingKey: currentKeys.wrapping)
+                let file = try PagedFile(descriptor, header: header, isNew: true)
+                try entry.receive(name, from: staging)
+                return file
+            }
+            return (file, entry.folder)
+        }
+    }
+
+    func removeLog(_ path: SecurePath, durably: Bool) throws {
+        try reporting("remove", path) {
+            let entry = try entry(at: path)
+            try locked {
+                _ = try ignoring(ENOENT) { try systemCall("remove") { unlinkat(entry.folder.number, entry.stored, 0) } }
+                try entry.forgetName()
+            }
+            if durably { try entry.folder.sync() }
+        }
+    }
+}
+
+extension OpenFile.Content {
+    /// Keeps some other file from being converted to a database's layout by mistake.
+    func checkIsDatabase(_ path: SecurePath) throws {
+        let magic = Array("SQLite format 3\0".utf8)
+        var start = [UInt8](repeating: 0, count: magic.count)
+        guard try start.withUnsafeMutableBytes({ try read(into: $0, at: 0) }) == 0 || start == magic else {
+            throw AppKineticsError(.damaged, "Cannot use \(path.subject): it is not a database. It was left as it is.")
+        }
+    }
+}
