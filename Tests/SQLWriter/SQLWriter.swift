@@ -7,10 +7,10 @@ import KineticsSystem
 @main
 enum SQLWriter {
     static func main() async throws {
-        let database = try await Application.authorize().files.database(at: Environment.arguments[1])
+        let database = try await Application.authorize().files.database(at: Environment.arguments[0])
         // With so small a cache, pages reach the files in the middle of a transaction.
         try await database.execute("PRAGMA cache_size = 5; PRAGMA wal_autocheckpoint = 50")
-        for _ in 0..<(Int(Environment.arguments[2]) ?? 0) {
+        for _ in 0..<(Int(Environment.arguments[1]) ?? 0) {
             let batch: Value = try await database.transaction { connection in
                 let batch = try connection.query("SELECT coalesce(max(batch), 0) + 1 FROM rows")[0][0]
                 for _ in 0..<20 { try connection.execute("INSERT INTO rows VALUES (?, randomblob(1500))", [batch]) }

@@ -26,7 +26,7 @@ extension SQLFile {
             of: Slot(base: sqlite3_file(pMethods: Self.methods), file: .passRetained(self)), as: Slot.self)
     }
 
-    private static func held(in slot: UnsafeMutablePointer<sqlite3_file>?) -> Unmanaged<SQLFile> {
+    static func held(in slot: UnsafeMutablePointer<sqlite3_file>?) -> Unmanaged<SQLFile> {
         guard let slot else { preconditionFailure("SQLite passes the file that it calls.") }
         return UnsafeRawPointer(slot).load(as: Slot.self).file
     }
@@ -93,6 +93,7 @@ extension SQLFile {
         }
         table.xShmLock = { slot, first, count, flags in
             SQLFile.call(slot, or: Failure.lock) {
+                if first == WALIndex.writeLock, flags & SQLITE_SHM_UNLOCK != 0 { $0.wal?.dropUncommittedFrames() }
                 // Locks must be given back even after the store has closed.
                 let index = flags & SQLITE_SHM_UNLOCK != 0 ? $0.index : try $0.openIndex()
                 return try index?.lock(Int(first)..<Int(first + count), flags: flags) == false ? SQLITE_BUSY : SQLITE_OK

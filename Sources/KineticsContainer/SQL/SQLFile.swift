@@ -10,8 +10,9 @@ import KineticsSystem
 final class SQLFile {
     enum Role {
         case database
-        /// A journal, super-journal or WAL.
-        case log
+        /// A journal or a super-journal.
+        case journal
+        case wal
         /// Known to one connection only.
         case temporary
     }
@@ -23,11 +24,14 @@ final class SQLFile {
 
     let vfs: SecureVFS
     let lock: DatabaseLock
+    /// A database's WAL.
+    weak var wal: SQLFile?
     private(set) var index: WALIndex?
     private let file: PagedFile
     private let role: Role
     private let store: FileStore
     private var unsyncedFolder: Descriptor?
+    private var batch: FrameBatch = FrameBatch()
 
     init(_ file: PagedFile, role: Role, store: FileStore, vfs: SecureVFS, unsyncedFolder: Descriptor? = nil) {
         (self.file, self.role, self.store, self.vfs, self.unsyncedFolder) = (file, role, store, vfs, unsyncedFolder)
@@ -67,13 +71,23 @@ final class SQLFile {
         {
             throw AppKineticsError(.sqlError, Self.smallPageRefusal)
         }
+        if role == .wal, batch.take(bytes, at: offset) { return try checkIsOpen() }
+        try flush()
+        if role == .wal, batch.take(bytes, at: offset) { return }
         try changing { try file.write(bytes, at: offset) }
     }
 
-    func truncate(to length: Int) throws { try changing { try file.truncate(to: length) } }
+    func truncate(to length: Int) throws {
+        try flush()
+        try changing { try file.truncate(to: length) }
+    }
+
+    /// Frames that still wait when the write lock goes were rolled back, and their place is the next writer's.
+    func dropUncommittedFrames() { batch.clear() }
 
     func sync() throws {
         try checkIsOpen()
+        try flush()
         guard role != .temporary else { return }
         if lock.skippedReserved, index == nil { try changing { try file.mendFreePages() } }
         try systemCall("sync \(file.descriptor.name)") { fdatasync(file.descriptor.number) }
@@ -101,12 +115,19 @@ final class SQLFile {
         header.count >= headerSize && (2..<smallestPage).contains(Int(header[16]) << 8 | Int(header[17]))
     }
 
+    private func flush() throws {
+        guard !batch.bytes.isEmpty else { return }
+        try changing { try batch.bytes.withUnsafeBytes { try file.write($0, at: batch.offset) } }
+        batch.clear()
+    }
+
     private func refresh() throws {
         if role != .temporary { try file.refreshSize() }
     }
 
     private func reading<Result>(_ body: (_ isRetry: Bool) throws -> Result) throws -> Result {
         try checkIsOpen()
+        try flush()
         do {
             return try body(false)
         } catch let error as AppKineticsError where error.code == .damaged {

@@ -100,7 +100,11 @@ final class SecureVFS: @unchecked Sendable {
                 if try file.hasSmallPages() { flags = flags & ~SQLITE_OPEN_READWRITE | SQLITE_OPEN_READONLY }
             } else {
                 let (paged, folder) = try store.openLog(path, creating: creating)
-                file = SQLFile(paged, role: .log, store: store, vfs: self, unsyncedFolder: creating ? folder : nil)
+                let role: SQLFile.Role = flags & SQLITE_OPEN_WAL != 0 ? .wal : .journal
+                file = SQLFile(paged, role: role, store: store, vfs: self, unsyncedFolder: creating ? folder : nil)
+                if role == .wal {
+                    SQLFile.held(in: sqlite3_database_file_object(name)).takeUnretainedValue().wal = file
+                }
             }
             file.install(in: slot)
             granted?.pointee = flags

@@ -7,6 +7,7 @@ import Synchronization
 /// The memory that a database's connections share to find pages in its WAL. It is a plain file of page numbers,
 /// salts and checksums. It lies in the staging folder, which is cleared of files whose `flock` nobody holds.
 final class WALIndex {
+    static let writeLock: Int32 = 0
     private static let firstLockByte: Int = 120
 
     private let store: FileStore

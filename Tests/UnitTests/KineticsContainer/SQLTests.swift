@@ -113,6 +113,17 @@ final class SQLTests: XCTestCase {
         XCTAssertEqual(try store.openDatabase(SecurePath("b.db")).run("SELECT count(*) FROM t"), [[3000]])
     }
 
+    func testRolledBackFramesDoNotOverwriteAnotherWriters() throws {
+        let (store, _) = try makeStore()
+        let (first, second) = (try store.openDatabase(SecurePath("a.db")), try store.openDatabase(SecurePath("a.db")))
+        try first.run("PRAGMA journal_mode = WAL; CREATE TABLE u (body); BEGIN; INSERT INTO u VALUES (zeroblob(30000))")
+        XCTAssertEqual(sqlite3_db_cacheflush(first.handle), SQLITE_OK)
+        try first.run("ROLLBACK")
+        try second.run(fill)
+        XCTAssertEqual(try first.run("PRAGMA integrity_check"), [["ok"]])
+        XCTAssertEqual(try first.run("SELECT count(*) FROM t"), [[3000]])
+    }
+
     func testClosedStoreFailsWithItsReason() throws {
         let (store, _) = try makeStore()
         let database = try store.openDatabase(SecurePath("a.db"))
