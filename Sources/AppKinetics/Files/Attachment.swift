@@ -13,6 +13,8 @@ import KineticsWire
 ///
 /// It is a snapshot: changing or removing the original does not affect it. One that was received can be sent on.
 public struct Attachment: Sendable {
+    private static let blocksInFlight: Int = 3
+
     /// A file name, with no folder in it. Two attachments of one message may have the same.
     public let name: String
     /// Where a GD sender had it. It is the sender's word, and never to be followed as a path.
@@ -57,10 +59,17 @@ public struct Attachment: Sendable {
     /// for try await block in attachment.blocks { hash.update(block) }
     /// ```
     public var blocks: AsyncThrowingStream<Data, any Error> {
-        let position = Guarded(0)
+        let reads = Guarded<(next: Int, started: [Task<Data, any Error>])>((0, []))
         return AsyncThrowingStream {
-            let block = try await read(at: position.value, count: 1 << 20)
-            position.withLock { $0 += block.count }
+            let oldest = reads.withLock { reads in
+                // Reading ahead keeps the cipher busy while a block is on its way to the caller.
+                while reads.started.isEmpty || (reads.started.count < Self.blocksInFlight && reads.next < size) {
+                    reads.started.append(Task { [offset = reads.next] in try await read(at: offset, count: 1 << 20) })
+                    reads.next += 1 << 20
+                }
+                return reads.started.removeFirst()
+            }
+            let block = try await oldest.value
             return block.isEmpty ? nil : block
         }
     }
