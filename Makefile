@@ -1,6 +1,6 @@
 SWIFT_FILES := Package.swift Sources ServiceDefinitions Tests Benchmarks examples
 
-.PHONY: build demo test lint format bench clean
+.PHONY: build demo test test-tutorial docs lint format bench clean
 
 build:
 	@scripts/packages build
@@ -14,6 +14,12 @@ test:
 	@scripts/packages build test
 	swift build --build-tests $(SWIFT_FLAGS)
 	@scripts/run-tests .build/debug $(FILTER)
+
+test-tutorial: build
+	@scripts/test-tutorial .build/debug
+
+docs: build
+	@scripts/build-docs .build/debug
 
 lint:
 	swift format lint --strict --recursive --parallel $(SWIFT_FILES)

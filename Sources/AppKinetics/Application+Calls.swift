@@ -160,7 +160,7 @@ extension Session {
         if ForegroundService.raisesReceiver(route.route.service.id), body.foreground != .receiver {
             body.foreground = .receiver
         }
-        if body.foreground == .receiver, loop.withLock({ state?.isIdleLocked }) == true {
+        if body.foreground == .receiver, loop.withLock({ state?.isIdleLocked == true && mayPrompt }) {
             try await DelegateClient(session: self).unlock()
         }
         guard !body.attachments.isEmpty else { return }

@@ -41,6 +41,14 @@ class Commands {
             try files.write(Data(words[2].utf8), toPath: words[1])
             report("written")
         case "files": try exerciseFiles()
+        case "sql":
+            var database: OpaquePointer?
+            let opened = sqlite3enc_open("notes.db", &database)
+            report(
+                "sql",
+                "\(opened) \(database.map { sqlite3_exec($0, "CREATE TABLE t AS SELECT 'PLAINTEXT'", nil, nil, nil) } ?? -1)"
+            )
+            sqlite3_close(database)
         case "settings":
             let config = runtime.getApplicationConfig()
             report(

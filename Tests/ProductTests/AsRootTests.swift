@@ -70,6 +70,17 @@ final class AsRootTests: ProductTestCase {
         _ = try World.succeeded(world.start(["unshare", "--mount", "bash", "-euc", whole]).finish(), ["unshare"])
     }
 
+    func testBackupIsRestoredByAnotherUser() throws {
+        let script = """
+            $user appkinetics files --as a.b put - note <<<kept
+            $user appkinetics backup copy
+            install -d -o 65533 other; install -o 65533 copy other/; printf '#!/bin/sh\\necho \(World.password)\\n' >other/askpass; chmod 755 . other/askpass
+            other="setpriv --reuid=65533 --regid=65533 --clear-groups env APPKINETICS_ASKPASS=$PWD/other/askpass"
+            [[ $($other appkinetics run --home other/home -- sh -c 'appkinetics restore other/copy >&2 && appkinetics files --as a.b get note') == kept ]]
+            """
+        try withOwnMounts(before: "", script)
+    }
+
     func testUnderSystemdEachAppGetsAUnitOfItsOwn() throws {
         let script = """
             mkfifo ready; appkineticsd >ready & read line <ready

@@ -84,7 +84,7 @@ package struct Authorizer: Sendable {
                 on: loop)
             loop.withLock {
                 (session.prompter, session.presence.isResident) = (prompter, isResident)
-                session.mayPromptForLaunch = autonomy != .only
+                session.mayPrompt = autonomy != .only
                 Delegate(session: session, options: options)
             }
             return (session, welcome)

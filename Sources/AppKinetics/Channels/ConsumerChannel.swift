@@ -134,7 +134,7 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
     }
 
     override func closed(because reason: AppKineticsError) {
-        if reason.code == .locked, session.mayPromptForLaunch, !purpose.isUnlockTraffic, case .asked = opening,
+        if reason.code == .locked, session.mayPrompt, !purpose.isUnlockTraffic, case .asked = opening,
             peer == nil
         {
             return askForPassword()

@@ -32,8 +32,8 @@ package final class Session: @unchecked Sendable {
     var store: FileStore?
     var presence: Presence = Presence()
     var prompter: WaitingPrompter = WaitingPrompter()
-    /// Whether a call may raise a prompt so that its provider can start.
-    var mayPromptForLaunch: Bool = true
+    /// Whether a call may raise a prompt so that its provider can start or come to the front.
+    var mayPrompt: Bool = true
     var lastActivityNote: Instant = Instant(nanoseconds: 0)
     /// Called after each change of state, and at the end.
     var observers: [() -> Void] = []

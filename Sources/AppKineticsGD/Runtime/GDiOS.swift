@@ -72,7 +72,7 @@ public final class GDiOS: NSObject, @unchecked Sendable {
     @discardableResult
     public func authorizeAutonomously(_ delegate: (any GDiOSDelegate)? = nil) -> Bool {
         if let delegate { self.delegate = delegate }
-        guard canAuthorizeAutonomously else { return false }
+        guard !isEngaged.value, canAuthorizeAutonomously else { return false }
         begin(failingAs: .backgroundNotAuthorized) { try await Application.authorizeAutonomously(options: $0) }
         return true
     }

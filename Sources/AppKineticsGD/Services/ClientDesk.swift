@@ -5,7 +5,7 @@ import KineticsSystem
 final class ClientDesk: Sendable {
     struct Order: Sendable {
         let id: String = UUID().uuidString
-        let address: String
+        var address: String
         let service: String
         let version: String
         let method: String
@@ -33,13 +33,16 @@ final class ClientDesk: Sendable {
         set { weakDelegate.object = newValue }
     }
 
-    func send(_ order: Order) throws {
+    func send(_ request: Order) throws {
+        var resolved = request
         let app = try runtime.application()
+        resolved.address = try runtime.checkAddress(request.address, for: app)
+        let order = resolved
         let attachments = try Inbox.attachments(at: order.paths, in: app)
         try app.checkRequest(
             service: order.service, version: order.version, method: order.method, params: order.params,
             attachments: attachments.count)
-        try runtime.checkAddress(order.address, for: app)
+
         state.withLock { state in
             let (previous, turn) = (state.turns[order.address], Promise<Void>())
             state.turns[order.address] = turn

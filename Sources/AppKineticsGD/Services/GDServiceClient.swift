@@ -50,7 +50,7 @@ public final class GDServiceClient: NSObject {
         set { ClientDesk.shared.delegate = newValue }
     }
 
-    /// Sends a request, and returns at once. What can be checked now is thrown; a later failure reaches the delegate.
+    /// Sends a request without waiting for the provider. What can be checked now is thrown; a later failure reaches the delegate.
     public static func send(
         to application: String, withService service: String, withVersion version: String, withMethod method: String,
         withParams params: Any?,

@@ -1,4 +1,5 @@
 import AppKinetics
+import KineticsCatalog
 import KineticsContainer
 import KineticsSystem
 import KineticsWire
@@ -89,16 +90,18 @@ enum Inbox {
 }
 
 extension Runtime {
-    /// Throws for an app that cannot be called. A broker that is away is no verdict, since the request can wait for it.
-    func checkAddress(_ address: String, for app: Application) throws {
+    /// Returns the bundle ID, and throws for an app that cannot be called.
+    /// A broker that is away is no verdict, since the request can wait for it.
+    @discardableResult
+    func checkAddress(_ address: String, for app: Application) throws -> String {
         do {
-            _ = try wait {
+            return try wait {
                 try await app.session.loop.withTimeout(.seconds(1)) {
-                    try await app.session.request(Resolve(address: address))
+                    try await app.session.request(Resolve(address: address)).bundleID
                 }
             }
         } catch let error as AppKineticsError where error.code == .timedOut || error.code == .brokerUnavailable {
-            return
+            return URLScheme.bare(address)
         }
     }
 }

@@ -14,6 +14,7 @@ final class GDRuntimeTests: GDTestCase {
             assertContains(try app.tell(command).next("threw"), "not authorized yet")
         }
         XCTAssertEqual(try app.tell("activated").next("activated"), "activated Bool(false)")
+        XCTAssertEqual(try app.tell("sql").next("sql"), "sql 23 -1")
         XCTAssertEqual(
             try app.tell("activate \(World.user) AAAAA-AAAAA-AAAAA").next("event"),
             "event notAuthorized errorProgrammaticActivationCredentialsFailed")
@@ -88,6 +89,14 @@ final class GDRuntimeTests: GDTestCase {
         XCTAssertEqual(try app.tell("autonomously").next("autonomously"), "autonomously Bool(false)")
         try world.cli("policy", "set", "requirePassword", "false")
         try app.tell("autonomously").next("event authorized")
+    }
+
+    func testRawSQLiteHandleWritesNoPlainText() throws {
+        XCTAssertEqual(try addGDApp(consumer).tell("sql").next("sql"), "sql 0 0")
+        assertContains(try world.cli("files", "--as", consumer, "get", "notes.db").output, "PLAINTEXT")
+        for path in try world.files(under: world.home.data) {
+            XCTAssertNil(Data(try world.read(path)).range(of: Data("PLAINTEXT".utf8)))
+        }
     }
 
     func testFileManagerHandlesAndStreams() throws {
