@@ -35,3 +35,5 @@ bench:
 
 clean:
 	rm -rf .build
+
+include packaging/packaging.mk
