@@ -6,11 +6,14 @@ package final class Watch {
     package struct Events: OptionSet, Sendable {
         package static let readable: Events = Events(rawValue: EPOLLIN.rawValue)
         package static let writable: Events = Events(rawValue: EPOLLOUT.rawValue)
+        package static let peerClosed: Events = Events(rawValue: EPOLLRDHUP.rawValue)
         package static let edgeTriggered: Events = Events(rawValue: EPOLLET.rawValue)
 
         package let rawValue: UInt32
 
         package init(rawValue: UInt32) { self.rawValue = rawValue }
+
+        package var meansEnd: Bool { rawValue & (EPOLLRDHUP.rawValue | EPOLLHUP.rawValue | EPOLLERR.rawValue) != 0 }
     }
 
     package let descriptor: Descriptor
@@ -46,6 +49,11 @@ package final class Watch {
     package func change(to newInterest: Events) {
         guard newInterest != interest else { return }
         interest = newInterest
+        rearm()
+    }
+
+    /// Has an edge-triggered watch report again, in a later turn, what is still ready.
+    package func rearm() {
         var event = epoll_event(events: interest.rawValue, data: epoll_data_t(u64: token))
         epoll_ctl(loop.poller.number, EPOLL_CTL_MOD, descriptor.number, &event)
     }

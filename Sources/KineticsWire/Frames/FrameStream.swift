@@ -32,6 +32,8 @@ package final class FrameStream: Flushable {
         let descriptors: [Descriptor]
     }
 
+    /// Edge-triggered, which spares the kernel a second poll of the socket for every read.
+    private static let reading: Watch.Events = [.readable, .peerClosed, .edgeTriggered]
     private static let firstRetry: Duration = .milliseconds(1)
     private static let slowestRetry: Duration = .milliseconds(500)
 
@@ -48,8 +50,9 @@ package final class FrameStream: Flushable {
     private var watch: Watch?
     private var unfinishedInput: [UInt8] = []
     private var arrivedBatches: [[Descriptor]] = []
-    private var output: [UInt8] = []
-    private var outputOffset: Int = 0
+    // Touched many times for each frame. Bytes have no deinit, so nothing can run in the midst of an access.
+    @exclusivity(unchecked) private var output: [UInt8] = []
+    @exclusivity(unchecked) private var outputOffset: Int = 0
     private var parcels: Queue<Parcel> = Queue()
     private var isFlushPending: Bool = false
     private var isPeerGone: Bool = false
@@ -63,7 +66,7 @@ package final class FrameStream: Flushable {
 
     /// The stream and its delegate keep each other alive from now until it ends or is closed.
     package func start(delegate: any FrameStreamDelegate) throws {
-        watch = try Watch(socket, for: .readable, on: loop) { self.handle($0) }
+        watch = try Watch(socket, for: Self.reading, on: loop) { self.handle($0) }
         self.delegate = delegate
     }
 
@@ -112,6 +115,8 @@ package final class FrameStream: Flushable {
     private func handle(_ events: Watch.Events) {
         if events.contains(.writable) { flush() }
         guard events != .writable, let delegate else { return }
+        // The end of the stream may lie behind the data, and is announced only once.
+        if events.meansEnd { watch?.rearm() }
         do {
             if try read(for: delegate) { return }
             close()
@@ -130,7 +135,7 @@ package final class FrameStream: Flushable {
         let scratch = loop.scratch
         let carried = unfinishedInput.count
         let count = receive(into: UnsafeMutableRawBufferPointer(rebasing: scratch[carried...]))
-        guard count > 0 else { return count < 0 && (errno == EAGAIN || errno == EINTR) }
+        guard count > 0 else { return count < 0 && errno == EAGAIN }
         if carried > 0 {
             unfinishedInput.withUnsafeBytes(scratch.copyMemory)
             unfinishedInput = []
@@ -154,6 +159,8 @@ package final class FrameStream: Flushable {
             var (arrived, isTruncated): (Int32, Bool) = (0, false)
             let count = ak_receive(
                 socket.number, buffer.baseAddress, buffer.count, numbers.baseAddress, &arrived, &isTruncated)
+            // A short read has emptied the socket (epoll(7)), unless descriptors ended it.
+            if count == buffer.count || arrived > 0 || isTruncated { watch?.rearm() }
             if arrived > 0 || isTruncated {
                 let batch = numbers[..<Int(arrived)].map { Descriptor($0, name: "an attachment") }
                 // Closing a socket can block, and holding one can keep a connection alive, so only files are taken.
@@ -214,12 +221,12 @@ package final class FrameStream: Flushable {
 
     private func waitUntilWritable() {
         block()
-        watch?.change(to: [.readable, .writable])
+        watch?.change(to: Self.reading.union(.writable))
     }
 
     private func retryLater() {
         block()
-        watch?.change(to: .readable)
+        watch?.change(to: Self.reading)
         if retry == nil { retry = Alarm(on: loop) { self.flush() } }
         retry?.set(after: retryDelay)
         retryDelay = min(retryDelay * 2, Self.slowestRetry)
@@ -240,6 +247,6 @@ package final class FrameStream: Flushable {
         guard isBlocked else { return }
         isBlocked = false
         retry.take()?.cancel()
-        watch?.change(to: .readable)
+        watch?.change(to: Self.reading)
     }
 }
