@@ -1,10 +1,11 @@
 SWIFT_FILES := Package.swift Sources ServiceDefinitions Tests Benchmarks examples
+STATIC_BUILD := swift build -c release --static-swift-stdlib --scratch-path .build/static
 
 .PHONY: build demo test test-tutorial docs lint format bench clean
 
 build:
 	@scripts/packages build
-	swift build
+	swift build $(SWIFT_FLAGS)
 
 demo: build
 	@.build/debug/appkinetics run -- scripts/demo .build/debug
@@ -27,11 +28,12 @@ lint:
 format:
 	swift format --in-place --recursive --parallel $(SWIFT_FILES)
 
+# Measures the programs as `make install` builds them.
 bench:
 	@scripts/packages build bench
-	swift build -c release
-	@Benchmarks/compare .build/release
-	@.build/release/bench-storage
+	$(STATIC_BUILD)
+	@Benchmarks/compare .build/static/release
+	@.build/static/release/bench-storage
 
 clean:
 	rm -rf .build

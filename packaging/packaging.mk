@@ -12,8 +12,8 @@ export PREFIX DESTDIR UNITDIR PROGRAMS
 
 static:
 	@scripts/packages build
-	swift build -c release --static-swift-stdlib --scratch-path .build/static --product appkinetics
-	swift build -c release --static-swift-stdlib --scratch-path .build/static --product appkineticsd
+	$(STATIC_BUILD) --product appkinetics
+	$(STATIC_BUILD) --product appkineticsd
 
 install: $(STATIC)
 	@packaging/install
