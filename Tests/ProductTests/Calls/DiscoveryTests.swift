@@ -53,7 +53,7 @@ final class DiscoveryTests: ProductTestCase {
     func testAppsHearWhenProvidersChange() throws {
         let listener = try world.addProvider()
         try listener.awaitLine("event authorized")
-        try world.cli("app", "register", "--bundle-id", "com.example.a", "--provides", testService, "--", "cat")
+        try world.addApp("com.example.a", "--provides", testService, "--", "cat")
         try listener.awaitLine("event servicesUpdate")
         try world.cli("app", "remove", "com.example.a")
         try listener.awaitLine("event servicesUpdate")
