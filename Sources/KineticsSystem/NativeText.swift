@@ -54,6 +54,10 @@ package enum Environment {
         getenv(name).map { String(native: $0) }.flatMap { $0.isEmpty ? nil : $0 }
     }
 
+    package static func hasDisplay(in variables: [String: String] = all) -> Bool {
+        ["DISPLAY", "WAYLAND_DISPLAY"].contains { variables[$0]?.isEmpty == false }
+    }
+
     package static var all: [String: String] {
         var variables: [String: String] = [:]
         var cursor = ak_environment()

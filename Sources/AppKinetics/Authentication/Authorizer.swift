@@ -117,7 +117,7 @@ package struct Authorizer: Sendable {
         if welcome.isActivated, container.hasIdentity || !welcome.isDevelopment { return nil }
         // With no key the broker activates only on a development home, and otherwise says how to get one.
         guard case .ifNeeded = activation, !welcome.isDevelopment else { return ActivationProof() }
-        isOffer = welcome.offersEasyActivation && (prompter.reach != .nobody || Pinentry.hasDisplay(Environment.all))
+        isOffer = welcome.offersEasyActivation && (prompter.reach != .nobody || Environment.hasDisplay())
         if isOffer { return ActivationProof(isEasy: true) }
         return Terminal.isAvailable ? try await Self.askForAccessKey(for: container.bundleID) : ActivationProof()
     }

@@ -156,7 +156,7 @@ actor PromptDesk {
             let answerer = able.last(where: \.isVolunteer) ?? (ownPrompter == nil ? able.first : nil)
             let pinentry =
                 mayUsePinentry
-                ? Pinentry(display: present.compactMap(\.display).first(where: Pinentry.hasDisplay) ?? [:]) : nil
+                ? Pinentry(display: present.compactMap(\.display).first(where: Environment.hasDisplay) ?? [:]) : nil
             questionsAsked += 1
             let current = Question(
                 number: questionsAsked, answerer: answerer?.ticket,

@@ -18,11 +18,7 @@ struct Pinentry: Sendable {
                 $1
             })
         terminal = Environment["GPG_TTY"]
-        guard terminal != nil || Self.hasDisplay(command.environment) else { return nil }
-    }
-
-    static func hasDisplay(_ environment: [String: String]) -> Bool {
-        ["DISPLAY", "WAYLAND_DISPLAY"].contains { environment[$0]?.isEmpty == false }
+        guard terminal != nil || Environment.hasDisplay(in: command.environment) else { return nil }
     }
 
     /// Nil where the person cancels. It throws where pinentry could not show itself.

@@ -13,7 +13,11 @@ public enum GDTForegroundOption: Int, Sendable {
     case GDEPreferMeInForeground, GDEPreferPeerInForeground, GDENoForegroundPreference
 
     var preference: Foreground {
-        self == .GDEPreferMeInForeground ? .sender : self == .GDEPreferPeerInForeground ? .receiver : .noPreference
+        switch self {
+        case .GDEPreferMeInForeground: .sender
+        case .GDEPreferPeerInForeground: .receiver
+        case .GDENoForegroundPreference: .noPreference
+        }
     }
 }
 
@@ -86,8 +90,7 @@ public final class GDService: NSObject {
             let app = try runtime.application()
             try runtime.checkAddress(application, for: app)
             runtime.start {
-                let hasDisplay = Environment["DISPLAY"] != nil || Environment["WAYLAND_DISPLAY"] != nil
-                let isDone = hasDisplay ? (try? await app.bringToFront(application)) != nil : false
+                let isDone = Environment.hasDisplay() ? (try? await app.bringToFront(application)) != nil : false
                 runtime.post { completion.content(isDone) }
             }
         } catch {

@@ -87,7 +87,7 @@ struct MachineChecks {
                     "unset APPKINETICS_ASKPASS"
                 ))
         }
-        let hasDisplay = Environment["DISPLAY"] != nil || Environment["WAYLAND_DISPLAY"] != nil
+        let hasDisplay = Environment.hasDisplay()
         if hasDisplay, Path.program(named: Environment["APPKINETICS_PINENTRY"] ?? "pinentry") == nil {
             troubles.append(
                 (
