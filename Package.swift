@@ -57,6 +57,7 @@ let package: Package = Package(
             swiftSettings: [.swiftLanguageMode(.v5)]),
         .executableTarget(name: "file-writer", dependencies: ["AppKinetics"], path: "Tests/FileWriter"),
         .executableTarget(name: "test-app", dependencies: ["AppKinetics"], path: "Tests/TestApp"),
+        .executableTarget(name: "soak-app", dependencies: ["AppKinetics", "TestSupport"], path: "Tests/SoakApp"),
         .executableTarget(name: "bench-probe", dependencies: ["AppKinetics"], path: "Benchmarks/Probe"),
         .executableTarget(name: "bench-storage", dependencies: ["AppKineticsTesting"], path: "Benchmarks/Storage"),
         .executableTarget(name: "sql-writer", dependencies: ["AppKinetics"], path: "Tests/SQLWriter"),

@@ -32,7 +32,7 @@ package final class ChannelEnd {
     /// How soon an acknowledgement must go, should no other frame carry it.
     package private(set) var acknowledgement: Urgency = .none
     /// The last message that has been sealed whole, and the last that the peer has acknowledged whole.
-    package private(set) var lastSent: UInt64 = 0
+    private var lastSent: UInt64 = 0
     package private(set) var lastDelivered: UInt64 = 0
     /// Set while this end has too much work to take more.
     package var withholdsCredit: Bool = false {
@@ -68,6 +68,11 @@ package final class ChannelEnd {
     /// Whether the peer has everything that it needs. A last lone acknowledgement is never itself acknowledged.
     package var isSettled: Bool { outbox.count == 0 && framesSent - UInt64(unacknowledged.count) >= framesThatMatter }
     private var framesThatMatter: UInt64 = 0
+
+    /// Whether the peer has a message that was enqueued and not withdrawn.
+    package func delivery(of message: UInt64) -> Delivery {
+        message <= lastDelivered ? .yes : message <= lastSent ? .unknown : .no
+    }
 
     // MARK: Sending
 

@@ -136,7 +136,7 @@ extension Int {
     /// A number of bytes as people read it, such as "16 MiB".
     package var byteSize: String {
         for (shift, unit) in [(30, "GiB"), (20, "MiB"), (10, "KiB")] where self >= 1 << shift {
-            let tenths = (self >> (shift - 10)) * 10 >> 10
+            let tenths = ((self >> (shift - 10)) * 10) >> 10
             return "\(tenths / 10)\(tenths % 10 == 0 ? "" : ".\(tenths % 10)") \(unit)"
         }
         return "\(self) B"

@@ -31,6 +31,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     private let lock: RecursiveLock = RecursiveLock()
     private var lockDepth: Int = 0
     private var flushes: [any Flushable] = []
+    private var isFlushUrgent: Bool = false
     private var isStopping: Bool = false
     private var ownWatches: [Watch] = []
 
@@ -93,6 +94,9 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
 
     package func deferFlush(_ target: any Flushable) { flushes.append(target) }
 
+    /// Has what was put off run before any task does.
+    package func hurryFlush() { isFlushUrgent = true }
+
     /// Makes `run` return.
     package func stop() { post { self.isStopping = true } }
 
@@ -115,7 +119,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
             isWaiting.store(false, ordering: .relaxed)
             withLock {
                 for index in 0..<max(0, count) { dispatch(events[index]) }
-                flush()
+                if isFlushUrgent || !hasWork.load(ordering: .relaxed) { flush() }
             }
         }
         withLock { ownWatches = [] }
@@ -163,6 +167,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
             index += 1
         }
         flushes.removeAll(keepingCapacity: true)
+        isFlushUrgent = false
     }
 }
 

@@ -9,6 +9,8 @@ import KineticsWire
 struct Methods: Sendable {
     let app: Application
     private let seen: Guarded<[Value]> = Guarded([])
+    /// Further connections of the same app.
+    private let twins: Guarded<[Application]> = Guarded([])
     private let gate: Guarded<(isOpen: Bool, waiting: [Promise<Void>])> = Guarded((false, []))
 
     init(app: Application) { self.app = app }
@@ -63,6 +65,18 @@ struct Methods: Sendable {
                 return Reply(params: .string("\(error)"))
             }
             return Reply(params: "shown")
+        case "multiply":
+            DescriptorLimit.current = .max
+            for _ in 0..<(request.params.integer ?? 0) {
+                let twin = try await Application.authorize()
+                twins.withLock { $0.append(twin) }
+            }
+            return nil
+        case "callFromEach":
+            for twin in twins.value {
+                try await twin.call(request.params.decode(), service: request.service, method: "echo")
+            }
+            return Reply(params: .integer(Int64(twins.value.count)))
         case "forward": return try await forward(request)
         default: throw request.methodNotFound
         }

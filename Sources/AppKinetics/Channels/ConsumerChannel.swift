@@ -200,7 +200,7 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
     }
 
     private func delivery(of call: PendingCall) -> Delivery {
-        call.isDelivered ? .yes : call.number != 0 && call.number <= end?.lastSent ?? 0 ? .unknown : .no
+        call.number == 0 ? .no : end?.delivery(of: call.number) ?? .no
     }
 
     // MARK: Deadlines

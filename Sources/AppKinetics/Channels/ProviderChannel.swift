@@ -66,6 +66,8 @@ final class ProviderChannel: Channel, @unchecked Sendable {
                 size: message.body.count, deadline: deadline, isSend: message.kind == .send,
                 task: handler.map { start($0, with: request, size: message.body.count) })
             if handler == nil { hold(request) }
+            // Its sender waits only for the acknowledgement, whatever the handler goes on to do.
+            if message.kind == .send { session.loop.hurryFlush() }
             deadlineAlarm?.set(noLaterThan: deadline)
         } catch {
             // Sealed now, so that it arrives no later than the acknowledgement that would mean "delivered".

@@ -3,6 +3,7 @@
 #ifndef CLINUX_H
 #define CLINUX_H
 
+#include <malloc.h>
 #include <spawn.h>
 #include <stdbool.h>
 #include <sys/epoll.h>

@@ -1,5 +1,4 @@
 import KineticsModel
-import KineticsSystem
 import KineticsWire
 
 /// The broker's view of a channel: two ends, between which it passes sealed frames.
@@ -10,13 +9,7 @@ final class Relay {
         let isProvider: Bool
         /// Nil while the channel opens, or while this end has yet to come back after a restart.
         private(set) var connection: Connection?
-        /// The first frame dropped for lack of room. All later ones are dropped too, until it comes again.
-        var droppedFrom: UInt64?
-        /// How many of its frames the other end has said that it has.
-        var acknowledged: UInt64 = 0
-        /// Windowed frames that the other end has not taken: where each ends in its stream, and its size.
-        private var backlog: Queue<(position: Int, size: Int, sequence: UInt64)> = Queue()
-        private var backlogBytes: Int = 0
+        var flow: Flow = Flow()
 
         fileprivate init(of relay: Relay, isProvider: Bool) { (self.relay, self.isProvider) = (relay, isProvider) }
 
@@ -29,21 +22,6 @@ final class Relay {
             connection = newConnection
             connection?.relayEnds.insert(self)
             if !isProvider { connection?.account.channels += 1 }
-        }
-
-        /// No sender that keeps to its credit can have more than a window and a frame waiting here.
-        func noteBacklog(of size: Int, sequence: UInt64, in stream: FrameStream) throws {
-            while let oldest = backlog.first, oldest.position <= stream.writtenBytes || oldest.sequence < acknowledged {
-                backlogBytes -= oldest.size
-                backlog.popFirst()
-            }
-            backlogBytes += size
-            backlog.append((stream.endPosition, size, sequence))
-            guard backlogBytes <= Limits.windowBytes + Frame.maximumSize else {
-                throw AppKineticsError(
-                    .limitExceeded,
-                    "\(connection?.bundleID ?? "A client") sent more on a channel than its credit allows.")
-            }
         }
 
         static func == (left: End, right: End) -> Bool { left === right }

@@ -5,9 +5,6 @@ import KineticsSystem
 import KineticsWire
 
 /// Opens, relays and closes channels.
-///
-/// The broker keeps no frame that it could not do without: senders hold theirs until they are acknowledged. So when
-/// a reader has no room left, its frames are dropped and asked for again later, and nobody else waits.
 final class Router {
     unowned let broker: Broker
     var relays: [ChannelID: Relay] = [:]
@@ -33,19 +30,17 @@ final class Router {
         }
         let source = relay.end(isProvider: header.isFromProvider)
         guard source.connection === sender, let receiver = source.other.connection else { return }
-        // After a restart a sender repeats frames that had arrived, and forgets them as it learns of that.
-        guard header.sequence >= source.acknowledged else { return }
-        if let droppedFrom = source.droppedFrom {
-            guard header.sequence == max(droppedFrom, source.acknowledged) else { return }
-            source.droppedFrom = nil
-        }
-        if !receiver.account.usage.hasRoom(forDescriptors: frame.descriptors.count, within: broker.clients.total) {
+        let hasRoom = receiver.account.usage.hasRoom(
+            forDescriptors: frame.descriptors.count, within: broker.clients.total)
+        switch source.flow.offered(header.sequence, readerHasRoom: hasRoom) {
+        case .pass: source.other.flow.wasAcknowledged(upTo: header.acknowledged)
+        case .ignore: return
+        case .starve:
+            // A handshake is not kept by its sender.
             guard header.kind != .handshake else { return close(relay, because: Self.overloaded(receiver)) }
-            source.droppedFrom = header.sequence
             receiver.account.starved.insert(source)
             return
         }
-        source.other.acknowledged = max(source.other.acknowledged, header.acknowledged)
         var mark = header.kind.isRequest ? try mark(for: header.route(in: frame), on: relay) : 0
         if header.wantsForeground, mark == 0 { mark = foregroundMark(to: receiver, on: relay) }
         if broker.monitor.isActive { broker.monitor.observe(frame, header: header, isRefused: mark != 0, on: relay) }
@@ -54,8 +49,13 @@ final class Router {
         if receiver.stream.isBlocked || receiver.stream.queuedBytes > Frame.maximumSize || !frame.descriptors.isEmpty {
             receiver.updateUsage()
         }
-        if receiver.stream.isBlocked, header.kind.isWindowed {
-            try source.noteBacklog(of: frame.bytes.count, sequence: header.sequence, in: receiver.stream)
+        if receiver.stream.isBlocked, header.kind.isWindowed,
+            !source.flow.queued(
+                header.sequence, size: frame.bytes.count, endingAt: receiver.stream.endPosition,
+                written: receiver.stream.writtenBytes)
+        {
+            throw AppKineticsError(
+                .limitExceeded, "\(sender.bundleID ?? "A client") sent more on a channel than its credit allows.")
         }
     }
 
@@ -97,7 +97,7 @@ final class Router {
         let starved = account.starved
         account.starved = []
         for source in starved {
-            guard let sequence = source.droppedFrom else { continue }
+            guard let sequence = source.flow.droppedFrom else { continue }
             source.connection?.send(Resend(channel: source.relay.id, isProvider: source.isProvider, sequence: sequence))
         }
     }

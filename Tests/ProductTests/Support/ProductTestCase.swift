@@ -61,9 +61,13 @@ func expectError(
     }
 }
 
-/// A line of /proc/PID/status that counts kibibytes, such as "VmHWM".
+/// A line of /proc/PID/status.
+func statusLine(_ field: String, of pid: Int32) throws -> String {
+    let text = String(decoding: try Files.read("/proc/\(pid)/status", limit: 1 << 16), as: UTF8.self)
+    return try XCTUnwrap(text.fields(separatedBy: "\n").first { $0.hasPrefix(field + ":") })
+}
+
+/// The bytes in a line that counts kibibytes, such as "VmHWM".
 func memory(_ field: String, of pid: Int32) throws -> Int {
-    let lines = String(decoding: try Files.read("/proc/\(pid)/status", limit: 1 << 16), as: UTF8.self).fields(
-        separatedBy: "\n")
-    return try XCTUnwrap(lines.first { $0.hasPrefix(field + ":") }.flatMap { Int($0.filter(\.isNumber)) }) << 10
+    try XCTUnwrap(Int(statusLine(field, of: pid).filter(\.isNumber))) << 10
 }

@@ -3,38 +3,8 @@ import Foundation
 import KineticsSystem
 import XCTest
 
-/// What one client, or the broker's death, must not do to everybody else.
+/// What a stalled client, a shortage or a dead log must not do to everybody else.
 final class ResilienceTests: CallingTestCase {
-    func testKillsUnderLoadLoseRepeatAndCorruptNothing() async throws {
-        let (app, isDone, answered) = (try app, Guarded(false), Guarded(0))
-        let lanes = (Int64(0)..<4).map { lane in
-            Task {
-                var sent: [Value] = []
-                while !isDone.value {
-                    let mark: Value = [.integer(lane), .integer(Int64(sent.count))]
-                    try await app.ask("record", mark)
-                    sent.append(mark)
-                    if sent.count.isMultiple(of: 10) { try await Self.echoFileAndBulk(through: app) }
-                    answered.withLock { $0 += 1 }
-                }
-                return sent
-            }
-        }
-        defer { isDone.withLock { $0 = true } }
-        for _ in 0..<10 {
-            let goal = answered.value + 100
-            try await eventually("calls are flowing") { answered.value >= goal }
-            try world.restartBroker(SIGKILL)
-        }
-        isDone.withLock { $0 = true }
-        var sent: [[Value]] = []
-        for lane in lanes { sent.append(try await lane.value) }
-        let recorded = try await app.ask("recorded").params.array ?? []
-        for (lane, marks) in zip(Int64(0)..., sent) {
-            XCTAssertEqual(recorded.filter { $0.array?.first == .integer(lane) }, marks)
-        }
-    }
-
     // Fault 1.
     func testProviderThatStopsReadingHoldsUpNobodyElse() async throws {
         let (app, other) = (try app, "com.example.other")
@@ -45,7 +15,7 @@ final class ResilienceTests: CallingTestCase {
         try await eventually("status names the full queue") {
             try await world.status().apps.filter(\.queueFull).map(\.bundleID) == [provider]
         }
-        try await Self.echoFileAndBulk(through: app, of: other)
+        try await app.echoFileAndBulk(of: other)
         let queued = try await world.status().apps.map(\.queuedBytes).reduce(0, +)
         XCTAssertLessThan(queued, 8 << 20)
         try process.signal(SIGCONT)
@@ -58,8 +28,18 @@ final class ResilienceTests: CallingTestCase {
         try world.startBroker(wrapper: ["prlimit", "--nofile=100:100"])
         try await app.ask("echo")
         var leaked = try (0..<300).map { _ in try UnixSocket.connect(to: world.home.appSocket) }
-        for number in Int64(0)..<100 { expect(try await app.ask("echo", .integer(number)).params, .integer(number)) }
+        let pid = try XCTUnwrap(world.broker).pid
+        // First it keeps its reserve. Then it has none, and cannot even accept.
+        for limit in [100, 10] {
+            try world.shell("prlimit --pid \(pid) --nofile=\(limit):")
+            leaked.append(try UnixSocket.connect(to: world.home.appSocket))
+            for number in Int64(0)..<100 {
+                expect(try await app.ask("echo", .integer(number)).params, .integer(number))
+            }
+            try await eventually("it sleeps, and so does not spin") { try statusLine("State", of: pid).contains("S (") }
+        }
         leaked.removeAll()
+        try world.shell("prlimit --pid \(pid) --nofile=100:")
         try await eventually("it accepts again") { (try? await world.status()) != nil }
         _ = try world.startTestApp(provider)
     }
@@ -80,15 +60,17 @@ final class ResilienceTests: CallingTestCase {
         for (number, redirection) in ["2>&-", "2>/dev/full"].enumerated() {
             try world.stopBroker()
             try world.startBroker(wrapper: ["sh", "-c", "exec \"$0\" \"$@\" \(redirection)"])
-            try await Self.echoFileAndBulk(through: world.addConsumer("com.example.new\(number)"))
+            try await world.addConsumer("com.example.new\(number)").echoFileAndBulk()
             XCTAssertEqual(try world.stopBroker()?.status, .exited(0))
         }
     }
+}
 
-    private static func echoFileAndBulk(through app: Application, of peer: String = provider) async throws {
+extension Application {
+    func echoFileAndBulk(of peer: String = provider) async throws {
         let contents = Data(randomBytes(300_000))
-        let file = try await app.files.attachment(named: "a", contents: contents)
-        let reply = try await app.ask("echo", .bytes(contents), attaching: [file], of: peer)
+        let file = try await files.attachment(named: "a", contents: contents)
+        let reply = try await ask("echo", .bytes(contents), attaching: [file], of: peer)
         XCTAssertEqual(reply.params, .bytes(contents))
         expect(try await reply.attachments.first?.data(), contents)
     }

@@ -1,0 +1,65 @@
+import AppKinetics
+import CLinux
+import FoundationEssentials
+import Glibc
+import KineticsSystem
+import TestSupport
+
+/// A provider or a consumer of the soak test, which steers it through its service.
+@main
+enum SoakApp {
+    static let service: String = "com.example.test"
+
+    static func main() async throws {
+        let app = try await Application.authorize()
+        let ledger = try SoakLedger(in: "\(Environment["APPKINETICS_HOME"] ?? ".")/../ledgers")
+        let caller = Caller(app: app, ledger: ledger)
+        try await app.provide(service) { request in
+            switch request.method {
+            case "work": return try await work(on: request, ledger: ledger)
+            case "start": try caller.start(request.params.decode())
+            case "stop": return Reply(params: .integer(Int64(try await caller.stop())))
+            case "gauge": return try Reply(encoding: [Files.list("/proc/self/fd").count, Int(mallinfo2().uordblks)])
+            default: throw request.methodNotFound
+            }
+            return nil
+        }
+        try await app.waitUntilClosed()
+    }
+
+    private static func work(on request: Request, ledger: SoakLedger) async throws -> Reply {
+        let job = Job(consumer: Int(request.params[0]?.integer ?? 0), call: Int(request.params[1]?.integer ?? 0))
+        // Before the first suspension, so that the ledger has the order in which handlers began.
+        try ledger.record(job.hasFile ? .handledWithFile : .handled, consumer: job.consumer, call: job.call)
+        if try await !job.matches(request.params, request.attachments) {
+            try ledger.record(.corrupted, consumer: job.consumer, call: job.call)
+        }
+        return Reply(params: request.params, attachments: request.attachments)
+    }
+}
+
+/// One call, whose contents both sides can work out from its number.
+struct Job {
+    let consumer: Int
+    let call: Int
+
+    /// Both periods are prime, so that every provider gets its share.
+    var hasFile: Bool { call.isMultiple(of: 101) }
+    private var isLong: Bool { call.isMultiple(of: 997) }
+
+    var params: Value {
+        [.integer(Int64(consumer)), .integer(Int64(call)), .bytes(contents(words: isLong ? 40_000 : call % 32))]
+    }
+
+    var file: Data { contents(words: call % 12_000) }
+
+    func matches(_ received: Value, _ attachments: [Attachment]) async throws -> Bool {
+        guard received == params, attachments.count == (hasFile ? 1 : 0) else { return false }
+        guard let attachment = attachments.first else { return true }
+        return try await attachment.data() == file
+    }
+
+    private func contents(words: Int) -> Data {
+        (0..<words).map { ($0 + call << 8 + consumer) &* 0x2545_F491_4F6C_DD1D }.withUnsafeBytes { Data($0) }
+    }
+}

@@ -1,0 +1,51 @@
+import Glibc
+import KineticsSystem
+
+/// What the soak test's processes write down, each in a file of its own. An entry outlives a SIGKILL.
+package struct SoakLedger: Sendable {
+    package enum Fact: UInt8, Sendable {
+        case handled, handledWithFile, corrupted
+        case answered, failedUndelivered, failedDelivered, failedInDoubt, hung
+    }
+
+    package struct Entry: Sendable {
+        package let fact: Fact
+        package let consumer: Int
+        package let call: Int
+    }
+
+    private let file: Descriptor
+
+    package init(in folder: String) throws {
+        file = try Files.open("\(folder)/\(randomBytes(8).hex)", O_WRONLY | O_CREAT | O_APPEND)
+    }
+
+    package func record(_ fact: Fact, consumer: Int, call: Int) throws {
+        try withUnsafeBytes(of: call << 16 | consumer << 8 | Int(fact.rawValue)) { try file.write($0) }
+    }
+
+    /// Each process's entries, in its order.
+    package static func read(from folder: String) throws -> [[Entry]] {
+        try Files.list(folder).map { name in
+            try Files.read("\(folder)/\(name)", limit: 1 << 30).withUnsafeBytes { bytes in
+                bytes.bindMemory(to: Int.self).map {
+                    Entry(fact: Fact(rawValue: UInt8($0 & 255)) ?? .corrupted, consumer: $0 >> 8 & 255, call: $0 >> 16)
+                }
+            }
+        }
+    }
+}
+
+/// What the soak test tells a consumer to do.
+package struct SoakOrder: Codable, Sendable {
+    /// A consumer writes a line to `progressPipe` after each so many calls.
+    package static let callsPerReport: Int = 50
+
+    package let consumer: Int
+    package let providers: [String]
+    package let progressPipe: String
+
+    package init(consumer: Int, providers: [String], progressPipe: String) {
+        (self.consumer, self.providers, self.progressPipe) = (consumer, providers, progressPipe)
+    }
+}

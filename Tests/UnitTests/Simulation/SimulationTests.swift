@@ -1,0 +1,41 @@
+import KineticsSystem
+import XCTest
+
+final class SimulationTests: XCTestCase {
+    private let seeds: UInt64 = Environment["SIMULATION_SEEDS"].flatMap { UInt64($0) } ?? 200
+
+    func testBrokerDeathsFailNoCall() throws {
+        let reached = try simulate([.brokerDies])
+        XCTAssertEqual(reached.filter { $0.hasPrefix("failed") }, [])
+        XCTAssertTrue(
+            reached.isSuperset(of: [
+                "a channel was resumed", "a frame was sent again", "a frame was dropped for lack of room",
+                "a repeated frame was ignored", "cancelled(no)", "cancelled(yes)", "cancelled(unknown)",
+            ]), "\(reached)")
+    }
+
+    func testEveryCallEndsOnceAndTrulyWhateverDies() throws {
+        let reached = try simulate(Simulation.Mishap.allCases)
+        XCTAssertTrue(
+            reached.isSuperset(of: [
+                "answered", "failed(no)", "failed(yes)", "failed(unknown)", "an old exit came during a new launch",
+            ]), "\(reached)")
+    }
+
+    func testSeedRepeatsItsRun() throws {
+        let runs = (0..<2).map { _ in Simulation(seed: 7, mishaps: Simulation.Mishap.allCases) }
+        XCTAssertEqual(try runs[0].run(), try runs[1].run())
+        XCTAssertEqual(runs[0].tally, runs[1].tally)
+    }
+
+    /// Fails on a broken promise. Returns all that happened in any run.
+    private func simulate(_ mishaps: [Simulation.Mishap]) throws -> Set<String> {
+        var reached: Set<String> = []
+        for seed in 1...seeds {
+            let simulation = Simulation(seed: seed, mishaps: mishaps)
+            do { _ = try simulation.run() } catch { throw Simulation.Breach("Seed \(seed): \(error)") }
+            reached.formUnion(simulation.tally.keys)
+        }
+        return reached
+    }
+}
