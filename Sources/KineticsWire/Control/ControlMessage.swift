@@ -63,7 +63,8 @@ package struct ControlAssembler {
         parts.append(contentsOf: frame.payload)
         guard frame.kind == .control else { return nil }
         defer { parts = [] }
-        return try parts.decodeCBOR()
+        // Left to inference the type would be optional, and a CBOR null would pass for an unfinished message.
+        return try parts.decodeCBOR(ControlMessage.self)
     }
 }
 
