@@ -61,16 +61,23 @@ extension Secret {
 package struct Scrypt: Codable, Hashable, Sendable {
     /// 128 MiB and about a third of a second.
     package static let standard: Scrypt = Scrypt(n: 1 << 17, r: 8, p: 1)
-    /// A damaged file must not be able to ask for all memory or for hours.
+    /// A damaged file must not be able to ask for all memory or for hours. This is eight times the standard's `n * r * p`.
+    private static let maximumWork: Int = 1 << 23
+    /// Room for the 1 GiB that so much work can take, which OpenSSL would otherwise refuse.
     private static let maximumMemory: UInt64 = 2 << 30
-    private static let maximumPasses: Int = 16
 
     package let n: Int
     package let r: Int
     package let p: Int
 
+    /// RFC 7914 wants `n` to be a power of two below 2^(16r).
+    package var isInRange: Bool {
+        (1...32).contains(r) && (1...16).contains(p) && (2...Self.maximumWork / (r * p)).contains(n)
+            && n.nonzeroBitCount == 1 && n.trailingZeroBitCount < 16 * r
+    }
+
     package func key(from password: Secret, salt: [UInt8]) throws -> Secret {
-        guard n > 1, r > 0, (1...Self.maximumPasses).contains(p) else {
+        guard isInRange else {
             throw AppKineticsError(.damaged, "The stored scrypt parameters are out of range.")
         }
         return try Secret(count: Secret.keySize) { output in

@@ -22,6 +22,10 @@ struct LockState: Record, Equatable {
 
     init(epoch: Int, wrongPasswords: Int) { (self.epoch, self.wrongPasswords) = (epoch, wrongPasswords) }
 
+    var isInRange: Bool {
+        [Int64(wrongPasswords), lockedAt, lastActivity, lastPasswordEntry ?? 0].allSatisfy(Self.countable.contains)
+    }
+
     func idleDeadline(after timeout: Duration?) -> Int64? {
         isIdleLocked ? nil : timeout.map { lastActivity + $0.nanoseconds }
     }

@@ -13,6 +13,7 @@ package struct Container: Sendable {
         let privateKey: Data
         package let brokerKey: Data
 
+        package var isInRange: Bool { privateKey.count == Secret.keySize }
         package var keyPair: KeyPair { get throws { try KeyPair(privateKey: Secret(privateKey)) } }
     }
 

@@ -39,6 +39,11 @@ package struct Keyring: Record, Equatable, Sendable {
     /// What there is before the first generation.
     package init() {}
 
+    package var isInRange: Bool {
+        Self.countable.contains(Int64(generation)) && unprotected?.count ?? Secret.keySize == Secret.keySize
+            && [password, recovery].allSatisfy { $0?.scrypt.isInRange ?? true }
+    }
+
     package var unprotectedKey: GroupKey? { unprotected.map { GroupKey(Secret($0)) } }
 
     /// The next generation, with this password or with none.

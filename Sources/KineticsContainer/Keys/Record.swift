@@ -7,17 +7,23 @@ import KineticsWire
 package protocol Record: Codable {
     static var magic: String { get }
     static var formatVersion: UInt8 { get }
+    /// Whether its fields are safe to compute with. Anyone can make a right hash.
+    var isInRange: Bool { get }
 }
 
 extension Record {
     package static var formatVersion: UInt8 { 1 }
+    package var isInRange: Bool { true }
+
+    /// Counts and times that can be added to without overflow.
+    package static var countable: Range<Int64> { 0..<1 << 62 }
 
     /// `source` names the bytes in errors.
     package init(stored bytes: [UInt8], source: String) throws {
         let isOurs = bytes.count > 37 && bytes.starts(with: Self.magic.utf8)
         if isOurs, bytes[4] > Self.formatVersion { throw AppKineticsError.newerFormat(source, version: Int(bytes[4])) }
         guard isOurs, try Digest.sha256(bytes.dropLast(32)) == bytes.suffix(32),
-            let value: Self = try? Array(bytes.dropFirst(5).dropLast(32)).decodeCBOR()
+            let value: Self = try? Array(bytes.dropFirst(5).dropLast(32)).decodeCBOR(), value.isInRange
         else {
             throw AppKineticsError(.damaged, "\(source) is damaged. Restore it from a backup.")
         }
