@@ -61,7 +61,9 @@ let package: Package = Package(
         .executableTarget(name: "bench-probe", dependencies: ["AppKinetics"], path: "Benchmarks/Probe"),
         .executableTarget(name: "bench-storage", dependencies: ["AppKineticsTesting"], path: "Benchmarks/Storage"),
         .executableTarget(name: "sql-writer", dependencies: ["AppKinetics"], path: "Tests/SQLWriter"),
+        .target(name: "Fuzzing", dependencies: ["KineticsBroker", "KineticsChannel"], path: "Tests/Fuzzing"),
+        .executableTarget(name: "fuzzer", dependencies: ["Fuzzing"], path: "Tests/Fuzzer"),
         .testTarget(name: "ProductTests", dependencies: ["AppKinetics", "TestSupport"]),
-        .testTarget(name: "UnitTests", dependencies: ["AppKineticsTesting", "TestSupport"]),
+        .testTarget(name: "UnitTests", dependencies: ["AppKineticsTesting", "Fuzzing", "TestSupport"]),
     ]
 )

@@ -1,0 +1,62 @@
+import KineticsContainer
+import KineticsCrypto
+import KineticsModel
+import KineticsSystem
+
+extension Probe {
+    /// One probe edits a backup. The other puts a right hash behind anything.
+    static func backups(in folder: String) throws -> [Probe] {
+        let (source, archive, site) = (try Home(root: folder + "/source"), folder + "/archive", folder + "/site")
+        let files = ["keyring": [1, 2], "containers/a.b/key": [3], "containers/a.b/files/x/y": [UInt8]()]
+        for (path, contents) in files {
+            try Files.makeFolder(Path.parent(of: "\(source.data)/\(path)"))
+            try Files.replace("\(source.data)/\(path)", with: contents)
+        }
+        let original = Backup(home: source)
+        _ = try original.write(to: archive, workspace: original.claimWorkspace().path, isDevelopment: false) {}
+        let sound = try Files.read(archive, limit: 4096)
+
+        /// The files that a restore would move into place, or nil where it refuses.
+        func restore(_ bytes: [UInt8]) throws -> [String: [UInt8]]? {
+            try Files.replace(archive, with: bytes)
+            try Files.remove(site)
+            let home = try Home(root: site)
+            let backup = Backup(home: home)
+            let workspace = try backup.claimWorkspace().path
+            let outcome: Void? = try unlessRefused {
+                try backup.prepareRestore(from: archive, workspace: workspace, expectingDevelopment: nil) {}
+            }
+            let expected = ["backup-work"] + (outcome == nil ? [] : ["restoring"])
+            try demand(
+                Files.list(site) == ["data"] && Files.list(home.data) == expected
+                    && Files.list(workspace).allSatisfy { $0 == "unpacked" },
+                "a restore writes inside its own folder only")
+            return outcome == nil ? nil : try tree(at: home.data + "/restoring")
+        }
+        let edited = Probe(name: "edited backup", seeds: Edit.harmless) { script in
+            let bytes = Edit.apply(script, to: sound)
+            let restored = try restore(bytes)
+            try demand(restored == (bytes == sound ? files : nil), "a backup is restored whole or refused")
+            return restored != nil
+        }
+        let forged = Probe(name: "forged backup", seeds: [sound.dropLast(32)]) { bytes in
+            guard let restored = try restore(bytes + Digest.sha256(bytes)) else { return false }
+            try demand(restored.values.joined().count < bytes.count, "a backup unpacks to no more than its size")
+            return true
+        }
+        return [edited, forged]
+    }
+
+    private static func tree(at path: String, in parent: Descriptor? = nil, prefix: String = "") throws -> [String:
+        [UInt8]]
+    {
+        let folder = try Files.openFolder(path, in: parent)
+        return try Files.list(".", in: folder).reduce(into: [:]) { files, name in
+            if try Files.status(name, in: folder)?.isFolder == true {
+                files.merge(try tree(at: name, in: folder, prefix: "\(prefix)\(name)/")) { first, _ in first }
+            } else {
+                files[prefix + name] = try Files.read(name, in: folder, limit: 1 << 20)
+            }
+        }
+    }
+}

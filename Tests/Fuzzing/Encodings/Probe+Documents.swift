@@ -1,0 +1,53 @@
+import KineticsCatalog
+import KineticsModel
+import KineticsWire
+
+extension Probe {
+    /// The files that people write.
+    static func documents() -> [Probe] { [policies(), definitions(), manifests()] }
+
+    private static func policies() -> Probe {
+        let seed = """
+            {"idleTimeout": 60, "authDelegates": ["a.b"], "disabled": [{"service": "a.*", "version": "1"}],
+             "accessRules": [{"service": "*", "methods": ["m"], "allow": ["a.*"], "deny": ["a.c"]}],
+             "appConfig": {"a.b": {"config": "x", "servers": [{"server": "example.com", "port": 443}]}}}
+            """
+        return Probe(name: "policy", seeds: [Array(seed.utf8)]) { bytes in
+            guard let policy = try unlessRefused({ try Policy(Document.json(bytes, source: "The input")) }) else {
+                return false
+            }
+            let stored = try [UInt8](cbor: policy.settings)
+            try demand(Policy(CBORReader.decode(stored)).settings == policy.settings, "a stored policy loads again")
+            return true
+        }
+    }
+
+    private static func definitions() -> Probe {
+        Probe(name: "definition", seeds: DefinitionLibrary().all.map { Array($0.document.description.utf8) }) { bytes in
+            let definition = try unlessRefused { try ServiceDefinition(Document.json(bytes, source: "The input")) }
+            guard let definition else { return false }
+            try demand(ServiceDefinition(definition.document).key == definition.key, "a stored definition loads again")
+            return true
+        }
+    }
+
+    private static func manifests() -> Probe {
+        let seeds = [
+            #"{"GDApplicationID": "a.b", "GDApplicationVersion": "1.0.0.0"}"#,
+            """
+            <?xml version="1.0" encoding="UTF-8"?><plist><dict><key>GDApplicationID</key><string>a.b</string>
+            <key>CFBundleIdentifier</key><string>a.$(NAME:rfc1034identifier:lower)</string><key>CFBundleURLTypes</key>
+            <array><dict><key>CFBundleURLSchemes</key><array><string>notes</string></array></dict></array></dict></plist>
+            """,
+        ]
+        let variables = ["NAME": "My App", BuildSettings.bundleIDVariable: "a.my-app"]
+        return Probe(name: "manifest", seeds: seeds.map { Array($0.utf8) }) { bytes in
+            let manifest = try unlessRefused {
+                try Manifest(bytes, source: "The input", bundleID: nil, variables: variables)
+            }
+            guard let manifest else { return false }
+            try demand(Value(encoding: manifest).survivesRoundTrip(as: Manifest.self), "the broker can read it")
+            return true
+        }
+    }
+}
