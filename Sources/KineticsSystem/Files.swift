@@ -53,7 +53,10 @@ package enum Files {
         }
     }
 
+    /// Also false where it cannot be told. Use `isPresent` before anything that would replace or skip data.
     package static func exists(_ path: String) -> Bool { (try? status(path)) != nil }
+
+    package static func isPresent(_ path: String) throws -> Bool { try status(path) != nil }
 
     package static func isExecutable(_ path: String) -> Bool {
         (try? status(path))?.isRegularFile == true && (try? access(path.cString(), X_OK)) == 0
@@ -166,7 +169,14 @@ package enum Files {
         return String(native: target)
     }
 
-    package static func temporaryName() -> String { ".partial-" + randomBytes(8).hex }
+    package static func temporaryName() -> String { temporaryPrefix + randomBytes(8).hex }
+
+    /// Removes what a killed `replace` left in a folder. Call it under the lock that keeps its writers out.
+    package static func removeTemporaries(in folder: Descriptor) throws {
+        for name in try list(".", in: folder) where name.hasPrefix(temporaryPrefix) { try remove(name, in: folder) }
+    }
+
+    private static let temporaryPrefix: String = ".partial-"
 }
 
 extension Descriptor? {

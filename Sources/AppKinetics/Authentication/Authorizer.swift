@@ -114,7 +114,7 @@ package struct Authorizer: Sendable {
     private func proof(for container: Container, welcome: Welcome, isOffer: inout Bool) async throws -> ActivationProof?
     {
         if case .with(let proof) = activation { return proof }
-        if welcome.isActivated, container.hasIdentity || !welcome.isDevelopment { return nil }
+        if welcome.isActivated, try !welcome.isDevelopment || container.hasIdentity { return nil }
         // With no key the broker activates only on a development home, and otherwise says how to get one.
         guard case .ifNeeded = activation, !welcome.isDevelopment else { return ActivationProof() }
         isOffer = welcome.offersEasyActivation && (prompter.reach != .nobody || Environment.hasDisplay())

@@ -54,10 +54,21 @@ struct DelegateClient {
                 for try await case let outcome? in group { return outcome }
                 throw CancellationError()
             }
-        } catch let error as AppKineticsError where error.code == .providerExited {
-            throw AppKineticsError(
-                .delegateUnavailable, "The authentication delegate exited before it answered. Try again.")
+        } catch let error as AppKineticsError {
+            throw Self.explained(error, of: petition.intent)
         }
+    }
+
+    private static func explained(_ error: AppKineticsError, of intent: Wire.Intent) -> AppKineticsError {
+        let error =
+            error.code == .providerExited
+            ? AppKineticsError(
+                .delegateUnavailable, "The authentication delegate exited before it answered. Try again.") : error
+        // These can also come after the keyring was stored.
+        guard intent == .changePassword || intent == .recover,
+            [.delegateUnavailable, .brokerUnavailable, .ioError, .limitExceeded].contains(error.code)
+        else { return error }
+        return AppKineticsError(error.code, error.message + "\nIf a new password was given, it may be in force.")
     }
 
     /// Follows the delegate's steps. It throws only where this process cannot ask as it said it could.

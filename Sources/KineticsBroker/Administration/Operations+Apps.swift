@@ -84,13 +84,13 @@ extension Broker {
         let bundleID = request.bundleID
         try Identifier.checkBundleID(bundleID)
         // A container that an earlier removal kept can still be wiped.
-        if !(request.wipe && Files.exists(home.container(of: bundleID))) { _ = try registry.app(bundleID) }
+        if try !(request.wipe && Files.isPresent(home.container(of: bundleID))) { _ = try registry.app(bundleID) }
+        defer { stateChanged() }
         if request.wipe { try wipe(bundleID) }
         try registry.usingReserve(request.wipe) { try registry.remove(bundleID) }
         if policies.appPolicies.value[bundleID] != nil { try? policies.appPolicies.update { $0[bundleID] = nil } }
         try? catalog.forgetDefaults(of: bundleID)
         audit.record(.removed, app: bundleID, "")
         disconnect(bundleID, because: AppKineticsError(.notAuthorized, "\(bundleID) has been removed."))
-        stateChanged()
     }
 }

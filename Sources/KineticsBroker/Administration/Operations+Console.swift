@@ -19,6 +19,8 @@ extension Operations {
         }
         perform(ActOnApp.self, for: .administrator) { request, _, broker in
             let bundleID = try broker.registry.app(request.bundleID).bundleID
+            // A wipe that fails has still deactivated the app, whose background key must go.
+            defer { broker.stateChanged() }
             switch request.action {
             case .lock: try broker.lockRemotely(bundleID)
             case .wipe: try broker.wipe(bundleID)
@@ -28,7 +30,6 @@ extension Operations {
                 }
                 broker.audit.record(request.action == .block ? .blocked : .unblocked, app: bundleID, "")
             }
-            broker.stateChanged()
         }
         answer(IssueUnlockKey.self, for: .administrator) { request, _, broker in
             try Activator(broker: broker).issueUnlockKey(for: request.bundleID)

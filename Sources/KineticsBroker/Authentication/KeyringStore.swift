@@ -12,7 +12,7 @@ struct KeyringStore {
         paths = ["keyring", "keyring.copy"].map { "\(home.data)/\($0)" }
     }
 
-    var exists: Bool { paths.contains(where: Files.exists) }
+    var exists: Bool { get throws { try paths.contains(where: Files.isPresent) } }
 
     /// The newest sound copy, or nil where a first one may be made.
     func load() throws -> Keyring? {
@@ -25,7 +25,7 @@ struct KeyringStore {
         }
         for copy in copies { _ = try copy.get() }
         // A new group key would shut these containers for good.
-        if let orphan = try Files.list(home.containers).first(where: { Container(bundleID: $0, in: home).exists }) {
+        if let orphan = try Files.list(home.containers).first(where: { try Container(bundleID: $0, in: home).exists }) {
             throw AppKineticsError(
                 .damaged,
                 "The keyring is missing, and containers such as \(orphan.quoted) need it. Restore \(paths[0].quoted) from a backup, or start afresh with: appkinetics reset"
@@ -40,13 +40,23 @@ struct KeyringStore {
         guard proposed.generation == (current?.generation ?? 0) + 1 || proposed == current else {
             throw AppKineticsError(.notAllowed, "Another process has just changed the password. Try again.")
         }
-        // The first write commits. If the second fails, the next start mends it.
-        try Files.replace(paths[0], with: bytes)
-        try? Files.replace(paths[1], with: bytes)
+        // The first write commits. It may have done so even if it fails, as its last step is a sync.
+        let commit = Result { try Files.replace(paths[0], with: bytes) }
+        if case .failure(let error) = commit, try Keyring.read(from: paths[0]) != proposed { throw error }
+        do {
+            try Files.replace(paths[1], with: bytes)
+        } catch {
+            // A copy that fell behind would open with the old password. The next start makes it again.
+            try commit.get()
+            if (try? Keyring.read(from: paths[1])) != proposed { try Files.remove(paths[1]) }
+        }
+        try commit.get()
     }
 
     func move(into folder: String) throws {
-        for path in paths where Files.exists(path) { try Files.rename(path, to: "\(folder)/\(Path.name(of: path))") }
+        for path in paths where try Files.isPresent(path) {
+            try Files.rename(path, to: "\(folder)/\(Path.name(of: path))")
+        }
         try Files.openFolder(home.data).sync()
     }
 

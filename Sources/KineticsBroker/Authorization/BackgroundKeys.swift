@@ -79,7 +79,7 @@ struct BackgroundKeys {
 
     private func storedKey(of app: AppRecord) throws -> Data? {
         let path = "\(folder)/\(app.bundleID)"
-        return Files.exists(path) ? Data(try Files.read(path, limit: Secret.keySize)) : nil
+        return try Files.isPresent(path) ? Data(Files.read(path, limit: Secret.keySize)) : nil
     }
 
     private var isLowPower: Bool {

@@ -95,12 +95,12 @@ package struct Backup: Sendable {
     /// Moves a prepared restore into place. Only the holder of the data folder's lock may; if it is interrupted, the
     /// next one carries on.
     package func finishRestore() throws {
-        guard Files.exists(pendingRestore) else { return }
+        guard try Files.isPresent(pendingRestore) else { return }
         // The containers go first. Nothing but an empty folder gives way to them.
         for name in ["containers"] + Self.keyringNames + [Self.registryName]
-        where Files.exists("\(pendingRestore)/\(name)") {
+        where try Files.isPresent("\(pendingRestore)/\(name)") {
             if name == Self.registryName {
-                for old in [name, name + "-wal"] where Files.exists("\(home.data)/\(old)") {
+                for old in [name, name + "-wal"] where try Files.isPresent("\(home.data)/\(old)") {
                     try Files.rename("\(home.data)/\(old)", to: "\(home.data)/before-restore-\(old)")
                 }
             }
@@ -112,8 +112,8 @@ package struct Backup: Sendable {
 
     private func checkIsEmpty() throws {
         guard
-            (Self.keyringNames.map { "\(home.data)/\($0)" } + [pendingRestore]).contains(where: Files.exists)
-                || (try? Files.list(home.containers))?.isEmpty == false
+            try (Self.keyringNames.map { "\(home.data)/\($0)" } + [pendingRestore]).contains(where: Files.isPresent)
+                || ignoring(ENOENT, body: { try Files.list(home.containers) })?.isEmpty == false
         else { return }
         throw AppKineticsError(
             .fileExists,

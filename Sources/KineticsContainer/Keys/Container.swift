@@ -36,8 +36,8 @@ package struct Container: Sendable {
     private var backgroundPath: String { folder + "/background" }
 
     /// Whether there is a key here, and so perhaps data that only the present keyring can open.
-    package var exists: Bool { Files.exists(keyPath) }
-    package var hasIdentity: Bool { Files.exists(identityPath) }
+    package var exists: Bool { get throws { try Files.isPresent(keyPath) } }
+    package var hasIdentity: Bool { get throws { try Files.isPresent(identityPath) } }
 
     package func identity() throws -> Identity {
         guard let identity = try Identity.read(from: identityPath) else { throw missing }
@@ -78,8 +78,9 @@ package struct Container: Sendable {
         let lock = try Files.openFolder(folder)
         try lock.lock(wait: true)
         defer { withExtendedLifetime(lock) {} }
-        if !exists {
-            guard !Files.exists(folder + "/" + FileStore.rootName) else {
+        try Files.removeTemporaries(in: lock)
+        if try !exists {
+            guard try !Files.isPresent(folder + "/" + FileStore.rootName) else {
                 throw AppKineticsError(
                     .damaged,
                     "The container \(folder.quoted) has files but no key. Restore its key from a backup, or move it aside."
@@ -108,6 +109,7 @@ package struct Container: Sendable {
         }
         for path in [keyPath, backgroundPath, identityPath] { try? Files.remove(path) }
         try Files.remove(folder)
+        try Files.openFolder(Path.parent(of: folder)).sync()
     }
 
     /// A damaged identity protects no data, so activation replaces it.

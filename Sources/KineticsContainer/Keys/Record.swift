@@ -32,7 +32,7 @@ extension Record {
 
     /// Nil where there is no such file.
     package static func read(from path: String) throws -> Self? {
-        guard try Files.status(path) != nil else { return nil }
+        guard try Files.isPresent(path) else { return nil }
         return try Self(stored: Files.read(path, limit: Limits.documentBytes), source: path.quoted)
     }
 
