@@ -53,10 +53,12 @@ package final class Broker: @unchecked Sendable {
         (self.configuration, self.loop) = (configuration, loop)
         instanceLocks = try [home.data, home.run].map(Self.claim)
         try Backup(home: home).finishRestore()
+        // A half-stored keyring would outlast a change of its password.
+        try? Files.removeTemporaries(in: Files.openFolder(home.data))
         monitor = Monitor(loop: loop)
         keyrings = KeyringStore(home: home)
         registry = try Registry(
-            folder: home.data, isDevelopment: configuration.isDevelopment, hasKeyring: keyrings.exists)
+            home: home, isDevelopment: configuration.isDevelopment, hasKeyring: keyrings.exists)
         policies = try PolicyKeeper(registry: registry, isDevelopment: configuration.isDevelopment)
         catalog = try Catalog(registry: registry, policies: policies)
         volatileFolder = try home.volatileFolder()

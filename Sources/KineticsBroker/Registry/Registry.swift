@@ -20,11 +20,13 @@ final class Registry: @unchecked Sendable {
 
     let brokerKey: KeyPair
     private(set) var apps: [String: AppRecord] = [:]
+    private let home: Home
     private let folder: Descriptor
     private let database: Guarded<SQLiteConnection?>
 
-    init(folder path: String, isDevelopment: Bool, hasKeyring: Bool) throws {
-        folder = try Files.openFolder(path)
+    init(home: Home, isDevelopment: Bool, hasKeyring: Bool) throws {
+        let path = home.data
+        (self.home, folder) = (home, try Files.openFolder(path))
         do {
             let database = try RegistryFile.open(in: folder, path: path) { database in
                 if isDevelopment, hasKeyring { throw Self.developmentOnRealHome }
@@ -46,15 +48,28 @@ final class Registry: @unchecked Sendable {
             self.database = Guarded(database)
             try loadApps(from: database)
             refillReserve()
-        } catch let error as AppKineticsError where error.code == .damaged || error.code == .invalidParams {
-            throw AppKineticsError(
-                .damaged,
-                "\(error.message)\nRestore the registry from a backup. Or move it aside, then register and activate the apps again: they keep their data."
-            )
+        } catch {
+            throw Self.explained(error, in: home)
         }
     }
 
-    func close() { database.withLock { $0 = nil } }
+    func close() { database.withLock { $0.take().map(RegistryFile.close) } }
+
+    /// Nil where it was never set.
+    func setting<Content: Decodable>(_ name: String) throws -> Content? {
+        do { return try withDatabase { try $0.setting(name) } } catch { throw Self.explained(error, in: home) }
+    }
+
+    /// Adds the way out to an error that means damage, whether SQLite found it or a row does not decode.
+    private static func explained(_ error: any Error, in home: Home) -> AppKineticsError {
+        let error = AppKineticsError(wrapping: error)
+        guard [.damaged, .invalidParams].contains(error.code) else { return error }
+        let cause = error.code == .damaged ? error.message : "A row of the registry is damaged. It was left as it is."
+        return AppKineticsError(
+            .damaged,
+            "\(cause)\nRestore the registry from a backup. Or move \(RegistryFile.name)* out of \(home.data.quoted), then register and activate the apps again: they keep their data."
+        )
+    }
 
     /// Safe on any thread.
     @discardableResult
@@ -85,6 +100,14 @@ final class Registry: @unchecked Sendable {
 
     func app(_ bundleID: String) throws -> AppRecord {
         if let app = apps[bundleID] { return app }
+        if (try? Identifier.checkBundleID(bundleID)) != nil,
+            (try? Container(bundleID: bundleID, in: home).exists) == true
+        {
+            throw AppKineticsError(
+                .applicationNotFound,
+                "No app \(bundleID.quoted) is registered, but its container is here, and keeps its data.\nTo get it back, activate the app again after: appkinetics app register --bundle-id \(bundleID)"
+            )
+        }
         let hint = bundleID.nearest(among: apps.keys).map { " Did you mean \($0)?" } ?? ""
         throw AppKineticsError(
             .applicationNotFound,

@@ -45,7 +45,12 @@ enum RegistryFile {
             try Files.rename(staged, to: name, in: folder)
             try folder.sync()
         }
+        let damage = AppKineticsError(.damaged, "Cannot use \(label): it is damaged. It was left as it is.")
+        // SQLite would take an empty file for a new database, and delete its WAL.
+        guard try Files.status(name, in: folder)?.size != 0 else { throw damage }
         let database = try connect(name, in: folder, label: label)
+        // A start that finds damage must not write the WAL into the file.
+        ak_checkpoint_on_close(database.handle, false)
         // Exclusive locking needs no shared-memory file, which a full disk could not make.
         try database.execute(
             script: "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256; PRAGMA foreign_keys = ON")
@@ -54,15 +59,16 @@ enum RegistryFile {
             throw AppKineticsError.newerFormat("The registry in \(path.quoted)", version: version)
         }
         guard version > 0, try database.run("PRAGMA application_id") == [[.integer(applicationID)]],
-            try database.run("PRAGMA quick_check") == [["ok"]]
-        else {
-            throw AppKineticsError(.damaged, "Cannot use \(label): it is damaged. It was left as it is.")
-        }
+            try database.run("PRAGMA integrity_check") == [["ok"]]
+        else { throw damage }
         try database.execute(
             script: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 200")
         try migrate(database, from: version)
         return database
     }
+
+    /// For the last reference to a database that has served. Its WAL is folded in and removed.
+    static func close(_ database: SQLiteConnection) { ak_checkpoint_on_close(database.handle, true) }
 
     static func copy(_ database: SQLiteConnection, into folder: Descriptor) throws {
         try withExtendedLifetime(folder) {

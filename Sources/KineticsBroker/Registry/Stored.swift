@@ -8,7 +8,7 @@ final class Stored<Content: Codable> {
 
     init(_ name: String, in registry: Registry, default initial: Content) throws {
         (self.name, self.registry) = (name, registry)
-        value = try registry.withDatabase { try $0.setting(name) } ?? initial
+        value = try registry.setting(name) ?? initial
     }
 
     /// If `change` or the write throws, nothing has changed.
