@@ -55,6 +55,7 @@ let package: Package = Package(
         .executableTarget(
             name: "gd-test-app", dependencies: ["AppKineticsGD"], path: "Tests/GDTestApp",
             swiftSettings: [.swiftLanguageMode(.v5)]),
+        .executableTarget(name: "fail-call", path: "Tests/FailCall"),
         .executableTarget(name: "file-writer", dependencies: ["AppKinetics"], path: "Tests/FileWriter"),
         .executableTarget(name: "test-app", dependencies: ["AppKinetics"], path: "Tests/TestApp"),
         .executableTarget(name: "soak-app", dependencies: ["AppKinetics", "TestSupport"], path: "Tests/SoakApp"),

@@ -202,7 +202,8 @@ package final class FrameStream: Flushable {
                 // The user has too many descriptors in flight. The socket still polls writable, so only time helps.
                 case ETOOMANYREFS, ENOBUFS, ENOMEM: return retryLater()
                 default:
-                    // What the peer said before it went is still to be read.
+                    // What the peer said before it went is still to be read. If it has not gone, it must not wait.
+                    shutdown(socket.number, Int32(SHUT_RDWR))
                     isPeerGone = true
                     return discardOutput()
                 }

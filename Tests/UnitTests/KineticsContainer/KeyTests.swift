@@ -72,7 +72,7 @@ final class ContainerTests: XCTestCase {
         let container = try makeContainer()
         try Files.makeFolder(container.folder + "/files")
         assertThrows(.damaged) { try container.establish(with: secret, brokerKey: Data([1])) }
-        XCTAssertFalse(container.exists)
+        XCTAssertFalse(try container.exists)
     }
 
     private func makeContainer() throws -> Container {
