@@ -26,7 +26,9 @@ package struct ProcessID: Hashable, Sendable, Codable {
     package static var current: ProcessID? { ProcessID(pid: getpid()) }
 
     package var isRunning: Bool {
-        Self.statusFields(of: pid).map { $0[0] != "Z" && ProcessID(pid: pid) == self } ?? false
+        // The file can also be unreadable because this process is out of descriptors.
+        guard let fields = Self.statusFields(of: pid), fields.count > 19 else { return pid > 0 && kill(pid, 0) == 0 }
+        return fields[0] != "Z" && Int64(fields[19]) == started
     }
 
     /// Whether it belongs to the process group that a terminal's keyboard goes to.

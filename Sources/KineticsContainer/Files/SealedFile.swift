@@ -52,14 +52,14 @@ package struct SealedFile: Sendable {
     /// Fills `buffer` from `offset`, and returns how much there was. Only authentic bytes count.
     package func read(into buffer: UnsafeMutableRawBufferPointer, at offset: Int) throws -> Int {
         let end = min(size, offset + buffer.count)
-        // An empty file still has a tag to check.
-        guard offset < end || size == 0 else { return 0 }
+        // Only the last chunk's tag shows that the end is the true one, and not where the file was cut.
+        guard offset < end || offset >= size else { return 0 }
         let cipher = try Cipher(key: key)
         let sealed = UnsafeMutableRawBufferPointer.allocate(byteCount: Self.sealedChunkSize, alignment: 64)
         defer { sealed.deallocate() }
         var position = min(offset, end)
         repeat {
-            let chunk = position / Self.chunkSize
+            let chunk = min(position / Self.chunkSize, chunkCount - 1)
             let (start, length) = (chunk * Self.chunkSize, min(Self.chunkSize, size - chunk * Self.chunkSize))
             let input = UnsafeMutableRawBufferPointer(rebasing: sealed[..<(length + Cipher.tagSize)])
             let wanted = (position - start)..<min(length, end - start)

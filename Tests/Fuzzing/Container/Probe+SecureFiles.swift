@@ -53,12 +53,9 @@ private struct StoredFile {
             let bytes = Edit.apply(script, to: sound)
             try systemCall("resize a file") { ftruncate(file.number, bytes.count) }
             try bytes.withUnsafeBytes { try file.write($0, at: 0) }
-            // A part may be sound where the whole is not. Past the place where a file was cut, nothing is read.
+            // A part may be sound where the whole is not.
             if let part = try unlessRefused({ try read(from: plain.count / 3, count: 5000) }) {
-                try demand(
-                    part == plain.dropFirst(plain.count / 3).prefix(5000)
-                        || (part.isEmpty && bytes.count < sound.count),
-                    "a part is the original")
+                try demand(part == plain.dropFirst(plain.count / 3).prefix(5000), "a part is the original")
             }
             let whole = try unlessRefused { try read(from: 0, count: .max) }
             try demand(whole == plain || (whole == nil && bytes != sound), "a file is the original or is refused")
