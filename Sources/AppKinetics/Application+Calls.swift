@@ -34,7 +34,7 @@ extension Application {
     ) async throws -> Reply {
         let route = try session.route(service: service, version: version, method: method)
         var (body, timeout) = (MessageBody(params: params, attachments: attachments, foreground: foreground), timeout)
-        if body.needsPreparing || route.purpose == .foreground {
+        if body.needsPreparing || route.isForeground {
             try await session.prepare(&body, on: route, for: address, within: &timeout)
         }
         return try await session.call(
@@ -78,7 +78,7 @@ extension Application {
     ) async throws -> Receipt {
         let route = try session.route(service: service, version: version, method: method)
         var (body, timeout) = (MessageBody(params: params, attachments: attachments, foreground: foreground), timeout)
-        if body.needsPreparing || route.purpose == .foreground {
+        if body.needsPreparing || route.isForeground {
             try await session.prepare(&body, on: route, for: address, within: &timeout)
         }
         body.sendersID = sendersID
@@ -124,32 +124,18 @@ extension Session {
         try loop.withLock { try consumer.route(service: service, version: version, method: method) }
     }
 
-    func call(_ target: Consumer.Target, _ route: KnownRoute, _ body: MessageBody, timeout: Duration?) async throws
+    // Each async frame costs a look at the executor, under the task's lock.
+    @inline(__always) func call(_ target: Consumer.Target, _ route: KnownRoute, _ body: MessageBody, timeout: Duration?)
+        async throws
         -> Reply
     {
         let call = try PendingCall(.call, body, to: target, route: route, timeout: timeout)
-        return try await consumer.perform(call).map { try Reply($0, to: route, session: self) } ?? Reply()
+        guard let answer = try await consumer.perform(call) else { return Reply() }
+        return try Reply(answer, to: route, session: self)
     }
 
-    /// A handler's outcome as it goes on the wire. A reply that cannot be sent becomes the error that says why.
-    func message(answering route: KnownRoute, from sender: String, with outcome: Result<Reply, any Error>) async
-        -> OutgoingMessage?
-    {
-        do {
-            var reply = try outcome.get()
-            try route.method?.checkReply(params: reply.params)
-            if !reply.attachments.isEmpty { reply.attachments = try await prepare(reply.attachments, for: sender) }
-            return try MessageBody(params: reply.params, attachments: reply.attachments, foreground: reply.foreground)
-                .message(.reply)
-        } catch {
-            var wire = WireError(error)
-            if wire.domain == "" { wire.domain = route.route.service.id }
-            let body =
-                (try? [UInt8](cbor: wire))
-                ?? (try? [UInt8](
-                    cbor: WireError(AppKineticsError(.limitExceeded, "The provider's error is too large to send."))))
-            return body.map { OutgoingMessage(.failure, body: $0) }
-        }
+    func prepare(_ reply: inout Reply, for sender: String) async throws {
+        reply.attachments = try await prepare(reply.attachments, for: sender)
     }
 
     /// Lifts the idle lock for a request that wants the foreground. Then readies its attachments, and takes the time

@@ -17,27 +17,37 @@ public struct Request: Sendable {
         var id: String { "\(channel.bytes.hex)-\(number)" }
     }
 
-    /// The bundle ID of the calling app, as the broker and the channel's handshake have proved it.
-    public let sender: String
-    /// The parameters. Use ``Value/decode(_:)`` for a `Decodable` type.
-    public let params: Value
-    /// The files that came with the request, ready to read. Drop them when done: a process holds only so many.
-    public let attachments: [Attachment]
-    /// True for a call, and false for a send.
-    public let expectsReply: Bool
-    /// Which app the sender wants in front.
-    public let foreground: Foreground
-    package let sendersID: String?
-    let route: KnownRoute
-    let origin: Origin
+    /// Behind one reference, since a request is copied several times on the way to its handler.
+    private final class Contents: Sendable {
+        let sender: String
+        let route: KnownRoute
+        let body: MessageBody
 
-    init(sender: String, route: KnownRoute, body: MessageBody, expectsReply: Bool, origin: Origin) {
-        (self.sender, self.route, params, attachments, self.expectsReply, self.origin) = (
-            sender, route, body.params, body.attachments, expectsReply, origin
-        )
-        (foreground, sendersID) = (body.foreground, body.sendersID)
+        init(sender: String, route: KnownRoute, body: consuming MessageBody) {
+            (self.sender, self.route, self.body) = (sender, route, body)
+        }
     }
 
+    /// True for a call, and false for a send.
+    public let expectsReply: Bool
+    let origin: Origin
+    private let contents: Contents
+
+    init(sender: String, route: KnownRoute, body: consuming MessageBody, expectsReply: Bool, origin: Origin) {
+        contents = Contents(sender: sender, route: route, body: body)
+        (self.expectsReply, self.origin) = (expectsReply, origin)
+    }
+
+    /// The bundle ID of the calling app, as the broker and the channel's handshake have proved it.
+    public var sender: String { contents.sender }
+    /// The parameters. Use ``Value/decode(_:)`` for a `Decodable` type.
+    public var params: Value { contents.body.params }
+    /// The files that came with the request, ready to read. Drop them when done: a process holds only so many.
+    public var attachments: [Attachment] { contents.body.attachments }
+    /// Which app the sender wants in front.
+    public var foreground: Foreground { contents.body.foreground }
+    package var sendersID: String? { contents.body.sendersID }
+    var route: KnownRoute { contents.route }
     /// The service's ID.
     public var service: String { route.route.service.id }
     /// The service's version, as the sender spelled it.
@@ -88,7 +98,7 @@ public struct Reply: Sendable {
             let body = try MessageBody(answer.message, leases: answer.leases)
             try route.method?.checkReply(params: body.params)
             self.init(params: body.params, attachments: body.attachments, foreground: body.foreground)
-            if foreground != .noPreference {
+            if foreground.preference != nil {
                 session.loop.withLock { session.events.relay(body.foreground, from: answer.sender) }
             }
         } catch let error as AppKineticsError {

@@ -1,3 +1,4 @@
+import KineticsChannel
 import KineticsSystem
 
 /// Answers a send after its handler has returned, as the GD interface may. It keeps none of the request's files open.
@@ -15,7 +16,13 @@ package struct Responder: Sendable {
 
     /// Where the consumer has gone, the answer is dropped.
     package func answer(with outcome: Result<Reply, any Error>) async {
-        guard let message = await session.message(answering: route, from: sender, with: outcome) else { return }
+        let message: OutgoingMessage?
+        do {
+            var reply = try outcome.get()
+            if !reply.attachments.isEmpty { try await session.prepare(&reply, for: sender) }
+            message = try reply.message(on: route)
+        } catch { message = .failure(error, on: route) }
+        guard let message else { return }
         session.loop.withLock { session.provider.channels[origin.channel]?.send(message, answering: origin.number) }
     }
 }

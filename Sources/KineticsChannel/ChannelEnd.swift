@@ -30,21 +30,21 @@ package final class ChannelEnd {
     package let id: ChannelID
     package let isProvider: Bool
     /// How soon an acknowledgement must go, should no other frame carry it.
-    package private(set) var acknowledgement: Urgency = .none
+    @exclusivity(unchecked) package private(set) var acknowledgement: Urgency = .none
     /// The last message that has been sealed whole, and the last that the peer has acknowledged whole.
     private var lastSent: UInt64 = 0
-    package private(set) var lastDelivered: UInt64 = 0
+    @exclusivity(unchecked) package private(set) var lastDelivered: UInt64 = 0
     /// Set while this end has too much work to take more.
-    package var withholdsCredit: Bool = false {
+    @exclusivity(unchecked) package var withholdsCredit: Bool = false {
         didSet { if oldValue, !withholdsCredit, creditOwed > 0 { acknowledgement = .now } }
     }
 
     private let ciphers: Handshake.Ciphers
-    private var outbox: Outbox = Outbox()
-    private var inbox: Inbox = Inbox()
-    private var unacknowledged: Queue<SealedFrame> = Queue()
+    @exclusivity(unchecked) private var outbox: Outbox = Outbox()
+    @exclusivity(unchecked) private var inbox: Inbox = Inbox()
+    @exclusivity(unchecked) private var unacknowledged: Queue<SealedFrame> = Queue()
     /// Sealed, but not yet handed out by `nextFrame`.
-    private var signals: Queue<SealedFrame> = Queue()
+    @exclusivity(unchecked) private var signals: Queue<SealedFrame> = Queue()
     private var framesSent: UInt64 = 0
     private var framesReceived: UInt64 = 0
     private var bytesSent: UInt64 = 0
@@ -66,7 +66,8 @@ package final class ChannelEnd {
     package var queuedMessages: Int { outbox.count }
     package var queuedBytes: Int { outbox.queuedBytes }
     /// Whether the peer has everything that it needs. A last lone acknowledgement is never itself acknowledged.
-    package var isSettled: Bool { outbox.count == 0 && framesSent - UInt64(unacknowledged.count) >= framesThatMatter }
+    package var isSettled: Bool { outbox.count == 0 && firstUnacknowledged >= framesThatMatter }
+    private var firstUnacknowledged: UInt64 { framesSent - UInt64(unacknowledged.count) }
     private var framesThatMatter: UInt64 = 0
 
     /// Whether the peer has a message that was enqueued and not withdrawn.
@@ -100,7 +101,7 @@ package final class ChannelEnd {
     /// The next frame to write, or nil where there is none or no credit for it.
     package func nextFrame(now: @autoclosure () -> Instant) throws -> SealedFrame? {
         if let frame = signals.popFirst() { return frame }
-        switch bytesSent < creditHeld ? outbox.next() : .idle {
+        switch outbox.count > 0 && bytesSent < creditHeld ? outbox.next() : .idle {
         case .idle:
             guard acknowledgement == .now else { return nil }
             try signal(.acknowledgement)
@@ -207,7 +208,9 @@ package final class ChannelEnd {
     private func open(_ frame: Frame, header: ChannelHeader) throws -> [UInt8] {
         let sealed = UnsafeRawBufferPointer(rebasing: frame.bytes[header.bodyOffset...])
         let bound = UnsafeRawBufferPointer(rebasing: frame.bytes[Frame.prefixSize..<header.bodyOffset])
-        return try [UInt8](unsafeUninitializedCapacity: max(1, sealed.count)) { storage, count in
+        // Room for the next frame too, where one follows, spares a copy.
+        let capacity = max(1, sealed.count) * (header.hasMore && header.kind != .continuation ? 2 : 1)
+        return try [UInt8](unsafeUninitializedCapacity: capacity) { storage, count in
             guard let start = storage.baseAddress,
                 ciphers.receiving.open(sealed, nonce: Cipher.Nonce(counter: header.sequence), bound: bound, into: start)
             else {
@@ -219,10 +222,9 @@ package final class ChannelEnd {
     }
 
     private func noteProgress(in header: ChannelHeader) throws {
-        while let oldest = unacknowledged.first, oldest.sequence < header.acknowledged {
+        while firstUnacknowledged < header.acknowledged, let oldest = unacknowledged.popFirst() {
             if oldest.isWindowed { bytesAcknowledged += UInt64(oldest.bytes.count) }
             if oldest.completedMessage != 0 { lastDelivered = oldest.completedMessage }
-            unacknowledged.popFirst()
         }
         // Credit without acknowledgement would make this end keep frames without bound.
         guard header.acknowledged <= framesSent, header.credit <= bytesAcknowledged + Self.window,

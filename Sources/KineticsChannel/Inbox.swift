@@ -39,14 +39,14 @@ struct Inbox {
     }
 
     mutating func add(_ frame: Frame, header: ChannelHeader, body: consuming [UInt8]) throws -> IncomingMessage? {
-        var message: IncomingMessage
+        let message: IncomingMessage
         if header.kind == .continuation {
             guard unfinished?.id == header.messageID, let begun = unfinished.take(),
                 begun.body.count + body.count <= Self.maximumBody
             else {
                 throw AppKineticsError.violation("a stray or oversized continuation")
             }
-            message = consume begun
+            message = begun
             message.body += body
         } else {
             guard unfinished == nil, room?.message ?? header.messageID == header.messageID else {
@@ -54,10 +54,7 @@ struct Inbox {
             }
             let route = header.route(in: frame)
             if !lastRoute.matches(route) { lastRoute = Array(route) }
-            message = IncomingMessage(
-                kind: header.kind, id: header.messageID, route: lastRoute, timeout: header.timeout, mark: frame.mark,
-                wantsForeground: header.wantsForeground,
-                body: body)
+            message = IncomingMessage(beginningWith: header, mark: frame.mark, route: lastRoute, body: body)
         }
         if header.descriptorCount > 0 {
             guard let room, room.isGranted, room.message == message.id, room.descriptors >= header.descriptorCount

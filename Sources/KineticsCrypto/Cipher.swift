@@ -47,8 +47,7 @@ package final class Cipher {
             return try require(0, "encrypt")
         }
         try require(EVP_EncryptFinal_ex(context, output.assumingMemoryBound(to: UInt8.self), &length), "encrypt")
-        try require(
-            EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_GET_TAG, Int32(Self.tagSize), output + plain.count), "encrypt")
+        try require(ak_gcm_get_tag(context, output + plain.count), "encrypt")
     }
 
     /// Writes `sealed.count - tagSize` bytes to `output`. After false they are forged, and must not be used.
@@ -63,7 +62,7 @@ package final class Cipher {
         return transform(
             UnsafeRawBufferPointer(start: start, count: count), nonce: nonce, bound: bound, into: output, sealing: false
         )
-            && EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_SET_TAG, Int32(Self.tagSize), tag) == 1
+            && ak_gcm_set_tag(context, tag) == 1
             && EVP_DecryptFinal_ex(context, output.assumingMemoryBound(to: UInt8.self), &length) == 1
     }
 

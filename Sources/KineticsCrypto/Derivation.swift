@@ -3,6 +3,7 @@ import KineticsModel
 
 package enum Digest {
     nonisolated(unsafe) static let algorithm: OpaquePointer? = EVP_MD_fetch(nil, "SHA256", nil)
+    nonisolated(unsafe) fileprivate static let hkdf: OpaquePointer? = EVP_KDF_fetch(nil, "HKDF", nil)
 
     package static func sha256(_ bytes: [UInt8]) throws -> [UInt8] {
         var digest = [UInt8](repeating: 0, count: 32)
@@ -31,20 +32,18 @@ extension Secret {
     }
 
     func hkdf(salt: Secret?, info: [UInt8], count length: Int) throws -> Secret {
-        let context = try require(EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, nil), "set up HKDF")
-        defer { EVP_PKEY_CTX_free(context) }
-        try require(EVP_PKEY_derive_init(context), "set up HKDF")
-        try require(EVP_PKEY_CTX_set_hkdf_md(context, Digest.algorithm), "set up HKDF")
-        try withPointer { try require(EVP_PKEY_CTX_set1_hkdf_key(context, $0, Int32(count)), "set up HKDF") }
-        if let salt {
-            try salt.withPointer {
-                try require(EVP_PKEY_CTX_set1_hkdf_salt(context, $0, Int32(salt.count)), "set up HKDF")
-            }
-        }
-        if !info.isEmpty { try require(EVP_PKEY_CTX_add1_hkdf_info(context, info, Int32(info.count)), "set up HKDF") }
+        let context = try require(EVP_KDF_CTX_new(Digest.hkdf), "set up HKDF")
+        defer { EVP_KDF_CTX_free(context) }
+        // RFC 5869 takes no salt to mean as many zeros as a hash has.
+        let salt = salt ?? Secret([UInt8](repeating: 0, count: 32))
         return try Secret(count: length) { output in
-            var written = length
-            try require(EVP_PKEY_derive(context, output, &written), "derive a key")
+            try withPointer { key in
+                try salt.withPointer {
+                    try require(
+                        ak_hkdf_sha256(context, key, count, $0, salt.count, info, info.count, output, length),
+                        "derive a key")
+                }
+            }
         }
     }
 

@@ -5,7 +5,7 @@ import Glibc
 ///
 /// The loop keeps it alive while it is set, so cancel it when its owner goes.
 package final class Alarm {
-    package fileprivate(set) var deadline: Instant = .never
+    @exclusivity(unchecked) package fileprivate(set) var deadline: Instant = .never
     fileprivate var position: Int?
     fileprivate let action: () -> Void
     private let queue: TimerQueue
@@ -33,12 +33,12 @@ package final class Alarm {
     package func cancel() { queue.remove(self) }
 }
 
-/// A binary heap behind one timerfd. The kernel is told only of an earlier deadline, never of a cancelled one, so a
-/// stream of calls costs no system call for their deadlines.
+/// A binary heap behind one timerfd, which is set only when a turn ends with another earliest deadline than before.
 final class TimerQueue {
     let alarm: Descriptor
     private var heap: [Alarm] = []
-    private var armedFor: Instant = .never
+    private var armedFor: Instant? = .never
+    private var hasChanged: Bool = false
 
     init() throws {
         let number = try systemCall("make a timer") {
@@ -53,27 +53,32 @@ final class TimerQueue {
             remove(next)
             next.action()
         }
-        arm(for: heap.first?.deadline ?? .never)
+        // It has gone off, and stays readable until it is set again.
+        (armedFor, hasChanged) = (nil, true)
+    }
+
+    func settle() {
+        guard hasChanged else { return }
+        hasChanged = false
+        guard case let earliest = heap.first?.deadline ?? .never, earliest != armedFor else { return }
+        armedFor = earliest
+        alarm.armTimer(at: earliest == .never ? nil : earliest.nanoseconds)
     }
 
     fileprivate func insert(_ timer: Alarm) {
         timer.position = heap.count
         heap.append(timer)
         restoreOrder(at: heap.count - 1)
-        if timer.deadline < armedFor { arm(for: timer.deadline) }
+        hasChanged = true
     }
 
     fileprivate func remove(_ timer: Alarm) {
         guard let position = timer.position else { return }
         exchange(position, heap.count - 1)
         heap.removeLast()
+        hasChanged = true
         (timer.position, timer.deadline) = (nil, .never)
         if position < heap.count { restoreOrder(at: position) }
-    }
-
-    private func arm(for deadline: Instant) {
-        armedFor = deadline
-        alarm.armTimer(at: deadline == .never ? nil : deadline.nanoseconds)
     }
 
     private func restoreOrder(at start: Int) {

@@ -10,11 +10,6 @@ import Synchronization
 /// itself rather than wake the loop to do it. Work put off with `deferFlush` runs before the loop next waits, or,
 /// on other threads, before the lock is dropped; that is what merges many frames into one write.
 package final class EventLoop: TaskExecutor, @unchecked Sendable {
-    private enum Work {
-        case job(UnownedJob)
-        case closure(@Sendable () -> Void)
-    }
-
     private static let eventsPerWait: Int = 64
     /// Tasks that keep waking each other must not starve the sockets.
     private static let taskRoundsPerTurn: Int = 8
@@ -25,22 +20,24 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     let poller: Descriptor
     let timers: TimerQueue
     /// Indexed by descriptor number. Each watch removes itself before it is freed.
-    var watches: [Unmanaged<Watch>?] = []
+    @exclusivity(unchecked) var watches: [Unmanaged<Watch>?] = []
     var watchGeneration: UInt32 = 0
 
     private let lock: RecursiveLock = RecursiveLock()
     private var lockDepth: Int = 0
-    private var flushes: [any Flushable] = []
+    @exclusivity(unchecked) private var flushes: [any Flushable] = []
     private var isFlushUrgent: Bool = false
     private var isStopping: Bool = false
     private var ownWatches: [Watch] = []
 
-    // Tasks are resumed under the runtime's own locks, so the work queue has a lock apart from the state's.
-    private let work: Guarded<[Work]> = Guarded([])
-    private let hasWork: Atomic<Bool> = Atomic(false)
+    /// Tasks that the loop's own thread has resumed. No other thread touches them, so they need no lock.
+    @exclusivity(unchecked) private var ownJobs: [UnownedJob] = []
+    // Tasks are resumed under the runtime's own locks, so work from elsewhere has a lock apart from the state's.
+    private let posted: Guarded<[@Sendable () -> Void]> = Guarded([])
+    private let hasPosted: Atomic<Bool> = Atomic(false)
     private let isWaiting: Atomic<Bool> = Atomic(false)
     private let doorbell: Descriptor
-    private var thread: pthread_t = 0
+    private let thread: Atomic<pthread_t> = Atomic(0)
 
     package init() throws {
         poller = Descriptor(try systemCall("make an event loop") { epoll_create1(Int32(EPOLL_CLOEXEC)) }, name: "epoll")
@@ -82,15 +79,26 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     }
 
     @usableFromInline func leave() {
-        if lockDepth == 1, !flushes.isEmpty, pthread_self() != thread { flush() }
+        if lockDepth == 1, !isOwnThread { flush() }
         lockDepth -= 1
         lock.unlock()
     }
 
     /// Runs `body` soon on the loop's thread, without the lock. Safe anywhere, cancellation handlers included.
-    package func post(_ body: @escaping @Sendable () -> Void) { submit(.closure(body)) }
+    package func post(_ body: @escaping @Sendable () -> Void) {
+        posted.withLock {
+            $0.append(body)
+            hasPosted.store(true, ordering: .sequentiallyConsistent)
+        }
+        if isWaiting.load(ordering: .sequentiallyConsistent), isWaiting.exchange(false, ordering: .relaxed) {
+            eventfd_write(doorbell.number, 1)
+        }
+    }
 
-    package func enqueue(_ job: consuming ExecutorJob) { submit(.job(UnownedJob(job))) }
+    package func enqueue(_ job: consuming ExecutorJob) {
+        let job = UnownedJob(job)
+        isOwnThread ? ownJobs.append(job) : post { [self] in job.runSynchronously(on: asUnownedTaskExecutor()) }
+    }
 
     package func deferFlush(_ target: any Flushable) { flushes.append(target) }
 
@@ -101,53 +109,51 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     package func stop() { post { self.isStopping = true } }
 
     package func run() {
-        withLock { thread = pthread_self() }
+        thread.store(pthread_self(), ordering: .relaxed)
         let events = UnsafeMutablePointer<epoll_event>.allocate(capacity: Self.eventsPerWait)
         defer { events.deallocate() }
-        var batch: [Work] = []
+        var count = 0
         while true {
+            withLock {
+                for index in 0..<max(0, count) { dispatch(events[index]) }
+                if isFlushUrgent || !hasWork { flush() }
+            }
             // Tasks run before anything is written, so that their frames go out together.
-            if hasWork.load(ordering: .sequentiallyConsistent) {
-                runWork(using: &batch)
+            if hasWork {
+                runWork()
                 withLock { flush() }
             }
             if isStopping { break }
-            // `submit` does the same two steps the other way round, so one of the two sees the other.
+            // `post` does the same two steps the other way round, so one of the two sees the other.
             isWaiting.store(true, ordering: .sequentiallyConsistent)
-            let timeout: Int32 = hasWork.load(ordering: .sequentiallyConsistent) ? 0 : -1
-            let count = Int(ak_wait(poller.number, events, Int32(Self.eventsPerWait), timeout))
+            count = Int(ak_wait(poller.number, events, Int32(Self.eventsPerWait), hasWork ? 0 : -1))
             isWaiting.store(false, ordering: .relaxed)
-            withLock {
-                for index in 0..<max(0, count) { dispatch(events[index]) }
-                if isFlushUrgent || !hasWork.load(ordering: .relaxed) { flush() }
-            }
         }
         withLock { ownWatches = [] }
+        thread.store(0, ordering: .relaxed)
     }
 
-    private func submit(_ item: Work) {
-        work.withLock {
-            $0.append(item)
-            hasWork.store(true, ordering: .sequentiallyConsistent)
-        }
-        if isWaiting.load(ordering: .sequentiallyConsistent), isWaiting.exchange(false, ordering: .relaxed) {
-            eventfd_write(doorbell.number, 1)
+    private var isOwnThread: Bool { pthread_self() == thread.load(ordering: .relaxed) }
+    private var hasWork: Bool { !ownJobs.isEmpty || hasPosted.load(ordering: .sequentiallyConsistent) }
+
+    private func runWork() {
+        for _ in 0..<Self.taskRoundsPerTurn {
+            if hasPosted.load(ordering: .relaxed) { for body in takePosted() { body() } }
+            let count = ownJobs.count
+            guard count > 0 else { return }
+            for index in 0..<count {
+                let job = ownJobs[index]
+                job.runSynchronously(on: asUnownedTaskExecutor())
+            }
+            ownJobs.removeFirst(count)
         }
     }
 
-    private func runWork(using batch: inout [Work]) {
-        for _ in 0..<Self.taskRoundsPerTurn where hasWork.load(ordering: .relaxed) {
-            work.withLock {
-                swap(&batch, &$0)
-                hasWork.store(false, ordering: .relaxed)
-            }
-            for item in batch {
-                switch item {
-                case .job(let job): job.runSynchronously(on: asUnownedTaskExecutor())
-                case .closure(let body): body()
-                }
-            }
-            batch.removeAll(keepingCapacity: true)
+    private func takePosted() -> [@Sendable () -> Void] {
+        posted.withLock { bodies in
+            defer { bodies = [] }
+            hasPosted.store(false, ordering: .relaxed)
+            return bodies
         }
     }
 
@@ -166,8 +172,9 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
             target.flush()
             index += 1
         }
-        flushes.removeAll(keepingCapacity: true)
+        if index > 0 { flushes.removeAll(keepingCapacity: true) }
         isFlushUrgent = false
+        timers.settle()
     }
 }
 

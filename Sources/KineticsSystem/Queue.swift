@@ -1,35 +1,42 @@
-/// First in, first out. It keeps its storage, so that a steady flow allocates nothing.
+/// First in, first out, in a ring. It keeps its storage, so that a steady flow allocates nothing.
 @frozen @usableFromInline
 package struct Queue<Element> {
+    /// A power of two of them.
     @usableFromInline var slots: [Element?] = []
     @usableFromInline var head: Int = 0
+    @usableFromInline var used: Int = 0
 
     @inlinable package init() {}
 
-    @inlinable package var count: Int { slots.count - head }
-    @inlinable package var isEmpty: Bool { slots.count == head }
+    @inlinable package var count: Int { used }
+    @inlinable package var isEmpty: Bool { used == 0 }
     @inlinable package var first: Element? { isEmpty ? nil : slots[head] }
-    package var second: Element? { count > 1 ? slots[head + 1] : nil }
-    package var elements: [Element] { slots[head...].compactMap { $0 } }
+    package var second: Element? { used > 1 ? slots[slot(1)] : nil }
+    @inlinable package var elements: [Element] { (0..<used).compactMap { slots[slot($0)] } }
 
-    @inlinable package mutating func append(_ element: Element) { slots.append(element) }
+    @inlinable package mutating func append(_ element: consuming Element) {
+        if used == slots.count { (slots, head) = (elements + Array(repeating: nil, count: max(1, used)), 0) }
+        slots[slot(used)] = element
+        used += 1
+    }
 
     @inlinable @discardableResult
     package mutating func popFirst() -> Element? {
         guard !isEmpty else { return nil }
         let element = slots[head].take()
-        head += 1
-        if head == slots.count || (head >= 64 && head * 2 >= slots.count) {
-            slots.removeSubrange(..<head)
-            head = 0
-        }
+        (head, used) = (slot(1), used - 1)
+        // What a burst took is given back.
+        if isEmpty, slots.count > 256 { self = Queue() }
         return element
     }
 
     package mutating func removeAll(where isUnwanted: (Element) -> Bool) {
-        slots.removeAll { $0.map(isUnwanted) ?? true }
-        head = 0
+        let kept = elements.filter { !isUnwanted($0) }
+        self = Queue()
+        for element in kept { append(element) }
     }
+
+    @inlinable func slot(_ position: Int) -> Int { (head + position) & (slots.count - 1) }
 }
 
 extension Queue: Sendable where Element: Sendable {}

@@ -6,22 +6,26 @@ import KineticsWire
 /// What the two ends of a channel have in common: it joins a `ChannelEnd` to the session's link and clock.
 /// Use it under the loop's lock.
 class Channel: Flushable {
+    private static let shortestAcknowledgementWait: Duration = Limits.acknowledgement / 4
+
     let id: ChannelID
     let purpose: ChannelPurpose
     let isProvider: Bool
     final let session: Session
-    private(set) final var peer: Peer?
+    @exclusivity(unchecked) private(set) final var peer: Peer?
     /// Nil until the handshake is done, and after the close.
-    final var end: ChannelEnd?
+    @exclusivity(unchecked) final var end: ChannelEnd?
 
     private final var isClosed: Bool = false
+    /// Set for a few milliseconds after a frame has come. What the next call would only undo is put off meanwhile.
+    @exclusivity(unchecked) private(set) final var isBusy: Bool = false
     private final var handshake: Handshake?
     /// Set from the loss of the broker until the next one has found the peer.
-    private final var isSuspended: Bool = false
-    private final var isFlushPending: Bool = false
-    private final var acknowledgementAlarm: Alarm?
+    @exclusivity(unchecked) private final var isSuspended: Bool = false
+    @exclusivity(unchecked) private final var isFlushPending: Bool = false
+    @exclusivity(unchecked) private final var acknowledgementAlarm: Alarm?
     /// The message that the peer has asked room for, and the room once it is granted.
-    private final var room: (message: UInt64, leases: [DescriptorLease])?
+    @exclusivity(unchecked) private final var room: (message: UInt64, leases: [DescriptorLease])?
 
     init(id: ChannelID, purpose: ChannelPurpose, isProvider: Bool, session: Session) {
         (self.id, self.purpose, self.isProvider, self.session) = (id, purpose, isProvider, session)
@@ -35,12 +39,12 @@ class Channel: Flushable {
     func expects(_ message: UInt64) -> Bool { true }
     func handle(_ message: IncomingMessage, leases: [DescriptorLease]) throws {}
     func handle(_ event: ChannelEnd.Event) throws {}
-    /// The peer has acknowledged or granted something.
+    /// The peer has acknowledged or granted something, or the channel is no longer busy.
     func progressed() throws {}
 
     /// The channel is over. An override calls this first.
     func closed(because reason: AppKineticsError) {
-        (isClosed, end, handshake, room) = (true, nil, nil, nil)
+        (isClosed, isBusy, end, handshake, room) = (true, false, nil, nil, nil)
         acknowledgementAlarm.take()?.cancel()
         session.descriptorBudget.withdrawClaim(of: self)
     }
@@ -73,7 +77,7 @@ class Channel: Flushable {
         closed(because: reason)
     }
 
-    final func closingOnError(_ body: () throws -> Void) {
+    @inline(__always) final func closingOnError(_ body: () throws -> Void) {
         do {
             try body()
         } catch {
@@ -108,9 +112,9 @@ class Channel: Flushable {
     final func receive(_ frame: Frame, header: ChannelHeader) {
         closingOnError {
             guard header.kind != .handshake else { return try readHandshake(Array(frame.bytes[header.bodyOffset...])) }
-            guard let event = try end?.receive(frame, header: header) else {
-                throw AppKineticsError.violation("a frame before the handshake")
-            }
+            guard let end else { throw AppKineticsError.violation("a frame before the handshake") }
+            let wasOwing = end.acknowledgement != .none
+            let event = try end.receive(frame, header: header)
             switch event {
             case .nothing: break
             case .message(let message): try handle(message, leases: releaseRoom(for: message.id))
@@ -121,9 +125,10 @@ class Channel: Flushable {
                 try handle(event)
             default: try handle(event)
             }
+            guard !isClosed else { return }
+            if !wasOwing, end.acknowledgement == .soon { armAcknowledgement() }
             try progressed()
-            if end?.wantsToSend == true { scheduleFlush() }
-            if end?.acknowledgement == .soon, acknowledgementAlarm?.isSet != true { armAcknowledgement() }
+            if end.wantsToSend { scheduleFlush() }
         }
     }
 
@@ -140,19 +145,26 @@ class Channel: Flushable {
     }
 
     private final func writeFrames() throws {
-        guard !isSuspended, let stream = session.link?.stream else { return }
-        while let frame = try end?.nextFrame(now: .now) { stream.send(frame.bytes, descriptors: frame.descriptors) }
+        guard !isSuspended, let end, let stream = session.link?.stream else { return }
+        while let frame = try end.nextFrame(now: .now) { stream.send(frame.bytes, descriptors: frame.descriptors) }
     }
 
     private final func armAcknowledgement() {
         if acknowledgementAlarm == nil {
             acknowledgementAlarm = Alarm(on: session.loop) { [unowned self] in
-                guard end?.acknowledgement == .soon else { return }
-                closingOnError { try end?.signal(.acknowledgement) }
-                scheduleFlush()
+                isBusy = false
+                closingOnError {
+                    if end?.acknowledgement == .soon { try end?.signal(.acknowledgement) }
+                    scheduleFlush()
+                    try progressed()
+                }
             }
         }
-        acknowledgementAlarm?.set(after: Limits.acknowledgement)
+        // Moved on before it rings, so that steady traffic is never interrupted, but not for every frame.
+        let now = Instant.now
+        guard !isBusy || acknowledgementAlarm?.deadline ?? now < now + Self.shortestAcknowledgementWait else { return }
+        isBusy = true
+        acknowledgementAlarm?.set(at: now + Limits.acknowledgement)
     }
 
     final func isAwaitingRoom(for message: UInt64) -> Bool { room?.message == message }

@@ -7,7 +7,6 @@ import KineticsWire
 /// The async methods take the loop's lock themselves. Call the others under it.
 final class Consumer: @unchecked Sendable {
     struct Target: Hashable {
-
         let purpose: ChannelPurpose
         let address: String?
         /// Gives a petition a channel of its own, so that the broker names the present delegate and the present key.
@@ -22,14 +21,14 @@ final class Consumer: @unchecked Sendable {
 
     private static let rememberedRoutes: Int = 256
 
-    var channels: [ChannelID: ConsumerChannel] = [:]
+    @exclusivity(unchecked) var channels: [ChannelID: ConsumerChannel] = [:]
     private unowned let session: Session
     /// The channels that take new requests. Others stay only for the replies that they are owed.
     private var current: [Target: ConsumerChannel] = [:]
     private var routes: [RouteName: KnownRoute] = [:]
     // Most calls repeat the last one, and comparing is cheaper than hashing.
-    private var lastRoute: (name: RouteName, route: KnownRoute)?
-    private var lastChannel: ConsumerChannel?
+    @exclusivity(unchecked) private var lastRoute: (name: RouteName, route: KnownRoute)?
+    @exclusivity(unchecked) private var lastChannel: ConsumerChannel?
 
     init(session: Session) { self.session = session }
 
@@ -47,7 +46,7 @@ final class Consumer: @unchecked Sendable {
     func forgetRoutes() { (routes, lastRoute) = ([:], nil) }
 
     /// Returns the reply to a call, or nil once a send is delivered.
-    func perform(_ call: PendingCall) async throws -> PendingCall.Answer? {
+    @inline(__always) func perform(_ call: PendingCall) async throws -> PendingCall.Answer? {
         let loop = session.loop
         return try await withTaskCancellationHandler {
             try await withUnsafeThrowingContinuation { caller in

@@ -19,16 +19,16 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
     let target: Consumer.Target
     private var opening: Opening = .unasked
     /// Requests that have no number yet. Those that have ended are skipped, and swept out now and then.
-    private var waiting: Queue<PendingCall> = Queue()
+    @exclusivity(unchecked) private var waiting: Queue<PendingCall> = Queue()
     private var endedWhileWaiting: Int = 0
     /// Numbered requests that a caller waits for.
-    private var unanswered: [UInt64: PendingCall] = [:]
-    private var undelivered: Queue<PendingCall> = Queue()
+    @exclusivity(unchecked) private var unanswered: [UInt64: PendingCall] = [:]
+    @exclusivity(unchecked) private var undelivered: Queue<PendingCall> = Queue()
     /// Delivered sends that may still get a reply.
-    private var answerable: [UInt64: PendingCall] = [:]
+    @exclusivity(unchecked) private var answerable: [UInt64: PendingCall] = [:]
     private var oldestAnswerable: UInt64 = 0
-    private var lastNumber: UInt64 = 0
-    private var deadlineAlarm: Alarm?
+    @exclusivity(unchecked) private var lastNumber: UInt64 = 0
+    @exclusivity(unchecked) private var deadlineAlarm: Alarm?
 
     init(to target: Consumer.Target, session: Session) {
         self.target = target
@@ -40,9 +40,12 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
 
     func add(_ call: PendingCall) {
         (call.channel, call.number) = (self, 0)
-        waiting.append(call)
         deadlineAlarm?.set(noLaterThan: call.deadline)
-        end == nil ? requestOpening() : admitWaiting()
+        guard let end, waiting.isEmpty, unanswered.count < Limits.unansweredCalls else {
+            waiting.append(call)
+            return self.end == nil ? requestOpening() : admitWaiting()
+        }
+        admit(call, to: end)
     }
 
     func requestOpening() {
@@ -51,8 +54,7 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
         else { return }
         let route = first.route.route
         opening = .asked(for: route)
-        let display =
-            link.isAdministrator ? OpenChannel.ownDisplay : nil
+        let display = link.isAdministrator ? OpenChannel.ownDisplay : nil
         link.notify(
             OpenChannel(
                 channel: id, purpose: purpose, address: target.address, service: route.service, method: route.method,
@@ -87,8 +89,7 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
     override func expects(_ message: UInt64) -> Bool { unanswered[message] != nil || answerable[message] != nil }
 
     override func handle(_ message: IncomingMessage, leases: [DescriptorLease]) throws {
-        take(message.id)?.end(
-            with: .success(PendingCall.Answer(message: message, leases: leases, sender: providerName)))
+        take(message.id)?.end(with: .success(PendingCall.Answer(message, leases: leases, from: providerName)))
     }
 
     override func handle(_ event: ChannelEnd.Event) throws {
@@ -122,7 +123,7 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
             if answerable.count > Limits.answerableSends { forgetOldestSend() }
         }
         if !waiting.isEmpty { admitWaiting() }
-        if unanswered.isEmpty, waiting.isEmpty { deadlineAlarm?.cancel() }
+        if !isBusy, unanswered.isEmpty, waiting.isEmpty { deadlineAlarm?.cancel() }
     }
 
     override func interrupt() {
@@ -161,17 +162,19 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
     // MARK: Bookkeeping
 
     private func admitWaiting() {
-        guard end != nil else { return }
-        while unanswered.count < Limits.unansweredCalls, let call = waiting.popFirst() {
-            guard var message = call.message else { continue }
-            lastNumber += 1
-            (call.number, message.id) = (lastNumber, lastNumber)
-            if !call.isSend { message.deadline = call.deadline }
-            unanswered[lastNumber] = call
-            undelivered.append(call)
-            end?.enqueue(message)
-            scheduleFlush()
-        }
+        guard let end else { return }
+        while unanswered.count < Limits.unansweredCalls, let call = waiting.popFirst() { admit(call, to: end) }
+    }
+
+    private func admit(_ call: PendingCall, to end: ChannelEnd) {
+        guard let message = call.message else { return }
+        lastNumber += 1
+        (call.number, message.id) = (lastNumber, lastNumber)
+        if !call.isSend { message.deadline = call.deadline }
+        unanswered[lastNumber] = call
+        undelivered.append(call)
+        end.enqueue(message)
+        scheduleFlush()
     }
 
     private func take(_ number: UInt64) -> PendingCall? {

@@ -21,17 +21,19 @@ struct MessageBody {
     /// The name by which a GD consumer knows its request.
     var sendersID: String?
 
-    var needsPreparing: Bool { !attachments.isEmpty || foreground == .receiver }
+    var needsPreparing: Bool { !attachments.isEmpty || foreground.preference == .receiver }
 
     func message(_ kind: ChannelHeader.Kind, route: [UInt8] = []) throws -> OutgoingMessage {
         var writer = CBORWriter()
-        var options = foreground.options
-        if let sendersID { options["id"] = .string(sendersID) }
-        writer.beginArray(count: !options.isEmpty ? 3 : attachments.isEmpty ? 1 : 2)
-        try writer.write(params)
-        guard !attachments.isEmpty || !options.isEmpty else {
+        guard !attachments.isEmpty || foreground.preference != nil || sendersID != nil else {
+            writer.beginArray(count: 1)
+            try writer.write(params)
             return OutgoingMessage(kind, route: route, body: writer.bytes)
         }
+        var options = foreground.options
+        if let sendersID { options["id"] = .string(sendersID) }
+        writer.beginArray(count: options.isEmpty ? 2 : 3)
+        try writer.write(params)
         try Attachment.checkCount(attachments.count)
         try writer.write(
             Value(
@@ -39,10 +41,9 @@ struct MessageBody {
                     AttachmentEntry(name: $0.name, size: $0.size, key: Data($0.file.key.bytes), folder: $0.folder)
                 }))
         if !options.isEmpty { try writer.write(.dictionary(options)) }
-        var message = OutgoingMessage(
-            kind, route: route, body: writer.bytes, descriptors: attachments.map(\.file.descriptor))
-        message.wantsForeground = foreground == .receiver
-        return message
+        return OutgoingMessage(
+            kind, route: route, body: writer.bytes, descriptors: attachments.map(\.file.descriptor),
+            wantsForeground: foreground == .receiver)
     }
 }
 
@@ -65,7 +66,10 @@ extension MessageBody {
         }
         if let options { (foreground, sendersID) = (Foreground(options: options), options["id"]?.string) }
         // Only a wish that the broker has seen and let pass counts.
-        if foreground == .receiver, !message.wantsForeground || message.mark != 0 { foreground = .noPreference }
+        if foreground.preference == .receiver, !message.wantsForeground || message.mark != 0 {
+            foreground = .noPreference
+        }
+        if entries.isEmpty, message.descriptors.isEmpty { return }
         guard entries.count == message.descriptors.count, entries.allSatisfy({ Path.isLegalName($0.name) }) else {
             throw AppKineticsError(
                 .invalidParams, "An attachment has no descriptor, or a name that is not a file name.")

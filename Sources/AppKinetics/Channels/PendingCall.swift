@@ -8,39 +8,45 @@ final class KnownRoute: Sendable {
     let route: Route
     /// Nil where the service has no definition, and anything passes.
     let method: ServiceDefinition.Method?
-    let purpose: ChannelPurpose
+    let isForeground: Bool
 
     init(_ route: Route, definitions: DefinitionLibrary) throws {
         self.route = route
-        purpose = ForegroundService.includes(route.service.id) ? .foreground : .service
+        isForeground = ForegroundService.includes(route.service.id)
         method = try definitions[route.service]?.method(named: route.method)
     }
+
+    var purpose: ChannelPurpose { isForeground ? .foreground : .service }
 }
 
 /// One request, from the consumer's side. It ends exactly once. Use it under the loop's lock.
 final class PendingCall: @unchecked Sendable {
     /// A reply that is still encoded, so that the caller's task and not the lock pays for reading it.
-    struct Answer: Sendable {
+    final class Answer: Sendable {
         let message: IncomingMessage
         let leases: [DescriptorLease]
         let sender: String
+
+        init(_ message: IncomingMessage, leases: [DescriptorLease], from sender: String) {
+            (self.message, self.leases, self.sender) = (message, leases, sender)
+        }
     }
 
     let target: Consumer.Target
     let route: KnownRoute
     let isSend: Bool
     let timeout: Duration?
-    var deadline: Instant = .never
+    @exclusivity(unchecked) var deadline: Instant = .never
     /// Kept until delivery, for a provider that says goodbye first.
-    var message: OutgoingMessage?
+    @exclusivity(unchecked) var message: OutgoingMessage?
     /// Its number on the channel, or zero while it waits for one.
-    var number: UInt64 = 0
-    var channel: ConsumerChannel?
+    @exclusivity(unchecked) var number: UInt64 = 0
+    @exclusivity(unchecked) var channel: ConsumerChannel?
     /// Resumed with the reply to a call, or with nil on the delivery of a send.
-    var caller: UnsafeContinuation<Answer?, any Error>?
+    @exclusivity(unchecked) var caller: UnsafeContinuation<Answer?, any Error>?
     /// For the reply that may follow a send.
     let lateReply: Promise<Answer>?
-    private(set) var hasEnded: Bool = false
+    @exclusivity(unchecked) private(set) var hasEnded: Bool = false
     private var retries: Int = 0
 
     init(_ message: OutgoingMessage, to target: Consumer.Target, route: KnownRoute, timeout: Duration?) {

@@ -4,7 +4,7 @@ import KineticsWire
 /// The answering side of a session: its handlers, and the channels that others have opened to it.
 /// Use it under the loop's lock.
 final class Provider: @unchecked Sendable {
-    var channels: [ChannelID: ProviderChannel] = [:]
+    @exclusivity(unchecked) var channels: [ChannelID: ProviderChannel] = [:]
     /// Channels with held requests. A send stays held even after its channel has closed.
     var holding: [ChannelID: ProviderChannel] = [:]
     /// Answers unlock traffic, where this process can act as a delegate.
@@ -12,14 +12,14 @@ final class Provider: @unchecked Sendable {
     /// Takes URLs in place of the events, for a script app.
     var urlHandler: RequestHandler?
     /// Called whenever a request has ended or been acknowledged.
-    var onProgress: (() -> Void)?
+    @exclusivity(unchecked) var onProgress: (() -> Void)?
     private(set) var isRetiring: Bool = false
     /// Handlers that have not returned yet, whether or not anyone still waits for them.
-    var runningHandlers: Int = 0
-    var lastActivity: Instant = .now
+    @exclusivity(unchecked) var runningHandlers: Int = 0
+    @exclusivity(unchecked) var lastActivity: Instant = .now
 
     private unowned let session: Session
-    private var handlers: [ServiceKey: RequestHandler] = [:]
+    private var handlers: [ServiceKey: Handler] = [:]
     private var loads: [String: ConsumerLoad] = [:]
     /// Runs while the app may still be getting round to providing its other services.
     private var startUp: Alarm?
@@ -34,7 +34,8 @@ final class Provider: @unchecked Sendable {
                 .invalidArgument,
                 "\(service) is already provided. Call provide once for each version, and switch on request.method.")
         }
-        handlers[service] = handler
+        guard handlers.count < Limits.servicesPerApp else { throw Presence.tooManyServices }
+        handlers[service] = Handler(run: handler)
         if startUp == nil {
             startUp = Alarm(on: session.loop) { [unowned self] in releaseHeld() }
             startUp?.set(after: Limits.launch)
@@ -44,9 +45,11 @@ final class Provider: @unchecked Sendable {
     }
 
     /// Nil where the request should be held, because the service is registered and its handler may yet come.
-    func handler(for service: ServiceKey, purpose: ChannelPurpose) throws -> RequestHandler? {
-        if purpose == .foreground { return foregroundHandler }
-        if let handler = purpose.isUnlockTraffic ? delegateHandler : handlers[service] { return handler }
+    func handler(for service: ServiceKey, purpose: ChannelPurpose) throws -> Handler? {
+        if purpose == .foreground { return Handler(run: foregroundHandler) }
+        if let handler = purpose.isUnlockTraffic ? delegateHandler.map(Handler.init) : handlers[service] {
+            return handler
+        }
         if startUp?.isSet == true, session.state?.services.contains(service) == true { return nil }
         throw service.notFound(in: session.bundleID, among: services)
     }
@@ -116,6 +119,11 @@ final class Provider: @unchecked Sendable {
     private static let closing: AppKineticsError = AppKineticsError(.providerExited, "The provider is closing.")
 }
 
+/// A bare closure is wrapped anew each time that it enters or leaves an optional or a dictionary, and this is not.
+struct Handler {
+    let run: RequestHandler
+}
+
 /// Requests that a provider is working on.
 struct Load {
     var requests: Int = 0
@@ -129,7 +137,7 @@ struct Load {
 
 /// One consumer app's load, across all its channels.
 final class ConsumerLoad {
-    var total: Load = Load()
+    @exclusivity(unchecked) var total: Load = Load()
 
     func check(for bundleID: String) throws {
         guard total.requests > Limits.requestsPerConsumer || total.bytes > Limits.requestBytesPerConsumer else {

@@ -13,17 +13,17 @@ final class ProviderChannel: Channel, @unchecked Sendable {
         var task: Task<Void, Never>?
     }
 
-    private var jobs: [UInt64: Job] = [:]
+    @exclusivity(unchecked) private var jobs: [UInt64: Job] = [:]
     /// Handlers that are still running count, even once their calls are cancelled.
-    private var load: Load = Load()
+    @exclusivity(unchecked) private var load: Load = Load()
     private let consumerLoad: ConsumerLoad
     private let sender: String
     private var unfinishedBytes: Int = 0
     private var held: [Request] = []
-    private var lastRoute: (route: KnownRoute, handler: RequestHandler)?
+    @exclusivity(unchecked) private var lastRoute: (route: KnownRoute, handler: Handler)?
     private var lastAccepted: UInt64 = 0
     private var hasSaidGoodbye: Bool = false
-    private var deadlineAlarm: Alarm?
+    @exclusivity(unchecked) private var deadlineAlarm: Alarm?
 
     init(_ notice: ChannelOpened, consumerLoad: ConsumerLoad, session: Session) {
         (self.consumerLoad, sender) = (consumerLoad, notice.peer.endpoint.bundleID)
@@ -56,15 +56,19 @@ final class ProviderChannel: Channel, @unchecked Sendable {
             let (route, handler) = try resolve(message.route)
             let body = try MessageBody(message, leases: leases)
             try route.method?.checkRequest(params: body.params, attachments: body.attachments.count)
-            let deadline = message.timeout == 0 ? Instant.never : .now + .milliseconds(message.timeout)
+            let (deadline, size) = (
+                message.timeout == 0 ? Instant.never : .now + .milliseconds(message.timeout), message.body.count
+            )
+            if body.foreground.preference != nil, purpose == .service {
+                session.events.relay(body.foreground, from: sender)
+            }
             let request = Request(
-                sender: sender, route: route, body: body, expectsReply: message.kind == .call,
+                sender: sender, route: route, body: consume body, expectsReply: message.kind == .call,
                 origin: Request.Origin(channel: id, number: message.id, deadline: deadline))
-            if purpose == .service { session.events.relay(body.foreground, from: sender) }
-            charge(requests: 1, bytes: message.body.count)
+            charge(requests: 1, bytes: size)
             jobs[message.id] = Job(
-                size: message.body.count, deadline: deadline, isSend: message.kind == .send,
-                task: handler.map { start($0, with: request, size: message.body.count) })
+                size: size, deadline: deadline, isSend: message.kind == .send,
+                task: handler.map { start($0, with: request, size: size) })
             if handler == nil { hold(request) }
             // Its sender waits only for the acknowledgement, whatever the handler goes on to do.
             if message.kind == .send { session.loop.hurryFlush() }
@@ -93,7 +97,7 @@ final class ProviderChannel: Channel, @unchecked Sendable {
 
     private func settle() {
         updateCredit()
-        if jobs.isEmpty { deadlineAlarm?.cancel() }
+        if !isBusy, jobs.isEmpty { deadlineAlarm?.cancel() }
         session.provider.onProgress?()
     }
 
@@ -127,7 +131,8 @@ final class ProviderChannel: Channel, @unchecked Sendable {
             switch handler {
             case .success(nil): hold(request)
             case .success(let handler?): jobs[number]?.task = start(handler, with: request, size: size)
-            case .failure(let error): jobs[number]?.task = start({ _ in throw error }, with: request, size: size)
+            case .failure(let error):
+                jobs[number]?.task = start(Handler { _ in throw error }, with: request, size: size)
             }
         }
     }
@@ -137,7 +142,7 @@ final class ProviderChannel: Channel, @unchecked Sendable {
         session.provider.holding[id] = self
     }
 
-    private func resolve(_ bytes: [UInt8]) throws -> (KnownRoute, RequestHandler?) {
+    private func resolve(_ bytes: [UInt8]) throws -> (KnownRoute, Handler?) {
         if let lastRoute, lastRoute.route.route.bytes == bytes { return lastRoute }
         let route = try Route(bytes: bytes)
         let handler = try session.provider.handler(for: route.service, purpose: purpose)
@@ -146,26 +151,23 @@ final class ProviderChannel: Channel, @unchecked Sendable {
         return (known, handler)
     }
 
-    private func start(_ handler: @escaping RequestHandler, with request: Request, size: Int) -> Task<Void, Never> {
-        let loop = session.loop
+    private func start(_ handler: Handler, with request: Request, size: Int) -> Task<Void, Never> {
         session.provider.runningHandlers += 1
-        return Task(executorPreference: loop) { [session] in
-            let outcome: Result<Reply, any Error>?
-            do {
-                outcome = (try await handler(request) ?? (request.expectsReply ? Reply() : nil)).map(Result.success)
-            } catch { outcome = .failure(error) }
+        return Task(executorPreference: session.loop) {
             var message: OutgoingMessage?
-            if let outcome {
-                message = await session.message(answering: request.route, from: request.sender, with: outcome)
-            }
-            loop.withLock { self.finish(request.origin.number, size: size, with: message) }
+            do {
+                if var reply = try await handler.run(request) ?? (request.expectsReply ? Reply() : nil) {
+                    if !reply.attachments.isEmpty { try await self.session.prepare(&reply, for: request.sender) }
+                    message = try reply.message(on: request.route)
+                }
+            } catch { message = OutgoingMessage.failure(error, on: request.route) }
+            self.session.loop.withLock { self.finish(request.origin.number, size: size, with: message) }
         }
     }
 
     func send(_ answer: OutgoingMessage, answering number: UInt64) {
-        var message = answer
-        message.id = number
-        end?.enqueue(message)
+        answer.id = number
+        end?.enqueue(answer)
         scheduleFlush()
     }
 
@@ -210,8 +212,9 @@ final class ProviderChannel: Channel, @unchecked Sendable {
     }
 
     private func updateCredit() {
-        let (queued, queuedBytes) = (end?.queuedMessages ?? 0, end?.queuedBytes ?? 0)
-        end?.withholdsCredit =
-            load.requests + queued > Limits.unansweredCalls || load.bytes + queuedBytes > Limits.unansweredBytes
+        guard let end else { return }
+        end.withholdsCredit =
+            load.requests + end.queuedMessages > Limits.unansweredCalls
+            || load.bytes + end.queuedBytes > Limits.unansweredBytes
     }
 }

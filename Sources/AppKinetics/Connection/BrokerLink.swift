@@ -11,7 +11,7 @@ package final class BrokerLink: FrameStreamDelegate, @unchecked Sendable {
     let stream: FrameStream
     let isAdministrator: Bool
     /// Gets the channel frames and notices, and hears of the end.
-    var session: Session?
+    @exclusivity(unchecked) var session: Session?
     /// For a link without a session.
     package var onNotice: ((ControlMessage) -> Void)?
     package var onEnd: ((AppKineticsError) -> Void)?

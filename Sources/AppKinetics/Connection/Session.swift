@@ -17,14 +17,15 @@ package final class Session: @unchecked Sendable {
     package let loop: EventLoop
     package let bundleID: String
     let home: Home
-    private(set) lazy var consumer: Consumer = Consumer(session: self)
-    private(set) lazy var provider: Provider = Provider(session: self)
-    private(set) lazy var events: EventBroadcaster = EventBroadcaster(session: self)
+    // Set by the initializer, so that any thread may read them. They need the session, so they cannot be constants.
+    @exclusivity(unchecked) private(set) var consumer: Consumer!
+    @exclusivity(unchecked) private(set) var provider: Provider!
+    @exclusivity(unchecked) private(set) var events: EventBroadcaster!
     let descriptorBudget: DescriptorBudget
     /// Set while attached.
-    private(set) var link: BrokerLink?
+    @exclusivity(unchecked) private(set) var link: BrokerLink?
     private(set) var state: AppState?
-    private(set) var endReason: AppKineticsError?
+    @exclusivity(unchecked) private(set) var endReason: AppKineticsError?
     /// Every key that the broker may have named to a peer.
     private(set) var keys: [KeyRole: KeyPair] = [:]
     package private(set) var definitions: DefinitionLibrary = DefinitionLibrary()
@@ -47,7 +48,7 @@ package final class Session: @unchecked Sendable {
     private var waiters: [Promise<BrokerLink>] = []
     private var definitionsRevision: Int = 0
     /// Set once the broker has been away too long for anyone to wait.
-    private(set) var outage: AppKineticsError?
+    @exclusivity(unchecked) private(set) var outage: AppKineticsError?
 
     /// `link` is connected, and has at most looked the app up.
     init(bundleID: String, home: Home, viaAdminSocket: Bool, link: BrokerLink, on loop: EventLoop) {
@@ -55,8 +56,9 @@ package final class Session: @unchecked Sendable {
             bundleID, home, viaAdminSocket, link, loop
         )
         descriptorBudget = DescriptorBudget(loop: loop)
-        // Made now, so that any thread may read them without the lock.
-        _ = (consumer, provider, events)
+        (consumer, provider, events) = (
+            Consumer(session: self), Provider(session: self), EventBroadcaster(session: self)
+        )
     }
 
     /// Proves a key, in place of any earlier one. Open channels go on.

@@ -25,7 +25,7 @@ final class Monitor: @unchecked Sendable {
     private static let callsPerChannel: Int = 2 * Limits.unansweredCalls
 
     private let loop: EventLoop
-    private var watchers: [(connection: Connection, dropped: Int)] = []
+    @exclusivity(unchecked) private var watchers: [(connection: Connection, dropped: Int)] = []
     private var open: [ChannelID: [UInt64: Call]] = [:]
     private var ended: [Call] = []
     private var dropped: Int = 0

@@ -18,8 +18,8 @@ final class Connection: FrameStreamDelegate {
     let stream: FrameStream
     let process: ProcessID
     let isAdmin: Bool
-    var account: Account
-    var usage: Usage = Usage()
+    @exclusivity(unchecked) var account: Account
+    @exclusivity(unchecked) var usage: Usage = Usage()
     var identity: Identity?
     /// Set by `Attach`. Until then the connection takes no part in channels.
     var endpoint: Endpoint?
@@ -30,14 +30,15 @@ final class Connection: FrameStreamDelegate {
     var relayEnds: Set<Relay.End> = []
 
     private let broker: Broker
+    private let router: Router
     private var greeting: Greeting = Greeting()
-    private var assembler: ControlAssembler = ControlAssembler()
+    @exclusivity(unchecked) private var assembler: ControlAssembler = ControlAssembler()
     private var deadline: Alarm?
     private var sentState: AppState?
     private var owesState: Bool = false
 
     private init(_ socket: Descriptor, process: ProcessID, isAdmin: Bool, broker: Broker) {
-        (self.process, self.isAdmin, self.broker) = (process, isAdmin, broker)
+        (self.process, self.isAdmin, self.broker, router) = (process, isAdmin, broker, broker.router)
         stream = FrameStream(socket, on: broker.loop)
         account = isAdmin ? broker.clients.administrators : broker.clients.strangers
     }
@@ -129,7 +130,7 @@ final class Connection: FrameStreamDelegate {
 
     func received(_ frame: Frame) throws {
         switch frame.kind {
-        case .channel: try broker.router.relay(frame, from: self)
+        case .channel: try router.relay(frame, from: self)
         case .hello, .handshake: try greeting.advance(with: frame, on: self, broker: broker)
         case .control, .controlPart:
             guard identity != nil || isAdministrator else {
@@ -160,7 +161,7 @@ final class Connection: FrameStreamDelegate {
             return refuse(overdraft)
         }
         if owesState { sendState() }
-        if !account.starved.isEmpty { broker.router.feedStarved(of: account) }
+        if !account.starved.isEmpty { router.feedStarved(of: account) }
     }
 
     func mayPass(descriptors count: Int) -> Bool {
@@ -187,7 +188,7 @@ final class Connection: FrameStreamDelegate {
         broker.clients.remove(self)
         if isAdmin { broker.monitor.remove(self) }
         guard endpoint != nil else { return }
-        broker.router.departed(self)
+        router.departed(self)
         broker.launcher.departed(self)
         if broker.lock.departed(self) || presence.groupKeyEpoch != nil { broker.stateChanged() }
     }

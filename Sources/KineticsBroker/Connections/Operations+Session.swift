@@ -42,9 +42,7 @@ extension Operations {
 
 extension Broker {
     fileprivate func update(_ presence: Presence, of connection: Connection) throws {
-        guard presence.services.count <= Limits.servicesPerApp else {
-            throw AppKineticsError(.limitExceeded, "An app can provide \(Limits.servicesPerApp) services at most.")
-        }
+        guard presence.services.count <= Limits.servicesPerApp else { throw Presence.tooManyServices }
         let wasLocked = delegation.isLocked
         connection.presence = presence
         launcher.presenceChanged(of: connection)

@@ -8,8 +8,8 @@ final class Relay {
         unowned let relay: Relay
         let isProvider: Bool
         /// Nil while the channel opens, or while this end has yet to come back after a restart.
-        private(set) var connection: Connection?
-        var flow: Flow = Flow()
+        @exclusivity(unchecked) private(set) var connection: Connection?
+        @exclusivity(unchecked) var flow: Flow = Flow()
 
         fileprivate init(of relay: Relay, isProvider: Bool) { (self.relay, self.isProvider) = (relay, isProvider) }
 
@@ -30,12 +30,13 @@ final class Relay {
 
     let id: ChannelID
     let purpose: ChannelPurpose
-    private(set) lazy var consumer: End = End(of: self, isProvider: false)
-    private(set) lazy var provider: End = End(of: self, isProvider: true)
+    // Set by the initializer. They need the relay, so they cannot be constants.
+    @exclusivity(unchecked) private(set) var consumer: End!
+    @exclusivity(unchecked) private(set) var provider: End!
     /// What the consumer asked for, which may be a URL scheme.
     var address: String?
     /// What policy last said, since most requests repeat the one before.
-    var verdict: (route: [UInt8], mark: UInt8)?
+    @exclusivity(unchecked) var verdict: (route: [UInt8], mark: UInt8)?
     /// Set until a provider is found.
     var request: OpenChannel?
     /// The app whose launch it waits for.
@@ -45,7 +46,10 @@ final class Relay {
     /// The end that has yet to come back after a restart.
     var absentee: Endpoint?
 
-    init(id: ChannelID, purpose: ChannelPurpose) { (self.id, self.purpose) = (id, purpose) }
+    init(id: ChannelID, purpose: ChannelPurpose) {
+        (self.id, self.purpose) = (id, purpose)
+        (consumer, provider) = (End(of: self, isProvider: false), End(of: self, isProvider: true))
+    }
 
     func end(isProvider: Bool) -> End { isProvider ? provider : consumer }
 }

@@ -7,10 +7,13 @@ import KineticsWire
 /// Opens, relays and closes channels.
 final class Router {
     unowned let broker: Broker
-    var relays: [ChannelID: Relay] = [:]
+    @exclusivity(unchecked) var relays: [ChannelID: Relay] = [:]
     var absences: [Endpoint: Absence] = [:]
+    // Needed for every frame, and cheaper to reach than through an unowned reference.
+    private let clients: Clients
+    private let monitor: Monitor
 
-    init(broker: Broker) { self.broker = broker }
+    init(broker: Broker) { (self.broker, clients, monitor) = (broker, broker.clients, broker.monitor) }
 
     private var directory: Directory { Directory(broker: broker) }
 
@@ -28,12 +31,13 @@ final class Router {
             guard sender.endpoint != nil else { throw AppKineticsError.violation("a channel frame before attaching") }
             return
         }
-        let source = relay.end(isProvider: header.isFromProvider)
-        guard source.connection === sender, let receiver = source.other.connection else { return }
-        let hasRoom = receiver.account.usage.hasRoom(
-            forDescriptors: frame.descriptors.count, within: broker.clients.total)
+        let (source, target) = (
+            relay.end(isProvider: header.isFromProvider), relay.end(isProvider: !header.isFromProvider)
+        )
+        guard source.connection === sender, let receiver = target.connection else { return }
+        let hasRoom = receiver.account.usage.hasRoom(forDescriptors: frame.descriptors.count, within: clients.total)
         switch source.flow.offered(header.sequence, readerHasRoom: hasRoom) {
-        case .pass: source.other.flow.wasAcknowledged(upTo: header.acknowledged)
+        case .pass: target.flow.wasAcknowledged(upTo: header.acknowledged)
         case .ignore: return
         case .starve:
             // A handshake is not kept by its sender.
@@ -43,16 +47,16 @@ final class Router {
         }
         var mark = header.kind.isRequest ? try mark(for: header.route(in: frame), on: relay) : 0
         if header.wantsForeground, mark == 0 { mark = foregroundMark(to: receiver, on: relay) }
-        if broker.monitor.isActive { broker.monitor.observe(frame, header: header, isRefused: mark != 0, on: relay) }
-        receiver.stream.send(frame.bytes, descriptors: frame.descriptors, mark: mark)
+        if monitor.isActive { monitor.observe(frame, header: header, isRefused: mark != 0, on: relay) }
+        let stream = receiver.stream
+        stream.send(frame.bytes, descriptors: frame.descriptors, mark: mark)
         // The flush at the end of this turn usually takes it all, and settles the account in any case.
-        if receiver.stream.isBlocked || receiver.stream.queuedBytes > Frame.maximumSize || !frame.descriptors.isEmpty {
+        if stream.isBlocked || stream.queuedBytes > Frame.maximumSize || !frame.descriptors.isEmpty {
             receiver.updateUsage()
         }
-        if receiver.stream.isBlocked, header.kind.isWindowed,
+        if stream.isBlocked, header.kind.isWindowed,
             !source.flow.queued(
-                header.sequence, size: frame.bytes.count, endingAt: receiver.stream.endPosition,
-                written: receiver.stream.writtenBytes)
+                header.sequence, size: frame.bytes.count, endingAt: stream.endPosition, written: stream.writtenBytes)
         {
             throw AppKineticsError(
                 .limitExceeded, "\(sender.bundleID ?? "A client") sent more on a channel than its credit allows.")
@@ -92,7 +96,7 @@ final class Router {
     func feedStarved(of account: Account) {
         guard account.usage.outputBytes <= Limits.windowBytes,
             account.usage.queuedDescriptors <= Limits.descriptorsPerFrame,
-            account.usage.hasRoom(forDescriptors: Limits.descriptorsPerFrame, within: broker.clients.total)
+            account.usage.hasRoom(forDescriptors: Limits.descriptorsPerFrame, within: clients.total)
         else { return }
         let starved = account.starved
         account.starved = []
@@ -168,7 +172,7 @@ final class Router {
     }
 
     private func connect(_ relay: Relay, consumer: Connection, provider: Connection) throws {
-        guard provider.account.usage.hasRoom(forDescriptors: 0, within: broker.clients.total) else {
+        guard provider.account.usage.hasRoom(forDescriptors: 0, within: clients.total) else {
             throw Self.overloaded(provider)
         }
         guard var asking = peer(consumer), let answering = peer(provider) else { return }
@@ -240,13 +244,13 @@ final class Router {
     }
 
     func close(_ relay: Relay, because reason: AppKineticsError) {
-        if broker.monitor.isActive {
-            broker.monitor.closed(relay.id)
+        if monitor.isActive {
+            monitor.closed(relay.id)
             if let request = relay.request, let sender = relay.consumer.connection?.bundleID, reason.code != .locked {
-                broker.monitor.refused(request, from: sender, because: reason.code)
+                monitor.refused(request, from: sender, because: reason.code)
             }
         }
-        for end in [relay.consumer, relay.provider] {
+        for end: Relay.End in [relay.consumer, relay.provider] {
             end.connection?.send(ChannelClosed(channel: relay.id, isProvider: end.isProvider, error: WireError(reason)))
         }
         forget(relay)

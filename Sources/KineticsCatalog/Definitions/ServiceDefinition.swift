@@ -2,7 +2,7 @@ import KineticsModel
 
 /// What one version of a service takes and gives. docs/services.md describes the file.
 package struct ServiceDefinition: Sendable {
-    package struct Method: Sendable {
+    package final class Method: Sendable {
         package enum Replying: String, Sendable { case always, onFailure, never }
 
         package let replying: Replying

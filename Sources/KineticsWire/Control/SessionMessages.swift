@@ -23,6 +23,9 @@ package struct Attach: ControlRequest {
 
 /// What a process is ready to do for its app.
 package struct Presence: Codable, Sendable {
+    package static let tooManyServices: AppKineticsError = AppKineticsError(
+        .limitExceeded, "A process can provide \(Limits.servicesPerApp) services at most. Tell them apart by method.")
+
     package var services: [ServiceKey]
     /// Whether it stays to take work, unlike a command that makes one call.
     package var isResident: Bool

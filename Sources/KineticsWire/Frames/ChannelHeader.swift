@@ -41,6 +41,10 @@ package struct ChannelHeader {
         /// Whether the frame needs credit. The rest never wait.
         package var isWindowed: Bool { rawValue >= Kind.call.rawValue && rawValue <= Kind.continuation.rawValue }
         package var isRequest: Bool { self == .call || self == .send }
+
+        // The standard library's own, for a type with a raw value, are generic and stay so across modules.
+        package static func == (left: Kind, right: Kind) -> Bool { left.rawValue == right.rawValue }
+        package static func != (left: Kind, right: Kind) -> Bool { left.rawValue != right.rawValue }
     }
 
     /// With the frame's prefix, and without the route.

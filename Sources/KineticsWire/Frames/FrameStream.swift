@@ -39,21 +39,20 @@ package final class FrameStream: Flushable {
 
     package let socket: Descriptor
     /// How much has left, and how much has been queued, since the start.
-    package private(set) var writtenBytes: Int = 0
+    @exclusivity(unchecked) package private(set) var writtenBytes: Int = 0
     package var endPosition: Int { writtenBytes + queuedBytes }
-    package private(set) var queuedDescriptors: Int = 0
+    @exclusivity(unchecked) package private(set) var queuedDescriptors: Int = 0
     /// Whether the last flush left something behind.
-    package private(set) var isBlocked: Bool = false
+    @exclusivity(unchecked) package private(set) var isBlocked: Bool = false
 
     private let loop: EventLoop
-    private var delegate: (any FrameStreamDelegate)?
-    private var watch: Watch?
-    private var unfinishedInput: [UInt8] = []
-    private var arrivedBatches: [[Descriptor]] = []
-    // Touched many times for each frame. Bytes have no deinit, so nothing can run in the midst of an access.
+    @exclusivity(unchecked) private var delegate: (any FrameStreamDelegate)?
+    @exclusivity(unchecked) private var watch: Watch?
+    @exclusivity(unchecked) private var unfinishedInput: [UInt8] = []
+    @exclusivity(unchecked) private var arrivedBatches: [[Descriptor]] = []
     @exclusivity(unchecked) private var output: [UInt8] = []
     @exclusivity(unchecked) private var outputOffset: Int = 0
-    private var parcels: Queue<Parcel> = Queue()
+    @exclusivity(unchecked) private var parcels: Queue<Parcel> = Queue()
     private var isFlushPending: Bool = false
     private var isPeerGone: Bool = false
     private var retry: Alarm?
@@ -114,7 +113,7 @@ package final class FrameStream: Flushable {
 
     private func handle(_ events: Watch.Events) {
         if events.contains(.writable) { flush() }
-        guard events != .writable, let delegate else { return }
+        guard events.rawValue != Watch.Events.writable.rawValue, let delegate else { return }
         // The end of the stream may lie behind the data, and is announced only once.
         if events.meansEnd { watch?.rearm() }
         do {
