@@ -1,7 +1,7 @@
 SWIFT_FILES := Package.swift Sources ServiceDefinitions Tests Benchmarks examples
 STATIC_BUILD := swift build -c release --static-swift-stdlib --scratch-path .build/static
 
-.PHONY: build demo test test-tutorial docs lint format bench clean
+.PHONY: build demo test soak sanitize test-tutorial docs lint format fuzz api-check bench bench-limits clean
 
 build:
 	@scripts/packages build
@@ -16,6 +16,18 @@ test:
 	swift build --build-tests $(SWIFT_FLAGS)
 	@scripts/run-tests .build/debug $(FILTER)
 
+# The long form of SoakTests, against the programs as `make install` builds them.
+soak:
+	@scripts/packages build test
+	swift build --build-tests $(SWIFT_FLAGS)
+	$(STATIC_BUILD)
+	@SOAK_CALLS=1000000 SOAK_KILLS=100 PROGRAMS=.build/static/release scripts/run-tests .build/debug ProductTests.SoakTests
+
+# SANITIZERS is "address", "thread" or, by default, both.
+sanitize:
+	@scripts/packages build test
+	@scripts/sanitize $(SANITIZERS)
+
 test-tutorial: build
 	@scripts/test-tutorial .build/debug
 
@@ -28,12 +40,27 @@ lint:
 format:
 	swift format --in-place --recursive --parallel $(SWIFT_FILES)
 
+# TARGETS names some of the four, and FUZZ_SECONDS is the time for each: make fuzz TARGETS=cbor FUZZ_SECONDS=60
+fuzz:
+	@scripts/packages build
+	@scripts/fuzz $(TARGETS)
+
+# BASELINE is a tag, branch or commit.
+api-check:
+	@scripts/packages build api
+	@scripts/api-check $(BASELINE)
+
 # Measures the programs as `make install` builds them.
 bench:
 	@scripts/packages build bench
 	$(STATIC_BUILD)
-	@Benchmarks/compare .build/static/release
+	@Benchmarks/compare .build/static/release .build/bench.json
 	@.build/static/release/bench-storage
+
+bench-limits:
+	@scripts/packages build bench
+	$(STATIC_BUILD)
+	@Benchmarks/limits .build/static/release
 
 clean:
 	rm -rf .build

@@ -1,11 +1,21 @@
 import AppKinetics
-import Foundation
+import FoundationEssentials
 import KineticsSystem
 
-/// The two apps of the benchmark, which use only the public library to talk.
+/// Figures by name. Times are in microseconds.
+typealias Figures = [String: Double]
+
+/// The apps of the benchmarks, which use only the public library to talk. Each case prints one line of JSON.
 ///
-///     bench-probe provide             echoes
-///     bench-probe consume SECONDS     measures each case for that long, and prints one JSON line
+///     bench-probe                         provides
+///     bench-probe calls SECONDS PID       each kind of call for that long, and the CPU time of that broker
+///     bench-probe round-trip SECONDS SIZE  one kind alone, to profile it
+///     bench-probe window SECONDS          the same for 64 calls in flight
+///     bench-probe beginnings              connecting, opening a channel and launching
+///     bench-probe files FOLDER            keeping a large attachment, beside cp in that folder
+///     bench-probe hold COUNT              keeps that many connections until its input ends
+///     bench-probe limits                  refusals past the limits of an app
+///     bench-probe scale WHAT COUNT        one operation of that size
 @main
 enum Probe {
     static let provider: String = "com.example.bench-provider"
@@ -13,17 +23,64 @@ enum Probe {
 
     static func main() async throws {
         let app = try await Application.authorize()
-        guard let seconds = Environment.arguments.dropFirst().first.flatMap(Double.init) else {
-            try await app.provide(service) { Reply(params: $0.params) }
-            return try await app.waitUntilClosed()
+        let arguments = Environment.arguments
+        func number(_ index: Int) -> Double { Double(arguments[index]) ?? 0 }
+        let figures: Figures
+        switch arguments.first {
+        case nil: return try await provide(as: app)
+        case "calls": figures = try await CallCases(app, seconds: number(1)).all(broker: Int32(number(2)))
+        case "round-trip":
+            figures = try await CallCases(app, seconds: number(1)).roundTrip(size: Int(number(2)))
+        case "window": figures = try await CallCases(app, seconds: number(1)).window()
+        case "beginnings": figures = try await Beginnings(app: app).all()
+        case "files": figures = try await FileCases(app: app, folder: arguments[1]).all()
+        case "hold": return try await hold(Int(number(1)) - 1)
+        case "limits": figures = try await SizeCases(app: app).refusals()
+        case "scale": figures = try await SizeCases(app: app).scale(arguments[1], to: Int(number(2)))
+        case let other?: throw AppKineticsError(.invalidArgument, "There is no case \(other.quoted).")
         }
-        let clock = Stopwatch(span: .seconds(seconds))
-        let small = Value.bytes(Data(count: 64))
-        let figures = try await withTaskExecutorPreference(app.executor) {
-            try await clock.latency("rtt_64b") {
-                try await app.call(provider, service: service, method: "echo", params: small)
+        try report(figures)
+    }
+
+    static func connect(times count: Int) async throws -> [Application] {
+        DescriptorLimit.current = .max
+        var apps: [Application] = []
+        for _ in 0..<count { apps.append(try await Application.authorize()) }
+        return apps
+    }
+
+    private static func provide(as app: Application) async throws {
+        try await app.provide(service) { request in
+            switch request.method {
+            case "echo": return Reply(params: request.params, attachments: request.attachments)
+            case "keep": try await app.files.keep(request.attachments[0], at: "kept")
+            case "forget": try await app.files.remove("kept")
+            case "peek": return Reply(params: .bytes(try await request.attachments[0].read(at: 0, count: 1)))
+            case "leave":
+                Task { await app.close() }
+                return try Reply(encoding: ProcessID.current)
+            default: throw request.methodNotFound
             }
+            return nil
         }
-        print(Value.dictionary(figures.mapValues(Value.double)))
+        try await app.waitUntilClosed()
+    }
+
+    private static func hold(_ count: Int) async throws {
+        let apps = try await connect(times: count)
+        try report([:])
+        _ = try Descriptor.standardInput.readToEnd(limit: 1)
+        withExtendedLifetime(apps) {}
+    }
+
+    private static func report(_ figures: Figures) throws {
+        try Descriptor.standardOutput.write("\(Value.dictionary(figures.mapValues(Value.double)))\n")
+    }
+}
+
+extension Application {
+    @discardableResult
+    func ask(_ method: String, _ params: Value = .null, attaching files: [Attachment] = []) async throws -> Reply {
+        try await call(Probe.provider, service: Probe.service, method: method, params: params, attachments: files)
     }
 }

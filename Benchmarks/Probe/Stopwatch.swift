@@ -1,16 +1,17 @@
 import KineticsSystem
 
-/// Repeats an operation for a span of time, after a warm-up, and reports in microseconds.
-struct Stopwatch {
-    let span: Duration
-
-    func latency(_ name: String, _ operation: @Sendable () async throws -> Void) async throws -> [String: Double] {
-        _ = try await samples(for: span / 4, operation)
-        let times = try await samples(for: span, operation).sorted()
-        return ["\(name)_p50_us": times[times.count / 2], "\(name)_p99_us": times[times.count * 99 / 100]]
+/// Times operations, in microseconds.
+enum Stopwatch {
+    static func time(_ operation: () async throws -> Void) async rethrows -> Double {
+        let start = Instant.now
+        try await operation()
+        return Double((Instant.now - start).nanoseconds) / 1000
     }
 
-    private func samples(for span: Duration, _ operation: @Sendable () async throws -> Void) async throws -> [Double] {
+    /// Repeats an operation, back to back, for a span of time.
+    @inline(__always) static func samples(for span: Duration, _ operation: () async throws -> Void) async throws
+        -> [Double]
+    {
         var times: [Double] = []
         times.reserveCapacity(1 << 18)
         var start = Instant.now
@@ -23,4 +24,10 @@ struct Stopwatch {
         } while start < end
         return times
     }
+}
+
+extension [Double] {
+    var median: Double { percentile(50) }
+
+    func percentile(_ rank: Int) -> Double { sorted()[count * rank / 100] }
 }

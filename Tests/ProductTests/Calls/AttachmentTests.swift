@@ -140,7 +140,7 @@ final class AttachmentTests: CallingTestCase {
         for peak in try await commands
             + [process.pid, receiver.pid, world.status().pid].map({ try memory("VmHWM", of: $0) })
         {
-            XCTAssertLessThan(peak, 64 << 20)
+            assertPeak(peak, isUnder: 64 << 20)
         }
     }
 }

@@ -38,7 +38,7 @@ final class GreedTests: CallingTestCase {
         XCTAssertEqual(status.apps.first { $0.bundleID == deaf }?.queuedDescriptors, Limits.bufferedDescriptorsPerApp)
         let peak = try memory("VmHWM", of: status.pid)
         print("Under \(flooded.value.byteSize) of flood: \(exchanges) exchanges, a broker of \(peak.byteSize) at most")
-        XCTAssertLessThan(peak, 64 << 20)
+        assertPeak(peak, isUnder: 64 << 20)
         await expectError(.limitExceeded, saying: "\(deaf) is not reading") { try await app.ask("echo", of: deaf) }
 
         flood.cancel()
@@ -81,6 +81,28 @@ final class GreedTests: CallingTestCase {
             try await app.ask("callFromEach", .string(greedy), of: greedy)
         }
         try await app.echoFileAndBulk()
+    }
+
+    func testOneServiceTooManyIsRefusedAndTheRestStay() async throws {
+        let app = try app
+        for number in 0..<Limits.servicesPerApp { try await app.provide("a.s\(number)") { _ in Reply(params: 1) } }
+        await expectError(.limitExceeded, saying: "1024 services") { try await app.provide("a.more") { _ in nil } }
+        try world.restartBroker()
+        try await app.echoFileAndBulk()
+    }
+
+    func testEndlessInputIsRefusedUnderAMemoryCap() throws {
+        try XCTSkipIf(isSanitized, "A sanitizer cannot start under the cap.")
+        for (verb, limit) in [
+            ("call --as \(consumer) \(testService) echo", "64 MiB"), ("app register", "4 MiB"),
+            ("service add", "4 MiB"),
+            ("policy apply", "4 MiB"),
+        ] {
+            let script = "prlimit --data=\(512 << 20) appkinetics \(verb) - </dev/zero"
+            let ending = try world.start(["sh", "-c", script]).finish()
+            XCTAssertEqual(ending.status, .exited(1), verb)
+            assertContains(ending.errors, "over the limit of \(limit)")
+        }
     }
 
     private func forgerWithFrozenPeer() async throws -> (Forger, RunningProcess) {

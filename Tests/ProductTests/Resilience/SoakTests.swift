@@ -109,7 +109,8 @@ final class SoakTests: ProductTestCase {
         defer { print("  \(name): \(before) before, \(now) after") }
         try await eventually("\(name) is back at its level") {
             now = try await gauge()
-            return now.descriptors <= before.descriptors && now.memory <= before.memory + Self.memorySlack
+            return now.descriptors <= before.descriptors
+                && (isSanitized || now.memory <= before.memory + Self.memorySlack)
         }
     }
 }

@@ -71,3 +71,10 @@ func statusLine(_ field: String, of pid: Int32) throws -> String {
 func memory(_ field: String, of pid: Int32) throws -> Int {
     try XCTUnwrap(Int(statusLine(field, of: pid).filter(\.isNumber))) << 10
 }
+
+/// A sanitizer multiplies what a process holds, so under one the figure says nothing of the product.
+let isSanitized: Bool = Environment["SANITIZER"] != nil
+
+func assertPeak(_ bytes: Int, isUnder limit: Int, file: StaticString = #filePath, line: UInt = #line) {
+    if !isSanitized { XCTAssertLessThan(bytes, limit, file: file, line: line) }
+}

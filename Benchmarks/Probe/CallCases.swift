@@ -1,0 +1,73 @@
+import AppKinetics
+import FoundationEssentials
+import Glibc
+import KineticsSystem
+
+/// The echoes that peerbench also measures.
+struct CallCases {
+    private static let callsInFlight: Int = 64
+
+    private let app: Application
+    private let span: Duration
+
+    init(_ app: Application, seconds: Double) { (self.app, span) = (app, .seconds(seconds)) }
+
+    func roundTrip(size: Int) async throws -> Figures {
+        try await withTaskExecutorPreference(app.executor) { try await latency("rtt", size: size) }
+    }
+
+    func window() async throws -> Figures {
+        ["window64_per_s": try await withTaskExecutorPreference(app.executor) { try await throughput() }]
+    }
+
+    func all(broker: Int32) async throws -> Figures {
+        var clock = clockid_t()
+        guard clock_getcpuclockid(broker, &clock) == 0 else { throw AppKineticsError(errno: ESRCH, "time the broker") }
+        let parts = try await withTaskExecutorPreference(app.executor) {
+            [
+                try await latency("rtt_64b", size: 64, brokerClock: clock),
+                try await latency("rtt_64k", size: 64 << 10),
+                try await latency("rtt_1m", size: 1 << 20), try await window(),
+            ]
+        }
+        return parts.reduce(try await latency("rtt_64b_task", size: 64)) { $0.merging($1) { $1 } }
+    }
+
+    private func latency(_ name: String, size: Int, brokerClock: clockid_t? = nil) async throws -> Figures {
+        let params = Value.bytes(Data(repeating: 120, count: size))
+        _ = try await Stopwatch.samples(for: span / 10) { try await echo(params, size: size) }
+        let before = brokerClock.map(readClock)
+        let times = try await Stopwatch.samples(for: span) { try await echo(params, size: size) }
+        var figures = ["\(name)_p50_us": times.median, "\(name)_p99_us": times.percentile(99)]
+        if let before, let brokerClock {
+            figures["\(name)_broker_cpu_us"] = Double(readClock(brokerClock) - before) / 1000 / Double(times.count)
+        }
+        return figures
+    }
+
+    private func throughput() async throws -> Double {
+        let (params, end) = (Value.bytes(Data(repeating: 120, count: 64)), Instant.now + span)
+        var calls = 0
+        let elapsed = try await Stopwatch.time {
+            calls = try await withThrowingTaskGroup(of: Int.self) { lanes in
+                for _ in 0..<Self.callsInFlight {
+                    lanes.addTask {
+                        var count = 0
+                        while Instant.now < end {
+                            try await echo(params, size: 64)
+                            count += 1
+                        }
+                        return count
+                    }
+                }
+                return try await lanes.reduce(0, +)
+            }
+        }
+        return Double(calls) * 1e6 / elapsed
+    }
+
+    @inline(__always) private func echo(_ params: Value, size: Int) async throws {
+        let reply = try await app.call(Probe.provider, service: Probe.service, method: "echo", params: params)
+        guard reply.params.bytes?.count == size else { throw AppKineticsError(.damaged, "The echo is not the call.") }
+    }
+}
