@@ -34,6 +34,7 @@ package final class ChannelEnd {
     /// The last message that has been sealed whole, and the last that the peer has acknowledged whole.
     private var lastSent: UInt64 = 0
     @exclusivity(unchecked) package private(set) var lastDelivered: UInt64 = 0
+    @exclusivity(unchecked) package private(set) var unacknowledgedBytes: Int = 0
     /// Set while this end has too much work to take more.
     @exclusivity(unchecked) package var withholdsCredit: Bool = false {
         didSet { if oldValue, !withholdsCredit, creditOwed > 0 { acknowledgement = .now } }
@@ -162,6 +163,7 @@ package final class ChannelEnd {
             bytes: bytes, descriptors: descriptors, sequence: header.sequence, isWindowed: isWindowed,
             completedMessage: isWindowed && !header.hasMore ? header.messageID : 0)
         unacknowledged.append(frame)
+        unacknowledgedBytes += size
         if isWindowed { bytesSent += UInt64(size) }
         if header.kind != .acknowledgement { framesThatMatter = framesSent }
         acknowledgement = .none
@@ -223,6 +225,7 @@ package final class ChannelEnd {
 
     private func noteProgress(in header: ChannelHeader) throws {
         while firstUnacknowledged < header.acknowledged, let oldest = unacknowledged.popFirst() {
+            unacknowledgedBytes -= oldest.bytes.count
             if oldest.isWindowed { bytesAcknowledged += UInt64(oldest.bytes.count) }
             if oldest.completedMessage != 0 { lastDelivered = oldest.completedMessage }
         }

@@ -32,11 +32,14 @@ struct Outbox {
     private(set) var queuedBytes: Int = 0
     private var messages: Queue<OutgoingMessage> = Queue()
     private var progress: Progress = Progress()
+    /// The queued messages' numbers, kept only once a search has begun. A peer can cancel absent ones without end.
+    private var numbers: Set<UInt64>?
 
     var count: Int { messages.count }
 
     mutating func append(_ message: OutgoingMessage) {
         queuedBytes += message.body.count
+        numbers?.insert(message.id)
         messages.append(message)
     }
 
@@ -74,18 +77,21 @@ struct Outbox {
             defer { dropFirst() }
             return progress.room != .unasked
         }
-        let before = messages.count
+        if numbers == nil, !messages.isEmpty { numbers = Set(messages.elements.map(\.id)) }
+        guard numbers?.remove(id) != nil else { return nil }
         var freed = 0
         messages.removeAll {
             if $0.id == id { freed += $0.body.count }
             return $0.id == id
         }
         queuedBytes -= freed
-        return messages.count < before ? false : nil
+        return false
     }
 
     private mutating func dropFirst() {
-        queuedBytes -= messages.popFirst()?.body.count ?? 0
+        guard let first = messages.popFirst() else { return }
+        queuedBytes -= first.body.count
+        if messages.isEmpty { numbers = nil } else { numbers?.remove(first.id) }
         progress = Progress()
     }
 }

@@ -83,13 +83,17 @@ package struct ServiceKey: Hashable, Sendable, Codable, CustomStringConvertible 
 
     /// The error for asking `app`, which offers only `offered`, for this service.
     package func notFound(in app: String, among offered: some Collection<ServiceKey>) -> AppKineticsError {
-        let versions = offered.filter { $0.id == id }.map(\.version).sorted().map(\.description)
+        // The answer must fit one frame.
+        let mostNamed = 20
+        let versions = offered.filter { $0.id == id }.map(\.version).sorted().suffix(mostNamed).map(\.description)
         guard versions.isEmpty else {
             return AppKineticsError(
                 .serviceVersionNotFound,
                 "\(app) does not provide version \(version) of \(id). Ask for \(versions.joined(separator: " or ")).")
         }
-        let names = offered.isEmpty ? "none" : Set(offered.map(\.id)).sorted().joined(separator: ", ")
+        let ids = Set(offered.map(\.id)).sorted()
+        let rest = ids.count > mostNamed ? ["and \(ids.count - mostNamed) more"] : []
+        let names = ids.isEmpty ? "none" : (ids.prefix(mostNamed) + rest).joined(separator: ", ")
         return AppKineticsError(.serviceNotFound, "\(app) does not provide the service \(id). It provides: \(names).")
     }
 }

@@ -20,6 +20,7 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
     private var opening: Opening = .unasked
     /// Requests that have no number yet. Those that have ended are skipped, and swept out now and then.
     @exclusivity(unchecked) private var waiting: Queue<PendingCall> = Queue()
+    private var hasHeardGoodbye: Bool = false
     private var endedWhileWaiting: Int = 0
     /// Numbered requests that a caller waits for.
     @exclusivity(unchecked) private var unanswered: [UInt64: PendingCall] = [:]
@@ -37,6 +38,11 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
     }
 
     private var providerName: String { peer?.endpoint.bundleID ?? target.address ?? "The authentication delegate" }
+
+    private var leaving: AppKineticsError {
+        AppKineticsError(
+            .providerExited, "\(providerName) keeps closing before it takes a request. See: appkinetics log")
+    }
 
     func add(_ call: PendingCall) {
         (call.channel, call.number) = (self, 0)
@@ -96,18 +102,24 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
         switch event {
         case .refused(let number, let body):
             let error = try body.decodeCBOR(WireError.self).asOurs
+            releaseRoom(for: number)
             take(number)?.end(with: .failure(error))
         case .goodbye(let lastAccepted):
+            hasHeardGoodbye = true
             session.consumer.retire(self)
             let untaken = unanswered.values.filter { $0.number > lastAccepted && !$0.isDelivered }.sorted {
                 $0.number < $1.number
             }
             for call in untaken {
                 unanswered[call.number] = nil
+                releaseRoom(for: call.number)
                 try end?.withdraw(call.number)
             }
             undelivered.removeAll { $0.number > lastAccepted }
-            (untaken + takeWaiting()).forEach(session.consumer.submit)
+            for call in untaken + takeWaiting() {
+                // A provider that takes nothing, time after time, must not keep this process opening channels.
+                lastAccepted > 0 || call.noteRetry() ? session.consumer.submit(call) : call.end(with: .failure(leaving))
+            }
         default: break
         }
     }
@@ -123,7 +135,9 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
             if answerable.count > Limits.answerableSends { forgetOldestSend() }
         }
         if !waiting.isEmpty { admitWaiting() }
-        if !isBusy, unanswered.isEmpty, waiting.isEmpty { deadlineAlarm?.cancel() }
+        guard unanswered.isEmpty, waiting.isEmpty else { return }
+        if !isBusy { deadlineAlarm?.cancel() }
+        if hasHeardGoodbye, answerable.isEmpty { close(because: leaving) }
     }
 
     override func interrupt() {
@@ -199,6 +213,7 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
         while answerable[oldestAnswerable] == nil { oldestAnswerable += 1 }
         let reason = AppKineticsError(
             .limitExceeded, "Only the latest \(Limits.answerableSends) sends on a channel can be answered.")
+        releaseRoom(for: oldestAnswerable)
         answerable.removeValue(forKey: oldestAnswerable)?.end(with: .failure(reason.delivered(.yes)))
     }
 

@@ -20,6 +20,8 @@ struct MessageBody {
     var foreground: Foreground = .noPreference
     /// The name by which a GD consumer knows its request.
     var sendersID: String?
+    /// The memory that a received body takes.
+    var weight: Int = 0
 
     var needsPreparing: Bool { !attachments.isEmpty || foreground.preference == .receiver }
 
@@ -48,6 +50,11 @@ struct MessageBody {
 }
 
 extension MessageBody {
+    /// About what a `Value` takes in memory, however short its encoding.
+    private static let bytesPerItem: Int = 32
+    private static let mismatch: AppKineticsError = AppKineticsError(
+        .invalidParams, "An attachment has no descriptor, or a name that is not a file name.")
+
     init(_ message: IncomingMessage, leases: [DescriptorLease]) throws {
         guard !message.lostDescriptors else {
             throw AppKineticsError(
@@ -55,15 +62,21 @@ extension MessageBody {
                 "The attachments were lost, because the receiver or the broker had too many open files. Send them again later."
             )
         }
-        var (entries, options): ([AttachmentEntry], Value?) = ([], nil)
+        var (entries, options, items): ([AttachmentEntry], Value?, Int) = ([], nil, 0)
         params = try message.body.withUnsafeBytes { bytes in
             var reader = CBORReader(bytes)
             let count = try reader.beginArray()
             let params = count > 0 ? try reader.read() : .null
-            if count > 1 { entries = try reader.read().decode() }
+            items = reader.itemsRead
+            if count > 1 {
+                let list = try reader.read()
+                guard list.array?.count == message.descriptors.count else { throw Self.mismatch }
+                entries = try list.decode()
+            }
             if count > 2 { options = try reader.read() }
             return params
         }
+        weight = message.body.count + items * Self.bytesPerItem
         if let options { (foreground, sendersID) = (Foreground(options: options), options["id"]?.string) }
         // Only a wish that the broker has seen and let pass counts.
         if foreground.preference == .receiver, !message.wantsForeground || message.mark != 0 {
@@ -71,8 +84,7 @@ extension MessageBody {
         }
         if entries.isEmpty, message.descriptors.isEmpty { return }
         guard entries.count == message.descriptors.count, entries.allSatisfy({ Path.isLegalName($0.name) }) else {
-            throw AppKineticsError(
-                .invalidParams, "An attachment has no descriptor, or a name that is not a file name.")
+            throw Self.mismatch
         }
         for (entry, (descriptor, lease)) in zip(entries, zip(message.descriptors, leases)) {
             attachments.append(

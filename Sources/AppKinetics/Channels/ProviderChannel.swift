@@ -18,7 +18,7 @@ final class ProviderChannel: Channel, @unchecked Sendable {
     @exclusivity(unchecked) private var load: Load = Load()
     private let consumerLoad: ConsumerLoad
     private let sender: String
-    private var unfinishedBytes: Int = 0
+    private var bufferedBytes: Int = 0
     private var held: [Request] = []
     @exclusivity(unchecked) private var lastRoute: (route: KnownRoute, handler: Handler)?
     private var lastAccepted: UInt64 = 0
@@ -57,7 +57,7 @@ final class ProviderChannel: Channel, @unchecked Sendable {
             let body = try MessageBody(message, leases: leases)
             try route.method?.checkRequest(params: body.params, attachments: body.attachments.count)
             let (deadline, size) = (
-                message.timeout == 0 ? Instant.never : .now + .milliseconds(message.timeout), message.body.count
+                message.timeout == 0 ? Instant.never : .now + .milliseconds(message.timeout), body.weight
             )
             if body.foreground.preference != nil, purpose == .service {
                 session.events.relay(body.foreground, from: sender)
@@ -86,16 +86,20 @@ final class ProviderChannel: Channel, @unchecked Sendable {
     }
 
     override func progressed() throws {
-        chargeUnfinishedMessage()
-        if unfinishedBytes > 0 {
-            // Unlock traffic is small, and its senders have proved little.
-            guard !purpose.isUnlockTraffic else { throw AppKineticsError.violation("an oversized request") }
+        settle()
+        guard let end else { return }
+        // Unlock traffic is small, and its senders have proved little.
+        guard end.unfinishedBytes == 0 || !purpose.isUnlockTraffic else {
+            throw AppKineticsError.violation("an oversized request")
+        }
+        // A refusal would not stop either of these from growing.
+        if end.unfinishedBytes > 0 || end.unacknowledgedBytes > 2 * Limits.windowBytes {
             try consumerLoad.check(for: sender)
         }
-        settle()
     }
 
     private func settle() {
+        chargeBuffers()
         updateCredit()
         if !isBusy, jobs.isEmpty { deadlineAlarm?.cancel() }
         session.provider.onProgress?()
@@ -112,7 +116,7 @@ final class ProviderChannel: Channel, @unchecked Sendable {
     override func closed(because reason: AppKineticsError) {
         super.closed(because: reason)
         session.provider.channels[id] = nil
-        chargeUnfinishedMessage()
+        chargeBuffers()
         deadlineAlarm.take()?.cancel()
         // A sender need not stay for its sends, but nobody is left to want the answer to a call.
         for (number, job) in jobs where !job.isSend || session.endReason != nil { cancel(number) }
@@ -204,11 +208,11 @@ final class ProviderChannel: Channel, @unchecked Sendable {
         consumerLoad.total.add(requests: requests, bytes: bytes)
     }
 
-    /// It does not count towards the channel's own load, or withheld credit could keep it from ever finishing.
-    private func chargeUnfinishedMessage() {
-        let bytes = end?.unfinishedBytes ?? 0
-        consumerLoad.total.bytes += bytes - unfinishedBytes
-        unfinishedBytes = bytes
+    /// They do not count towards the channel's own load, or withheld credit could keep a request from ever finishing.
+    private func chargeBuffers() {
+        let bytes = end.map { $0.unfinishedBytes + $0.queuedBytes + $0.unacknowledgedBytes } ?? 0
+        consumerLoad.total.bytes += bytes - bufferedBytes
+        bufferedBytes = bytes
     }
 
     private func updateCredit() {

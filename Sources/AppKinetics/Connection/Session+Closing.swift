@@ -21,7 +21,7 @@ extension Session {
         let settled = Promise<Void>()
         loop.withLock {
             let earlier = provider.onProgress
-            provider.onProgress = { [provider = provider as Provider] in
+            provider.onProgress = { [unowned provider = provider as Provider] in
                 earlier?()
                 if provider.isSettled { settled.succeed(()) }
             }

@@ -18,7 +18,7 @@ extension Operations {
                 bundleID: identity.bundleID, process: connection.process, instance: request.instance)
             connection.cancelDeadline()
             connection.sendState()
-            if isFirst { broker.router.resume(request.resume, for: connection) }
+            if isFirst { try broker.router.resume(request.resume, for: connection) }
             try broker.update(request.presence, of: connection)
         }
         perform(Announce.self, for: .attached) { request, connection, broker in

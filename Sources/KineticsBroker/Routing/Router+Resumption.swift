@@ -10,8 +10,11 @@ extension Router {
     /// Each watch takes a descriptor. Beyond these, only the deadline ends a wait.
     private static let watchedAbsences: Int = 128
 
-    func resume(_ claims: [Resumption], for connection: Connection) {
+    func resume(_ claims: [Resumption], for connection: Connection) throws {
         for claim in claims {
+            guard max(claim.address?.utf8.count ?? 0, claim.peer.bundleID.utf8.count) <= Identifier.maximumLength else {
+                throw AppKineticsError.violation("an overlong address")
+            }
             if let relay = relays[claim.channel] {
                 join(relay, claim, connection)
             } else if let relay = makeRelay(
@@ -36,6 +39,7 @@ extension Router {
         relay.absentee = nil
         if !claim.isProvider { relay.address = claim.address }
         end.bind(to: connection)
+        guard claim.isProvider || keepsWithinLimit(relay, of: connection) else { return }
         do {
             let (consumer, provider) = claim.isProvider ? (peer, connection) : (connection, peer)
             try Directory(broker: broker).checkStanding(of: relay, consumer: consumer, provider: provider)

@@ -35,14 +35,18 @@ final class Router {
             relay.end(isProvider: header.isFromProvider), relay.end(isProvider: !header.isFromProvider)
         )
         guard source.connection === sender, let receiver = target.connection else { return }
-        let hasRoom = receiver.account.usage.hasRoom(forDescriptors: frame.descriptors.count, within: clients.total)
+        let account = receiver.account
+        // Once any sender waits for room, all do, or the fastest would take each bit as it came free.
+        let hasRoom =
+            (account.starved.isEmpty || header.kind == .handshake)
+            && account.usage.hasRoom(forDescriptors: frame.descriptors.count, within: clients.total)
         switch source.flow.offered(header.sequence, readerHasRoom: hasRoom) {
         case .pass: target.flow.wasAcknowledged(upTo: header.acknowledged)
         case .ignore: return
         case .starve:
             // A handshake is not kept by its sender.
             guard header.kind != .handshake else { return close(relay, because: Self.overloaded(receiver)) }
-            receiver.account.starved.insert(source)
+            account.starved.insert(source)
             return
         }
         var mark = header.kind.isRequest ? try mark(for: header.route(in: frame), on: relay) : 0
@@ -113,7 +117,12 @@ final class Router {
         guard let relay = makeRelay(request.channel, purpose: request.purpose, for: consumer, isProvider: false) else {
             return
         }
+        guard [request.address, request.method].allSatisfy({ $0?.utf8.count ?? 0 <= Identifier.maximumLength }) else {
+            let message = "An address or a method has \(Identifier.maximumLength) bytes at most. Check the name."
+            return close(relay, because: AppKineticsError(.invalidArgument, message))
+        }
         (relay.request, relay.address) = (request, request.address)
+        if !consumer.isAdmin { relay.request?.display = nil }
         tryOpening(relay)
     }
 
@@ -122,14 +131,19 @@ final class Router {
         let relay = Relay(id: id, purpose: purpose)
         relays[id] = relay
         relay.end(isProvider: isProvider).bind(to: connection)
-        guard connection.account.channels > Limits.channelsPerApp, !isProvider else { return relay }
+        return isProvider || keepsWithinLimit(relay, of: connection) ? relay : nil
+    }
+
+    /// Closes the channel that a consumer has just bound, if it is one too many.
+    func keepsWithinLimit(_ relay: Relay, of consumer: Connection) -> Bool {
+        guard consumer.account.channels > Limits.channelsPerApp else { return true }
         close(
             relay,
             because: AppKineticsError(
                 .limitExceeded,
-                "\(connection.bundleID ?? "This app") already has \(Limits.channelsPerApp) channels, which is the limit. Close some of its processes."
+                "\(consumer.bundleID ?? "This app") already has \(Limits.channelsPerApp) channels, which is the limit. Close some of its processes."
             ))
-        return nil
+        return false
     }
 
     func retryOpens(waitingFor bundleID: String) {
@@ -159,10 +173,10 @@ final class Router {
             case .launch(let bundleID):
                 if relay.awaitedApp != bundleID { stopWaiting(relay) }
                 relay.awaitedApp = bundleID
-                let display = consumer.isAdmin ? request.display ?? [:] : [:]
                 broker.launcher.request(
                     bundleID, for: relay.id,
-                    occasion: LaunchPlan.Occasion(display: display, isForUnlocking: relay.purpose.isUnlockTraffic))
+                    occasion: LaunchPlan.Occasion(
+                        display: request.display ?? [:], isForUnlocking: relay.purpose.isUnlockTraffic))
             }
         } catch {
             let error = AppKineticsError(wrapping: error)
@@ -208,7 +222,8 @@ final class Router {
         guard let relay = relays[notice.channel], case let end = relay.end(isProvider: notice.isProvider),
             end.connection === connection
         else { return }
-        end.bind(to: nil)
+        // A provider is told even of its own close, which may have hit a newer channel with the same ID.
+        if !notice.isProvider { end.bind(to: nil) }
         // The reason is the peer's word, so it is cut short, and it can only say that the channel broke.
         let reason = notice.error.map {
             AppKineticsError(

@@ -38,6 +38,9 @@ package struct CBORReader {
         return value
     }
 
+    /// How many items the last value had.
+    package var itemsRead: Int { budget.items }
+
     package func finish() throws {
         guard offset == input.count else { throw malformed("bytes after its end") }
     }

@@ -85,10 +85,13 @@ final class GreedTests: CallingTestCase {
 
     func testOneServiceTooManyIsRefusedAndTheRestStay() async throws {
         let app = try app
-        for number in 0..<Limits.servicesPerApp { try await app.provide("a.s\(number)") { _ in Reply(params: 1) } }
+        let names = (0..<Limits.servicesPerApp).map { "a.s\($0)" + String(repeating: "x", count: 100) }
+        try await app.provide(names.map { try ServiceKey(id: $0, version: .initial) }) { _ in Reply(params: 1) }
         await expectError(.limitExceeded, saying: "1024 services") { try await app.provide("a.more") { _ in nil } }
         try world.restartBroker()
-        try await app.echoFileAndBulk()
+        expect(try await app.call(consumer, service: names[0], method: "any").params, 1)
+        // All their names together would not fit the frame that refuses this.
+        await expectError(.serviceNotFound, saying: "and 1004 more") { try await app.ask("any", of: consumer) }
     }
 
     func testEndlessInputIsRefusedUnderAMemoryCap() throws {
