@@ -11,7 +11,13 @@ enum SoakApp {
     static let service: String = "com.example.test"
 
     static func main() async throws {
-        let app = try await Application.authorize()
+        let app: Application
+        do { app = try await Application.authorize() } catch let error as AppKineticsError
+            where error.code == .brokerUnavailable
+        {
+            // The broker that launched this process has been killed, and the next will launch another.
+            exit(1)
+        }
         let ledger = try SoakLedger(in: "\(Environment["APPKINETICS_HOME"] ?? ".")/../ledgers")
         let caller = Caller(app: app, ledger: ledger)
         try await app.provide(service) { request in
