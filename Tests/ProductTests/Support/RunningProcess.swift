@@ -10,7 +10,7 @@ struct TestFailure: Error, CustomStringConvertible {
 }
 
 /// Only a hung test ever waits this long.
-let patience: Duration = .seconds(90)
+let patience: Duration = .seconds(isSanitized ? 600 : 90)
 
 /// A program that a test has started. Every wait is for an event: a line, or the exit.
 final class RunningProcess {

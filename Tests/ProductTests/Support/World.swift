@@ -27,7 +27,8 @@ final class World {
             "APPKINETICS_HOME": home.root ?? "", "HOME": folder, "TMPDIR": folder,
             "PATH": "\(Self.program("")):/usr/bin:/bin",
         ]
-        for (name, value) in Environment.all where name.hasSuffix("SAN_OPTIONS") || name == "LLVM_PROFILE_FILE" {
+        for (name, value) in Environment.all
+        where name.hasSuffix("SAN_OPTIONS") || ["LLVM_PROFILE_FILE", "SWIFT_BACKTRACE"].contains(name) {
             environment[name] = value
         }
         environment["APPKINETICS_ASKPASS"] = try askpass(answering: [Self.password])
