@@ -198,7 +198,7 @@ package final class FrameStream: Flushable {
                 switch errno {
                 case EINTR: continue
                 case EAGAIN: return waitUntilWritable()
-                // The user has too many descriptors in flight. The socket still polls writable, so only time helps.
+                // The user has too many descriptors in flight. The socket still polls writable.
                 case ETOOMANYREFS, ENOBUFS, ENOMEM: return retryLater()
                 default:
                     // What the peer said before it went is still to be read. If it has not gone, it must not wait.
@@ -219,24 +219,25 @@ package final class FrameStream: Flushable {
         discardOutput()
     }
 
+    /// Being edge-triggered, the watch then reports each time that the peer has read something.
     private func waitUntilWritable() {
-        block()
-        watch?.change(to: Self.reading.union(.writable))
-    }
-
-    private func retryLater() {
-        block()
-        watch?.change(to: Self.reading)
-        if retry == nil { retry = Alarm(on: loop) { self.flush() } }
-        retry?.set(after: retryDelay)
-        retryDelay = min(retryDelay * 2, Self.slowestRetry)
-    }
-
-    private func block() {
         isBlocked = true
+        watch?.change(to: Self.reading.union(.writable))
         guard outputOffset * 2 >= output.count else { return }
         output.removeFirst(outputOffset)
         outputOffset = 0
+    }
+
+    /// The peer's next read usually makes room. Where the room is held by others, only time tells.
+    private func retryLater() {
+        waitUntilWritable()
+        if retry == nil {
+            retry = Alarm(on: loop) {
+                self.retryDelay = min(self.retryDelay * 2, Self.slowestRetry)
+                self.flush()
+            }
+        }
+        retry?.set(noLaterThan: .now + retryDelay)
     }
 
     private func discardOutput() {
