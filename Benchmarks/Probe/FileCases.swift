@@ -14,13 +14,19 @@ struct FileCases {
         try await app.files.importFile(plain, to: "large")
         try await app.files.write(Data(count: 1 << 10), to: "small")
         var times: [String: [Double]] = [:]
-        for _ in 0..<5 {
-            times["keep_1g_us", default: []].append(try await time("keep", of: "large"))
-            try await app.ask("forget")
-            times["cp_1g_us", default: []].append(
-                try await Stopwatch.time { try await run("cp \"$0\" \"$1\" && sync \"$1\"", plain, copy) })
+        // The first round of each only warms up. Each old copy goes just before its successor is made, so that both
+        // get memory and blocks that were just in use; on a virtual machine, fresh ones are several times slower.
+        for round in 0...5 {
+            if round > 0 { try await app.ask("forget") }
+            let keeping = try await time("keep", of: "large")
             try Files.remove(copy)
+            let copying = try await Stopwatch.time { try await run("cp \"$0\" \"$1\" && sync \"$1\"", plain, copy) }
+            guard round > 0 else { continue }
+            times["keep_1g_us", default: []].append(keeping)
+            times["cp_1g_us", default: []].append(copying)
         }
+        try await app.ask("forget")
+        try Files.remove(copy)
         for _ in 0..<201 {
             for size in ["large", "small"] {
                 times["first_byte_\(size)_us", default: []].append(try await time("peek", of: size))

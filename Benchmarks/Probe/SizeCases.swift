@@ -10,6 +10,8 @@ struct SizeCases {
     func scale(_ what: String, to count: Int) async throws -> Figures {
         try await app.ask("echo")
         let file = try await app.files.attachment(named: "file", contents: Data(count: 1000))
+        // The kernel pauses a process for milliseconds each time that it first doubles its table of descriptors.
+        if what == "attachments" { try await app.ask("echo", attaching: Array(repeating: file, count: count)) }
         let elapsed = try await Stopwatch.time {
             switch what {
             case "bytes": try await app.ask("echo", .bytes(Data(repeating: 1, count: count)))
