@@ -33,22 +33,24 @@ enum Main {
         Watch.block(signals + [SIGCHLD])
         signal(SIGCHLD, SIG_DFL)
         let loop = try EventLoop.shared()
-        let caught = Guarded<Int32?>(nil)
+        let interruption = Interruption(by: signals, on: loop)
         let task = Task(executorPreference: loop) {
             do {
-                let output = try await verb.run(Invocation(arguments: arguments, loop: loop))
-                try output.write(asJSON: asJSON)
+                let output = try await verb.run(
+                    Invocation(arguments: arguments, loop: loop, interruption: interruption))
+                // Whoever has closed standard output does not want to hear how it went.
+                _ = try ignoring(EBADF) { try output.write(asJSON: asJSON) }
                 _exit(output.status)
             } catch {
-                if let signal = caught.value { die(of: signal) }
+                if let signal = interruption.signal { die(of: signal) }
                 _exit(report(error, asJSON: asJSON))
             }
         }
-        let deadline = Alarm(on: loop) { die(of: caught.value ?? SIGTERM) }
+        let deadline = Alarm(on: loop) { die(of: interruption.signal ?? SIGTERM) }
         let watch = try loop.withLock {
             try Watch.signals(signals, on: loop) { signal in
                 if let divert = Invocation.signalDiversion.value { return divert(signal) }
-                caught.withLock { $0 = signal }
+                interruption.note(signal)
                 deadline.set(noLaterThan: .now + grace)
                 loop.post { task.cancel() }
             }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/sockios.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -100,6 +101,14 @@ int ak_start_writeback(int descriptor, off_t offset, off_t length) {
 
 int ak_rename_no_replace(int from_folder, const char *from, int to_folder, const char *to) {
     return renameat2(from_folder, from, to_folder, to, RENAME_NOREPLACE);
+}
+
+// The kernel grants a write lease only to a file's sole descriptor. If the file is opened during the lease, the holder
+// gets a signal, so that is set to one which does nothing by default.
+bool ak_is_only_opening(int descriptor) {
+    if (fcntl(descriptor, F_SETSIG, SIGURG) < 0 || fcntl(descriptor, F_SETLEASE, F_WRLCK) < 0) return false;
+    fcntl(descriptor, F_SETLEASE, F_UNLCK);
+    return true;
 }
 
 int ak_memfd(const char *name) { return memfd_create(name, MFD_CLOEXEC); }

@@ -38,8 +38,9 @@ package final class Broker: @unchecked Sendable {
     private(set) lazy var launcher: Launcher = Launcher(broker: self)
     private(set) lazy var delegation: Delegation = Delegation(broker: self)
     private(set) lazy var operations: Operations = Operations(broker: self)
-    /// Set by the initializer. It needs the rest of the broker, so it cannot be a constant.
+    // Set by the initializer. They need the rest of the broker, so they cannot be constants.
     private(set) var lock: LockKeeper!
+    private(set) var maintenance: Maintenance!
     private var listeners: [Listener] = []
     private var instanceLocks: [Descriptor]
     private var isApplyingChange: Bool = false
@@ -52,7 +53,10 @@ package final class Broker: @unchecked Sendable {
         if configuration.isDevelopment, home.root == nil { throw Registry.developmentOnRealHome }
         (self.configuration, self.loop) = (configuration, loop)
         instanceLocks = try [home.data, home.run].map(Self.claim)
-        try Backup(home: home).finishRestore()
+        if let place = try Restoration(home: home).finish() {
+            configuration.log(
+                "An interrupted restore is in \(place.quoted), since the home has gained data of its own.")
+        }
         // A half-stored keyring would outlast a change of its password.
         try? Files.removeTemporaries(in: Files.openFolder(home.data))
         monitor = Monitor(loop: loop)
@@ -63,10 +67,13 @@ package final class Broker: @unchecked Sendable {
         catalog = try Catalog(registry: registry, policies: policies)
         volatileFolder = try home.volatileFolder()
         audit = AuditLog(registry: registry, log: configuration.log)
-        try Files.makePrivateFolder(home.containers)
+        // Without its containers the broker can still say what is wrong, and lock or reset the home.
+        do { try Files.makePrivateFolder(home.containers) } catch { audit.note("\(error)") }
         keyrings.mendCopies(log: audit.note)
         try loop.withLock {
             lock = try LockKeeper(broker: self)
+            maintenance = try Maintenance(broker: self)
+            maintenance.resume()
             policies.followManagedFile(on: loop, audit: audit) { [unowned self] in stateChanged() }
             stateChanged()
             launcher.awaitReturningProcesses()

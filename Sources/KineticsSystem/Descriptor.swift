@@ -20,8 +20,13 @@ package final class Descriptor: Sendable {
     deinit { close(number) }
 
     /// Where a program was started with one of them closed, its next file would take that number and its messages.
+    ///
+    /// Input and output are opened the wrong way round, so that using them still fails. Closed input must not pass for
+    /// an empty file, nor closed output for a reader.
     package static func occupyStandardStreams() {
-        for number in Int32(0)...2 where fcntl(number, F_GETFD) == -1 { _ = open("/dev/null", O_RDWR) }
+        for (number, flags) in zip(Int32(0)..., [O_WRONLY, O_RDONLY, O_WRONLY]) where fcntl(number, F_GETFD) == -1 {
+            _ = open("/dev/null", flags)
+        }
     }
 
     package static func pipe() throws -> (reader: Descriptor, writer: Descriptor) {
@@ -52,6 +57,17 @@ package final class Descriptor: Sendable {
     /// One read at the current position. Zero means the end.
     package func readSome(into buffer: UnsafeMutableRawBufferPointer) throws -> Int {
         try systemCall("read \(name)") { Glibc.read(number, buffer.baseAddress, buffer.count) }
+    }
+
+    /// The same, for a pipe or a terminal that may stay silent for long. The wait ends if `checkCancellation` throws.
+    package func readSome(into buffer: UnsafeMutableRawBufferPointer, checkCancellation: () throws -> Void) throws
+        -> Int
+    {
+        var waiting = pollfd(fd: number, events: Int16(POLLIN), revents: 0)
+        repeat {
+            try checkCancellation()
+        } while try systemCall("read \(name)", { poll(&waiting, 1, 100) }) == 0
+        return try readSome(into: buffer)
     }
 
     /// Fills `buffer` from `offset`, or from the current position. A smaller count means the end.
@@ -97,7 +113,20 @@ package final class Descriptor: Sendable {
 
     package func write(_ text: String) throws { try write(text.nativeBytes) }
 
+    /// Writes all that `source` has left.
+    package func write(contentsOf source: Descriptor) throws {
+        var block = [UInt8](repeating: 0, count: 256 << 10)
+        while case let count = try block.withUnsafeMutableBytes(source.readSome), count > 0 {
+            try block.withUnsafeBytes { try write(UnsafeRawBufferPointer(rebasing: $0[..<count])) }
+        }
+    }
+
     package func sync() throws { try systemCall("sync \(name)") { fsync(number) } }
+
+    /// Syncs the contents and the length, but not the times.
+    package func syncData() throws { try systemCall("sync \(name)") { fdatasync(number) } }
+
+    package func truncate(to length: Int) throws { try systemCall("shorten \(name)") { ftruncate(number, length) } }
 
     /// Takes an exclusive lock that lasts until the descriptor is closed. False if it is taken and `wait` is not set.
     @discardableResult
@@ -126,6 +155,7 @@ package struct FileStatus: Sendable {
     package var size: Int { raw.st_size }
     package var isRegularFile: Bool { raw.st_mode & S_IFMT == S_IFREG }
     package var isFolder: Bool { raw.st_mode & S_IFMT == S_IFDIR }
+    package var isLink: Bool { raw.st_mode & S_IFMT == S_IFLNK }
 
     package func isSameFile(as other: FileStatus) -> Bool {
         raw.st_dev == other.raw.st_dev && raw.st_ino == other.raw.st_ino

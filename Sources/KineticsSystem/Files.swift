@@ -11,7 +11,13 @@ package enum Files {
         let number = try systemCall("open \(path.quoted)") {
             openat(folder.at, native, flags | O_CLOEXEC | O_NOCTTY, mode)
         }
-        return Descriptor(number, name: name ?? path.quoted)
+        let file = Descriptor(number, name: name ?? path.quoted)
+        let mayBeNew = flags & O_CREAT != 0 || flags & AK_O_TMPFILE == AK_O_TMPFILE
+        // The umask may narrow what others can do, but the owner must be able to use the file again.
+        if mayBeNew, case let given = try file.status().raw.st_mode, given & 0o600 != 0o600 {
+            fchmod(number, given & 0o777 | 0o600)
+        }
+        return file
     }
 
     package static func openFolder(_ path: String, in folder: Descriptor? = nil) throws -> Descriptor {
@@ -30,11 +36,16 @@ package enum Files {
 
     /// A file with no name in `folder`, which goes away with its last descriptor.
     package static func openUnnamed(in folder: Descriptor) throws -> Descriptor {
-        if let file = try ignoring(EOPNOTSUPP, body: { try open(".", AK_O_TMPFILE | O_RDWR, in: folder) }) {
-            return file
+        let subject = "a temporary file in \(folder.name)"
+        do {
+            return try open(".", AK_O_TMPFILE | O_RDWR, in: folder, calling: subject)
+        } catch let error as AppKineticsError where error.systemCode != EOPNOTSUPP {
+            throw AppKineticsError(errno: error.systemCode, "make \(subject)")
+        } catch {
+            // This file system has no unnamed files.
         }
         let name = temporaryName()
-        let file = try open(name, O_RDWR | O_CREAT | O_EXCL, in: folder)
+        let file = try open(name, O_RDWR | O_CREAT | O_EXCL, in: folder, calling: subject)
         try remove(name, in: folder)
         return file
     }
@@ -68,33 +79,41 @@ package enum Files {
         try open(path, O_RDONLY, in: folder).readToEnd(limit: limit)
     }
 
-    /// Writes a file so that a crash leaves the old contents or the new, and success means that they are on disk.
-    package static func replace(_ path: String, with contents: [UInt8], mode: mode_t = 0o600) throws {
-        let folder = try openFolder(Path.parent(of: path))
-        let staged = temporaryName()
-        do {
-            let file = try open(staged, O_WRONLY | O_CREAT | O_EXCL, mode: mode, in: folder)
-            try file.write(contents)
-            try file.sync()
-            try rename(staged, to: Path.name(of: path), in: folder)
-        } catch let error as AppKineticsError {
-            try? remove(staged, in: folder)
-            throw AppKineticsError(errno: error.systemCode, "write \(path.quoted)")
-        }
-        try folder.sync()
-    }
-
     package static func rename(_ path: String, to target: String, in folder: Descriptor? = nil) throws {
         let (old, new) = (try path.cString(), try target.cString())
         try systemCall("rename \(path.quoted)") { renameat(folder.at, old, folder.at, new) }
     }
 
-    /// Makes a folder and its missing parents.
+    /// Whether the two folders are on one mount of one file system, so that a rename can go from one to the other.
+    package static func canRename(from folder: Descriptor, to other: Descriptor) throws -> Bool {
+        guard try folder.status().raw.st_dev == other.status().raw.st_dev else { return false }
+        // The kernel compares the mounts first, and then refuses to rename "." on any.
+        return renameat(folder.number, ".", other.number, ".") == 0 || errno != EXDEV
+    }
+
+    /// A folder that may be written but not read cannot be opened to be synced, and is passed over.
+    package static func syncFolder(_ path: String, in folder: Descriptor? = nil) throws {
+        try ignoring(EACCES) { try openFolder(path, in: folder) }?.sync()
+    }
+
+    /// Makes a folder and its missing parents, and syncs what it has made.
     package static func makeFolder(_ path: String, mode: mode_t = 0o700) throws {
         if try status(path)?.isFolder == true { return }
-        let (native, parent) = (try path.cString(), Path.parent(of: path))
+        let parent = Path.parent(of: path)
         if parent != path { try makeFolder(parent, mode: mode) }
-        _ = try ignoring(EEXIST) { try systemCall("make the folder \(path.quoted)") { mkdir(native, mode) } }
+        _ = try ignoring(EEXIST) { try makeOneFolder(path, mode: mode) }
+        try checkLeadsSomewhere(path)
+        try syncFolder(parent)
+    }
+
+    /// Makes a folder that its owner can use whatever the umask is. Nothing is synced.
+    package static func makeOneFolder(_ path: String, mode: mode_t = 0o700, in folder: Descriptor? = nil) throws {
+        let native = try path.cString()
+        try systemCall("make the folder \(path.quoted)") { mkdirat(folder.at, native, mode) }
+        var made = stat()
+        if fstatat(folder.at, native, &made, 0) == 0, made.st_mode & 0o700 != 0o700 {
+            fchmodat(folder.at, native, made.st_mode & 0o777 | 0o700, 0)
+        }
     }
 
     /// Makes a folder that only this user can enter, or checks and tightens the one that is there.
@@ -106,7 +125,8 @@ package enum Files {
             throw AppKineticsError(
                 .permissionDenied, "\(path.quoted) belongs to another user. Use a folder of your own.")
         }
-        if status.st_mode & 0o077 != 0 { try systemCall("protect \(path.quoted)") { fchmod(folder.number, 0o700) } }
+        guard status.st_mode & 0o777 != 0o700 else { return }
+        try systemCall("protect \(path.quoted)") { fchmod(folder.number, 0o700) }
     }
 
     /// Checks, without changing anything, that files could be made in a folder that may not exist yet.
@@ -122,8 +142,7 @@ package enum Files {
         -> String
     {
         let path = "\(parent)/\(prefix)\(randomBytes(6).hex)"
-        let native = try path.cString()
-        try systemCall("make a folder in \(parent.quoted)") { mkdir(native, 0o700) }
+        try makeOneFolder(path)
         return path
     }
 
@@ -150,16 +169,33 @@ package enum Files {
 
     /// Removes a file, or a folder with all in it, without following links. What is already gone is no error.
     package static func remove(_ path: String, in folder: Descriptor? = nil) throws {
-        guard let status = try status(path, in: folder, followLinks: false) else { return }
+        try FileTree.remove(path, in: folder)
+    }
+
+    package static func makeLink(_ path: String, to target: String) throws {
         let native = try path.cString()
-        _ = try ignoring(ENOENT) {
-            if status.isFolder {
-                if status.raw.st_mode & 0o700 != 0o700 { fchmodat(folder.at, native, 0o700, 0) }
-                let inner = try open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, in: folder)
-                for name in try list(".", in: inner) { try remove(name, in: inner) }
-            }
-            try systemCall("remove \(path.quoted)") { unlinkat(folder.at, native, status.isFolder ? AT_REMOVEDIR : 0) }
+        let named = try target.cString()
+        try systemCall("make the link \(path.quoted)") { symlink(named, native) }
+    }
+
+    /// What a link finally names, whether or not that is there. Any other path is its own destination.
+    package static func destination(of path: String) throws -> String {
+        var current = path
+        for _ in 0..<mostLinksInARow {
+            guard try status(current, followLinks: false)?.isLink == true else { return current }
+            let target = try readLink(current)
+            current = Path.isAbsolute(target) ? target : "\(Path.parent(of: current))/\(target)"
         }
+        throw AppKineticsError(errno: ELOOP, "follow the link \(path.quoted)")
+    }
+
+    /// A link to a disk that is not mounted must never be taken for the absence of data.
+    package static func checkLeadsSomewhere(_ path: String, calling subject: String? = nil) throws {
+        guard try status(path) == nil, try status(path, followLinks: false)?.isLink == true else { return }
+        throw AppKineticsError(
+            .ioError,
+            "\(subject ?? path.quoted) is a link to \(try readLink(path).quoted), which is not there. Mount its disk, or mend the link."
+        )
     }
 
     package static func readLink(_ path: String) throws -> String {
@@ -171,16 +207,18 @@ package enum Files {
 
     package static func temporaryName() -> String { temporaryPrefix + randomBytes(8).hex }
 
-    /// Removes what a killed `replace` left in a folder. Call it under the lock that keeps its writers out.
+    /// Removes what killed writers left in a folder. Call it under the lock that keeps other writers out.
     package static func removeTemporaries(in folder: Descriptor) throws {
         for name in try list(".", in: folder) where name.hasPrefix(temporaryPrefix) { try remove(name, in: folder) }
     }
 
-    private static let temporaryPrefix: String = ".partial-"
+    package static let temporaryPrefix: String = ".partial-"
+    /// As many as the kernel follows.
+    private static let mostLinksInARow: Int = 40
 }
 
 extension Descriptor? {
-    fileprivate var at: Int32 { self?.number ?? AT_FDCWD }
+    var at: Int32 { self?.number ?? AT_FDCWD }
 }
 
 /// Bytes from the kernel's generator, which cannot fail once the machine has booted.

@@ -6,7 +6,7 @@ package struct Home: Sendable {
     /// The folder that holds everything, or nil for the user's real home.
     package let root: String?
     package let run: String
-    package let data: String
+    package private(set) var data: String
 
     package init(root: String) throws {
         let absolute = try Path.absolute(root)
@@ -33,11 +33,34 @@ package struct Home: Sendable {
         try (root ?? Environment["APPKINETICS_HOME"]).map(Home.init(root:)) ?? Home()
     }
 
+    /// The same home with the data folder that its broker uses, which this process's environment may not name.
+    package func with(dataFolder: String) -> Home {
+        var home = self
+        home.data = dataFolder
+        return home
+    }
+
     package var appSocket: String { run + "/app/broker.sock" }
     package var adminSocket: String { run + "/admin/admin.sock" }
     package var containers: String { data + "/containers" }
 
     package func container(of bundleID: String) -> String { containers + "/" + bundleID }
+
+    package var keyrings: [String] { [data + "/keyring", data + "/keyring.copy"] }
+    package var registry: String { data + "/registry.db" }
+
+    /// The bundle IDs that have a container. Other entries of that folder, and empty ones, hold no app's data.
+    package func containerNames() throws -> [String] {
+        try Files.checkLeadsSomewhere(containers)
+        let names = try ignoring(ENOENT) { try Files.list(containers) } ?? []
+        return try names.filter { name in
+            guard (try? Identifier.checkBundleID(name)) != nil,
+                let status = try Files.status(container(of: name), followLinks: false)
+            else { return false }
+            guard status.isFolder else { return status.isLink }
+            return try ignoring(ENOENT, body: { try Files.list(container(of: name)) })?.isEmpty == false
+        }
+    }
 
     /// A private folder for what must never reach the disk. The same one is found again until the machine restarts.
     package func volatileFolder() throws -> String {
@@ -80,8 +103,7 @@ package struct Home: Sendable {
         {
             guard let folder = try? Files.makeTemporaryFolder(in: parent, prefix: prefix) else { continue }
             try Files.remove(marker)
-            let (target, link) = (try folder.cString(), try marker.cString())
-            try systemCall("write \(marker.quoted)") { symlink(target, link) }
+            try Files.makeLink(marker, to: folder)
             return folder
         }
         throw AppKineticsError(.ioError, "There is no tmpfs for private files. Set XDG_RUNTIME_DIR to a folder on one.")

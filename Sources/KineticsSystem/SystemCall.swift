@@ -32,6 +32,7 @@ extension AppKineticsError {
         let fix =
             switch number {
             case ENOSPC, EDQUOT: " Free some space and try again."
+            case EROFS: " Mount its disk for writing again. One that has had errors may need a repair first."
             case EMFILE: " Close some files, or raise the limit with: ulimit -n"
             default: ""
             }

@@ -71,6 +71,8 @@ package enum Limits {
     package static let handshake: Duration = .seconds(10)
     /// How long calls wait for a broker, or a peer, to come back.
     package static let resumption: Duration = .seconds(15)
+    /// How long one operation on the whole home waits for another. Most end in a moment, but a backup may take hours.
+    package static let homeLock: Duration = .seconds(10)
     /// An acknowledgement waits this long for a frame to ride on. Sending each at once would double the traffic.
     package static let acknowledgement: Duration = .milliseconds(5)
     /// Long enough that a burst of calls costs one launch.

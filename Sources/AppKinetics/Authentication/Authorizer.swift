@@ -32,6 +32,8 @@ package struct Authorizer: Sendable {
     package var prompter: WaitingPrompter
     /// Gets URLs instead of the events. It is set from the start, as a URL may be why the app was launched.
     package var urlHandler: (@Sendable (SecureFiles) -> RequestHandler)?
+    /// Hears of each container that is brought over to the broker's data folder.
+    package var onRelocation: @Sendable (String) -> Void = { Log.note($0) }
     private let options: AuthorizationOptions
     private let bundleID: String?
     private let home: Home
@@ -44,9 +46,9 @@ package struct Authorizer: Sendable {
     package func run() async throws -> Application {
         if let bundleID { try Identifier.checkBundleID(bundleID) }
         let (session, welcome) = try await begin()
-        let container = Container(bundleID: session.bundleID, in: home)
         var isOffer = false
         do {
+            let container = try await locateContainer(for: session, welcome: welcome)
             let proof = try await proof(for: container, welcome: welcome, isOffer: &isOffer)
             let opened =
                 if let proof {
@@ -59,7 +61,7 @@ package struct Authorizer: Sendable {
             await Task(executorPreference: session.loop) { await session.close(gracePeriod: .milliseconds(500)) }.value
             guard isOffer, error.code == .activationRefused, Terminal.isAvailable else { throw error.delivered(.no) }
             var withKey = self
-            withKey.activation = .with(try await Self.askForAccessKey(for: container.bundleID))
+            withKey.activation = .with(try await Self.askForAccessKey(for: session.bundleID))
             return try await withKey.run()
         }
     }
@@ -80,7 +82,8 @@ package struct Authorizer: Sendable {
             let welcome = try await Secrecy.showingExecutable { try await link.greet(hello) }.welcome
             if !welcome.isDevelopment { Secrecy.begin() }
             let session = Session(
-                bundleID: bundleID ?? welcome.bundleID ?? "", home: home, viaAdminSocket: viaAdminSocket, link: link,
+                bundleID: bundleID ?? welcome.bundleID ?? "", home: home.served(by: welcome),
+                viaAdminSocket: viaAdminSocket, link: link,
                 on: loop)
             loop.withLock {
                 (session.prompter, session.presence.isResident) = (prompter, isResident)
@@ -92,6 +95,18 @@ package struct Authorizer: Sendable {
             link.close()
             throw error
         }
+    }
+
+    private func locateContainer(for session: Session, welcome: Welcome) async throws -> Container {
+        do {
+            try await home.bringContainersOver(to: welcome, on: session.loop, say: onRelocation)
+        } catch {
+            // An app that may not move its container, as in a sandbox, goes on using it where it is.
+            let own = Container(bundleID: session.bundleID, in: home)
+            Log.note("The containers in \(home.data.quoted) could not be brought over: \(error)")
+            if try own.hasIdentity { return own }
+        }
+        return Container(bundleID: session.bundleID, in: session.home)
     }
 
     private func finish(_ opened: Opened, of container: Container, session: Session) async throws -> Application {
@@ -141,8 +156,12 @@ package struct Authorizer: Sendable {
         let delegate = DelegateClient(session: session)
         if proof.helper != nil { try await delegate.askHelper() }
         let secret = try await delegate.unlockSecret(by: proof.isEasy == true ? .easyActivation : .secret)
+        let folder = try await Workers.run { _ in try container.openFolder() }
+        defer { container.removeFolderIfEmpty() }
+        // A reset or wipe since the secret was given has ended the session, and a later one takes the folder away.
+        try await session.announce { _ in }
         let (identity, key) = try await Workers.run { _ in
-            try container.establish(with: secret, identity: proposed, brokerKey: brokerKey)
+            try container.establish(in: folder, with: secret, identity: proposed, brokerKey: brokerKey)
         }
         try await session.request(
             Activate(identityKey: Data(identity.publicKey), channelKey: Data(key.channelKey.publicKey)))

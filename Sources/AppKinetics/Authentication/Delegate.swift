@@ -87,8 +87,11 @@ final class Delegate: Sendable {
         case .recover: try await converse { try await dialogues.recover(with: petition.recoveryCode ?? "") }
         case .createRecoveryCode:
             return try await desk.join(participant(), isShared: false) {
-                Wire.Outcome(recoveryCode: try await dialogues.createRecoveryCode(gracePeriod: petition.gracePeriod))
+                try await dialogues.createRecoveryCode(
+                    gracePeriod: petition.gracePeriod, asOffer: petition.willConfirm == true)
             }
+        case .confirmRecoveryCode:
+            try await converse { try await dialogues.confirmRecoveryCode(petition.offer ?? Data()) }
         }
         guard petition.intent == .secret || petition.intent == .easyActivation else { return Wire.Outcome() }
         while true {
@@ -104,7 +107,7 @@ final class Delegate: Sendable {
         case .activation: peer.candidacy == nil ? [.secret] : [.easyActivation]
         case .identity: [.secret]
         case .channel: [.unlock, .reauthenticate, .changePassword]
-        case .agent: [.unlock, .changePassword, .createRecoveryCode, .recover]
+        case .agent: [.unlock, .changePassword, .createRecoveryCode, .confirmRecoveryCode, .recover]
         case .anonymous: []
         }
     }

@@ -27,6 +27,8 @@ enum DelegateProtocol {
         case reauthenticate
         case changePassword
         case createRecoveryCode
+        /// The user has the code that was offered, so the earlier ones can go.
+        case confirmRecoveryCode
         case recover
     }
 
@@ -48,11 +50,17 @@ enum DelegateProtocol {
         /// No password is asked for if one was typed within so many seconds.
         var gracePeriod: Double?
         var recoveryCode: String?
+        /// Whether the petitioner will confirm a new recovery code once it has shown it.
+        var willConfirm: Bool?
+        /// What `Outcome` gave, to confirm.
+        var offer: Data?
     }
 
     struct Outcome: Codable {
         var secret: Data?
         var recoveryCode: String?
+        /// Set where the code works beside the earlier ones until it is confirmed.
+        var offer: Data?
     }
 
     struct Poll: Codable {

@@ -70,29 +70,50 @@ struct Dialogues: Sendable {
         try await holder.unlock(with: key, for: requester)
     }
 
-    func createRecoveryCode(gracePeriod: Double?) async throws -> String {
+    /// With `asOffer` the earlier code goes on working, since the user does not have the new one yet.
+    func createRecoveryCode(gracePeriod: Double?, asOffer: Bool) async throws -> DelegateProtocol.Outcome {
         let recent = try await recentKey(
             fetchWithPassword().offer, gracePeriod: gracePeriod.map { min($0, Self.longestRecoveryGrace) })
         let key =
             if let recent { recent } else {
                 try await authenticate("To make a recovery code, enter the AppKinetics password:")
             }
-        let (keyring, code) = (try await fetchWithPassword().keyring, TypedCode(groups: Self.recoveryCodeGroups))
-        try await store { try keyring.recoverable(key, by: code) }
-        return code.formatted
+        let code = TypedCode(groups: Self.recoveryCodeGroups)
+        var keyring = try await fetchWithPassword().keyring
+        if asOffer {
+            try await store(replacing: keyring) { try $0.offering(code, for: key) }
+            keyring = try await fetchWithPassword().keyring
+            // A broker of release 0.1.0 drops offers from the keyring.
+            if let offer = keyring.latestOffer {
+                return DelegateProtocol.Outcome(recoveryCode: code.formatted, offer: offer)
+            }
+        }
+        try await store(replacing: keyring) { try $0.recoverable(key, by: code) }
+        return DelegateProtocol.Outcome(recoveryCode: code.formatted)
+    }
+
+    func confirmRecoveryCode(_ offer: Data) async throws {
+        let keyring = try await fetchWithPassword().keyring
+        guard let confirmed = keyring.confirming(offer) else {
+            throw AppKineticsError(
+                .invalidRecoveryCode,
+                "The keyring was replaced, or another recovery code was made, in the meantime. This code does not work."
+            )
+        }
+        try await store(replacing: keyring) { _ in confirmed }
     }
 
     /// The code is too long to guess, so it works however many passwords have been wrong.
     func recover(with typed: String) async throws {
         let (keyring, offer) = try await fetch()
-        guard let keyring, let slot = keyring.recovery else {
+        guard let keyring, !keyring.recoverySlots.isEmpty else {
             throw AppKineticsError(
                 .invalidRecoveryCode,
                 "No recovery code has been made. Without it or the password, the data cannot be opened.\nStart afresh with: appkinetics reset"
             )
         }
         guard let code = TypedCode(typed, groups: Self.recoveryCodeGroups),
-            let key = try await Workers.run({ _ in try slot.open(with: code.canonical) })
+            let key = try await Workers.run({ _ in try keyring.open(with: code) })
         else {
             throw AppKineticsError(
                 .invalidRecoveryCode,
@@ -137,7 +158,11 @@ struct Dialogues: Sendable {
                 try await session.request(FinishAttempt(wasRight: key != nil, requester: requester))
                 return key
             }.value
-            if let key { return (key, response.text, response.answerer) }
+            if let key {
+                // The prompt may have stood open while another home was put in this one's place.
+                guard try await fetch().keyring == keyring else { throw Keyring.changedMeanwhile }
+                return (key, response.text, response.answerer)
+            }
             if let lockout = try await fetch().offer.lockout { throw lockout.asOurs }
             guard response.canRetry, tries < Self.triesAtOneSitting else { break }
             prompt.problem = "That password is wrong."
@@ -151,12 +176,14 @@ struct Dialogues: Sendable {
         of keyring: Keyring, key: GroupKey, _ offer: KeyringOffer, asking question: String,
         of audience: PromptDesk.Audience = .trusted(nil)
     ) async throws {
-        guard let rules = offer.rules else { return try await store { try keyring.protecting(key, password: nil) } }
+        guard let rules = offer.rules else {
+            return try await store(replacing: keyring) { try $0.protecting(key, password: nil) }
+        }
         var prompt = Prompt(kind: .newPassword, message: question)
         for tries in 1... {
             let response = try await desk.ask(prompt, of: audience)
             guard let complaint = rules.complaint(about: response.text) else {
-                return try await store { try keyring.protecting(key, password: response.text) }
+                return try await store(replacing: keyring) { try $0.protecting(key, password: response.text) }
             }
             guard response.canRetry, tries < Self.triesAtOneSitting else {
                 throw AppKineticsError(
@@ -167,8 +194,16 @@ struct Dialogues: Sendable {
         }
     }
 
-    private func store(_ make: @escaping @Sendable () throws -> Keyring) async throws {
-        try await session.request(StoreKeyring(keyring: Data(Workers.run { _ in try make().stored() })))
+    private func store(replacing base: Keyring, _ change: @escaping @Sendable (Keyring) throws -> Keyring) async throws
+    {
+        let request = try await StoreKeyring(
+            keyring: Data(Workers.run { _ in try change(base).stored() }),
+            base: base.generation == 0 ? nil : Data(base.stored()))
+        try await HomeLock.whenFree(session.home, on: session.loop, onWait: { Log.note($0) }) {
+            // A petitioner that has left, as on Ctrl-C, wants no change.
+            try Task.checkCancellation()
+            try await session.request(request)
+        }
     }
 
     private func recentKey(_ offer: KeyringOffer, gracePeriod: Double?) async throws -> GroupKey? {

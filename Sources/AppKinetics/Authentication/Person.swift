@@ -19,12 +19,21 @@ package struct Person {
         try await petition(DelegateProtocol.Petition(intent: .recover, recoveryCode: code))
     }
 
-    /// With `isContinuing`, a password that was typed a moment ago is not asked for again.
-    package func createRecoveryCode(isContinuing: Bool = false) async throws -> String {
+    /// Makes a code and has `show` give it to the user. The earlier code works until that has succeeded, and the new one
+    /// from before it is shown. With `isContinuing`, a password that was typed a moment ago is not asked for again.
+    package func createRecoveryCode(isContinuing: Bool = false, show: (String) throws -> Void) async throws {
         let outcome = try await petition(
-            DelegateProtocol.Petition(intent: .createRecoveryCode, gracePeriod: isContinuing ? .infinity : nil))
+            DelegateProtocol.Petition(
+                intent: .createRecoveryCode, gracePeriod: isContinuing ? .infinity : nil, willConfirm: true))
         guard let code = outcome.recoveryCode else { throw AppKineticsError.violation("no recovery code") }
-        return code
+        try show(code)
+        // A delegate of release 0.1.0 has replaced the earlier code already.
+        guard let offer = outcome.offer else { return }
+        do {
+            try await petition(DelegateProtocol.Petition(intent: .confirmRecoveryCode, offer: offer))
+        } catch let error as AppKineticsError where ![.invalidRecoveryCode, .wiped, .cancelled].contains(error.code) {
+            throw AppKineticsError(error.code, "\(error.message)\nThe new code works, and an earlier one may still.")
+        }
     }
 
     @discardableResult

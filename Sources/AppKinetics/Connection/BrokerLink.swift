@@ -16,6 +16,9 @@ package final class BrokerLink: FrameStreamDelegate, @unchecked Sendable {
     package var onNotice: ((ControlMessage) -> Void)?
     package var onEnd: ((AppKineticsError) -> Void)?
 
+    /// Set by `administer`.
+    package private(set) var welcome: Welcome?
+
     private let loop: EventLoop
     private var assembler: ControlAssembler = ControlAssembler()
     private var greetingReply: Promise<[UInt8]>?
@@ -55,7 +58,7 @@ package final class BrokerLink: FrameStreamDelegate, @unchecked Sendable {
     package static func administer(_ home: Home, on loop: EventLoop) async throws -> BrokerLink {
         let link = try await connect(to: home, asAdministrator: true, on: loop)
         do {
-            _ = try await link.greet(Hello(role: .anonymous))
+            link.welcome = try await link.greet(Hello(role: .anonymous)).welcome
             return link
         } catch {
             link.close()

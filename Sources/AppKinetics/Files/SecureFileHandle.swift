@@ -10,7 +10,8 @@ import KineticsSystem
 /// ```
 ///
 /// Each call is atomic among all the app's processes. Changes reach the disk on ``sync()``. If the process is killed,
-/// an append is there whole or not at all, and an overwrite may be there in part.
+/// an append is there whole or not at all, and an overwrite may be there in part. A power cut keeps all that was synced,
+/// and some start of what was appended since.
 public final class SecureFileHandle: Sendable {
     /// What a handle may do.
     public enum Mode: Sendable {
@@ -25,6 +26,8 @@ public final class SecureFileHandle: Sendable {
     private let file: OpenFile
 
     init(_ file: OpenFile) { self.file = file }
+
+    deinit { file.close() }
 
     /// Where the next read or write happens.
     public var offset: Int { file.offset }

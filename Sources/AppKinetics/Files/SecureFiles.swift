@@ -62,7 +62,9 @@ public struct SecureFiles: Sendable {
 
     /// Makes or replaces a file.
     public func write(_ data: Data, to path: String) async throws {
-        try await at(path) { path, _ in try store.write(to: path) { try data.withUnsafeBytes($0.write) } }
+        try await at(path) { path, checkCancellation in
+            try store.write(to: path, checkCancellation: checkCancellation) { try data.withUnsafeBytes($0.write) }
+        }
     }
 
     /// Makes or replaces a file from a stream of blocks, in bounded memory. If the stream throws, the old file stays.
@@ -71,8 +73,8 @@ public struct SecureFiles: Sendable {
     ) async throws where Blocks.Element == Data {
         let staged = try await at(path) { path, _ in try store.stage(path) }
         for try await block in blocks { try await Workers.run { _ in try block.withUnsafeBytes(staged.writer.write) } }
-        try Task.checkCancellation()
-        try await Workers.run { _ in try staged.commit() }
+        // A stream that is cancelled just ends, so its end alone does not show that all has come.
+        try await Workers.run { try staged.commit(checkCancellation: $0) }
     }
 
     /// Opens a file to read or change parts of it.
@@ -93,7 +95,7 @@ public struct SecureFiles: Sendable {
         try await at(path) { path, _ in try store.move(path, to: SecurePath(target), replacing: replacing) }
     }
 
-    /// Copies a file, or a folder with all in it, to a free name in a folder that exists.
+    /// Copies a file, or a folder with all in it, to a free name in a folder that exists. The copy appears whole.
     public func copy(_ path: String, to target: String) async throws {
         try await at(path) { path, checkCancellation in
             try store.copy(path, to: SecurePath(target), checkCancellation: checkCancellation)
@@ -102,7 +104,12 @@ public struct SecureFiles: Sendable {
 
     /// What a folder holds, in order of name.
     public func list(_ folder: String = "") async throws -> [Item] {
-        try await at(folder) { path, _ in try store.list(path).map(Item.init) }
+        try await list(folder) { Log.note("\($0.quoted) is no secure file, and is not listed.") }
+    }
+
+    /// `noteStray` gets the path on disk of each entry that something other than the app has put in the folder.
+    package func list(_ folder: String, noteStray: @escaping @Sendable (String) -> Void) async throws -> [Item] {
+        try await at(folder) { path, _ in try store.list(path, noteStray: noteStray).map(Item.init) }
     }
 
     /// What is at a path, or nil where nothing is.
@@ -134,7 +141,8 @@ public struct SecureFiles: Sendable {
             sealing: Workers.run { _ in try Files.openRegularFile(plainPath) }, named: Path.name(of: plainPath))
     }
 
-    /// Stores an attachment, replacing any file at `path`. The ciphertext is copied by the kernel, unopened.
+    /// Stores an attachment, replacing any file at `path`. One that has been changed throws `damaged`, and replaces
+    /// nothing.
     public func keep(_ attachment: Attachment, at path: String) async throws {
         try await at(path) { path, checkCancellation in
             try store.keep(attachment.file, at: path, checkCancellation: checkCancellation)
@@ -151,7 +159,7 @@ public struct SecureFiles: Sendable {
     /// Writes an attachment out as an ordinary, unencrypted file. It never replaces one, and leaves none on failure.
     public func export(_ attachment: Attachment, to plainPath: String) async throws {
         try await Workers.run { checkCancellation in
-            try writePlain(attachment, to: plainPath, isDurable: true) { _ in try checkCancellation() }
+            try writePlain(attachment, to: plainPath, replacing: false) { _ in try checkCancellation() }
         }
     }
 
@@ -165,9 +173,18 @@ public struct SecureFiles: Sendable {
         }
     }
 
-    package func importFile(_ source: Descriptor, to path: String, progress: Progress? = nil) async throws {
+    /// `checkInterruption` is the last thing asked before the file is replaced.
+    package func importFile(
+        _ source: Descriptor, to path: String, progress: Progress? = nil,
+        checkInterruption: @escaping @Sendable () throws -> Void = {}
+    ) async throws {
         try await at(path) { path, checkCancellation in
-            try store.write(to: path) { try seal(source, into: $0, progress, checkCancellation) }
+            let staged = try store.stage(path)
+            try seal(source, into: staged.writer, progress, checkCancellation)
+            try staged.commit(checkCancellation: {
+                try checkCancellation()
+                try checkInterruption()
+            })
         }
     }
 
@@ -175,29 +192,30 @@ public struct SecureFiles: Sendable {
     package func writePlain(
         _ attachment: Attachment, into folder: String, isDurable: Bool, progress: (Int) throws -> Void
     ) throws -> String {
+        let file = try PendingFile(in: Files.openFolder(folder), calling: "\(folder)/\(attachment.name)".quoted)
+        try writePlain(attachment, to: file.descriptor, progress: progress)
         var number = 1
         while true {
-            let path = "\(folder)/\(Path.numbered(attachment.name, number))"
-            if try ignoring(
-                EEXIST, body: { try writePlain(attachment, to: path, isDurable: isDurable, progress: progress) }) != nil
-            {
-                return path
+            let name = Path.numbered(attachment.name, number)
+            let committed: Void? = try ignoring(EEXIST) {
+                try file.commit(as: name, replacing: false) { try progress(attachment.size) }
             }
+            if committed != nil { return "\(folder)/\(name)" }
             number += 1
         }
     }
 
-    package func writePlain(
-        _ attachment: Attachment, to path: String, isDurable: Bool, progress: (Int) throws -> Void
-    ) throws {
+    /// `progress` may throw to stop, and is called once more just before the file appears.
+    package func writePlain(_ attachment: Attachment, to path: String, replacing: Bool, progress: (Int) throws -> Void)
+        throws
+    {
         try checkMayExport()
-        let target = try Files.open(path, O_WRONLY | O_CREAT | O_EXCL)
-        do {
-            try writePlain(attachment, to: target, progress: progress)
-            if isDurable { try target.sync() }
-        } catch {
-            try? Files.remove(path)
-            throw error
+        // The commit would refuse too, but only after all had been written.
+        if !replacing, try Files.status(path, followLinks: false) != nil {
+            throw AppKineticsError(errno: EEXIST, "write \(path.quoted)")
+        }
+        try Files.write(to: path, replacing: replacing, checkCancellation: { try progress(attachment.size) }) {
+            try writePlain(attachment, to: $0, progress: progress)
         }
     }
 
@@ -217,10 +235,7 @@ public struct SecureFiles: Sendable {
         _ source: Descriptor, into writer: SealingWriter, _ progress: Progress?, _ checkCancellation: () throws -> Void
     ) throws {
         try checkMayImport()
-        try writer.write(contentsOf: source) { done in
-            progress?(done)
-            try checkCancellation()
-        }
+        try writer.write(contentsOf: source, checkCancellation: checkCancellation) { progress?($0) }
     }
 
     private func at<Result: Sendable>(

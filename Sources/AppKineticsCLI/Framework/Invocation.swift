@@ -1,5 +1,6 @@
 import AppKinetics
 import Glibc
+import KineticsContainer
 import KineticsSystem
 import KineticsWire
 
@@ -7,11 +8,26 @@ import KineticsWire
 struct Invocation: Sendable {
     let arguments: Arguments
     let loop: EventLoop
+    let interruption: Interruption
 
     /// Set by a verb that passes signals on to a program instead of being cancelled by them.
     static let signalDiversion: Guarded<(@Sendable (Int32) -> Void)?> = Guarded(nil)
 
+    /// As the environment has it. Use `servedHome` to reach the data.
     var home: Home { get throws { try Home.locate() } }
+
+    /// The home with the data folder that its broker uses, and with all its containers there.
+    func servedHome() async throws -> Home {
+        guard let welcome = try await administering({ $0.welcome }) else { return try home }
+        try await home.bringContainersOver(to: welcome, on: loop, say: Console.say)
+        return try home.served(by: welcome)
+    }
+
+    /// For a request that destroys data or sets it aside, and so has to wait its turn at the whole home.
+    @discardableResult
+    func askInTurn<Request: ControlRequest>(_ request: Request) async throws -> Request.Answer {
+        try await HomeLock.whenFree(servedHome(), on: loop, onWait: Console.say) { try await ask(request) }
+    }
 
     func administering<Result>(_ body: (BrokerLink) async throws -> Result) async throws -> Result {
         let link = try await BrokerLink.administer(home, on: loop)
@@ -48,6 +64,7 @@ struct Invocation: Sendable {
         var authorizer = Authorizer(bundleID: bundleID, home: try home)
         (authorizer.viaAdminSocket, authorizer.isResident, authorizer.activation) = (true, false, .never)
         authorizer.prompter = prompter
+        authorizer.onRelocation = Console.say
         authorizer.autonomy = arguments.has(Option.background.name) ? .only : prompter.canAsk ? .never : .first
         return authorizer
     }

@@ -46,10 +46,11 @@ extension Verb {
             else {
                 return try terminal.show("You can make one later with: appkinetics recovery-code create\n")
             }
-            try terminal.show(
-                "Keep this away from this machine: \(await invocation.person.createRecoveryCode(isContinuing: true))\n")
+            try await invocation.person.createRecoveryCode(isContinuing: true) {
+                try terminal.show("Keep this away from this machine: \($0)\n")
+            }
         } catch {
-            Console.say("No recovery code was made. \(error)")
+            Console.say("Making a recovery code failed. \(error)")
         }
     }
 }

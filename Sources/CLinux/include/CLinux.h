@@ -43,6 +43,7 @@ char **ak_environment(void);
 ssize_t ak_copy_range(int from, off_t *from_offset, int to, off_t *to_offset, size_t length);
 int ak_start_writeback(int descriptor, off_t offset, off_t length);
 int ak_rename_no_replace(int from_folder, const char *from, int to_folder, const char *to);
+bool ak_is_only_opening(int descriptor);
 int ak_memfd(const char *name);
 // 1 for a tmpfs or ramfs, 0 for any other file system, or -1.
 int ak_is_memory_backed(const char *path);

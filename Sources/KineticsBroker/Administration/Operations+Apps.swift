@@ -5,12 +5,14 @@ import KineticsWire
 
 extension Operations {
     func addAppAdministration() {
-        answer(RegisterApp.self, for: .administrator) { request, _, broker in try broker.register(request) }
+        answer(RegisterApp.self, for: .administrator) { request, _, broker in
+            try broker.maintenance.finishEarlierWork()
+            return try broker.register(request)
+        }
         answer(ListApps.self, for: .administrator) { request, _, broker in
             let apps = try request.bundleID.map { [try broker.registry.app($0)] } ?? Array(broker.registry.apps.values)
             return apps.sorted { $0.bundleID < $1.bundleID }.map(broker.summary)
         }
-        perform(RemoveApp.self, for: .administrator) { request, _, broker in try broker.remove(request) }
         answer(IssueAccessKey.self, for: .administrator) { request, _, broker in
             try Activator(broker: broker).issue(request)
         }
@@ -78,19 +80,5 @@ extension Broker {
                 "The address \(address.quoted) already belongs to \(owner), as its bundle ID or a URL scheme.\nChoose another, or register \(owner) again without that scheme."
             )
         }
-    }
-
-    fileprivate func remove(_ request: RemoveApp) throws {
-        let bundleID = request.bundleID
-        try Identifier.checkBundleID(bundleID)
-        // A container that an earlier removal kept can still be wiped.
-        if try !(request.wipe && Files.isPresent(home.container(of: bundleID))) { _ = try registry.app(bundleID) }
-        defer { stateChanged() }
-        if request.wipe { try wipe(bundleID) }
-        try registry.usingReserve(request.wipe) { try registry.remove(bundleID) }
-        if policies.appPolicies.value[bundleID] != nil { try? policies.appPolicies.update { $0[bundleID] = nil } }
-        try? catalog.forgetDefaults(of: bundleID)
-        audit.record(.removed, app: bundleID, "")
-        disconnect(bundleID, because: AppKineticsError(.notAuthorized, "\(bundleID) has been removed."))
     }
 }

@@ -1,4 +1,3 @@
-import FoundationEssentials
 import KineticsCatalog
 import KineticsModel
 import KineticsSystem
@@ -19,11 +18,10 @@ extension Operations {
         }
         perform(ActOnApp.self, for: .administrator) { request, _, broker in
             let bundleID = try broker.registry.app(request.bundleID).bundleID
-            // A wipe that fails has still deactivated the app, whose background key must go.
             defer { broker.stateChanged() }
             switch request.action {
             case .lock: try broker.lockRemotely(bundleID)
-            case .wipe: try broker.wipe(bundleID)
+            case .wipe: try broker.perform(.wipe(bundleID: bundleID), wiping: [bundleID])
             case .block, .unblock:
                 try broker.registry.changeStanding(of: bundleID) {
                     try $0.setBlock(nil, text: request.action == .block ? request.message ?? "" : nil)
@@ -37,7 +35,6 @@ extension Operations {
         perform(RedeemUnlockKey.self, for: .administrator) { request, _, broker in
             try Activator(broker: broker).redeem(request)
         }
-        answer(ResetHome.self, for: .administrator) { _, _, broker in try broker.reset() }
         answer(ChangeEntitlement.self, for: .administrator) { request, _, broker in try broker.change(request) }
         answer(ListEntitlements.self, for: .administrator) { _, _, broker in broker.catalog.allEntitlements }
         answer(SignPermission.self, for: .administrator) { request, _, broker in try broker.sign(request) }
@@ -52,62 +49,32 @@ extension Broker {
         stateChanged()
     }
 
-    /// Returns where the old data went. The containers go first, so that an interruption orphans none.
-    fileprivate func reset() throws -> String {
-        // First, so that no delegate goes on with the old group key, however far this gets.
-        lock.lock("The home is being reset.")
-        defer { stateChanged() }
-        let folder = try Files.makeTemporaryFolder(
-            in: home.data, prefix: "set-aside-\(ISO8601.string(from: Date()).prefix(10))-")
-        try Files.rename(home.containers, to: folder + "/containers")
-        try Files.makePrivateFolder(home.containers)
-        try keyrings.move(into: folder)
-        for bundleID in registry.apps.keys {
-            disconnect(
-                bundleID,
-                because: AppKineticsError(.wiped, "AppKinetics has been reset. Activate \(bundleID) again to use it."))
-            try registry.deactivate(bundleID)
-        }
-        lock.forgiveAttempts()
-        audit.record(.reset, app: nil, "The old data is in \(folder.quoted).")
-        return folder
-    }
-
     /// Returns the apps that were wiped.
     fileprivate func change(_ request: ChangeEntitlement) throws -> [String] {
         try Entitlement.checkID(request.id)
         _ = try request.version.map { try Entitlement.version($0.description) }
+        try maintenance.finishEarlierWork()
+        let unknown = AppKineticsError(
+            .invalidArgument,
+            "There is no such entitlement to \(request.id). See them with: appkinetics entitlement list")
+        if !request.isGranted, request.version == nil {
+            let denied = registry.apps.values.filter { $0.registration.entitlement.id == request.id }.map(\.bundleID)
+                .sorted()
+            guard !denied.isEmpty || catalog.hasGranted(request.id) else { throw unknown }
+            try perform(.withdraw(entitlementID: request.id, wiping: denied), wiping: denied)
+            return denied
+        }
         try catalog.changeEntitlements { entitlements in
             let others = entitlements.filter { $0.id != request.id || $0.version != request.version ?? $0.version }
-            guard
-                request.isGranted || others.count < entitlements.count
-                    || (request.version == nil
-                        && registry.apps.values.contains { $0.registration.entitlement.id == request.id })
-            else {
-                throw AppKineticsError(
-                    .invalidArgument,
-                    "There is no such entitlement to \(request.id). See them with: appkinetics entitlement list")
-            }
+            guard request.isGranted || others.count < entitlements.count else { throw unknown }
             entitlements =
                 others + (request.isGranted ? [Entitlement(id: request.id, version: request.version ?? .initial)] : [])
         }
         audit.record(
             .entitlementChanged, app: nil,
             "\(request.isGranted ? "Granted" : "Withdrew") \(request.id)\(request.version.map { "@\($0)" } ?? "").")
-        defer { stateChanged() }
-        guard !request.isGranted, request.version == nil else { return [] }
-        let denied = registry.apps.values.filter { $0.registration.entitlement.id == request.id }.map(\.bundleID)
-            .sorted()
-        let wipes = denied.map { bundleID in
-            Result {
-                try wipe(
-                    bundleID,
-                    reason: AppKineticsError(
-                        .denied, "The entitlement to \(bundleID) has been withdrawn, and its data wiped."))
-            }
-        }
-        for wipe in wipes { try wipe.get() }
-        return denied
+        stateChanged()
+        return []
     }
 
     fileprivate func sign(_ request: SignPermission) throws -> Permission {

@@ -7,13 +7,9 @@ extension Operations {
     func addInspection() {
         perform(StartMonitor.self, for: .administrator) { _, connection, broker in broker.monitor.add(connection) }
         answer(FetchLog.self, for: .administrator) { request, _, broker in try broker.audit.search(request) }
-        perform(CopyRegistry.self, for: .administrator) { request, _, broker in
-            try broker.registry.withDatabase { try RegistryFile.copy($0, into: Files.openFolder(request.folder)) }
-        }
-        perform(Reload.self, for: .administrator) { _, _, broker in broker.configuration.reload?() }
         answer(FetchStatus.self, for: .administrator) { _, _, broker in
             let accounts = broker.clients.accounts.filter { !$0.value.connections.isEmpty }.sorted { $0.key < $1.key }
-            return BrokerStatus(
+            var status = BrokerStatus(
                 pid: getpid(), version: Product.version, development: broker.configuration.isDevelopment,
                 locked: broker.delegation.isLocked && broker.policies.policy.requiresPassword,
                 lockedOut: broker.lock.lockout != nil, wrongPasswords: broker.lock.state.wrongPasswords,
@@ -35,6 +31,8 @@ extension Operations {
                         },
                         queueFull: account.connections.contains(where: \.stream.isBlocked))
                 })
+            status.unfinishedWork = broker.maintenance.obstacle
+            return status
         }
     }
 }

@@ -86,6 +86,7 @@ struct Activator {
     {
         let bundleID = identity.bundleID
         do {
+            try broker.maintenance.finishEarlierWork()
             if proof?.isEasy == true {
                 let user = try easyUser(for: bundleID, helper: proof?.helper)
                 let program =

@@ -61,6 +61,7 @@ struct Greeting {
         var welcome = Welcome(
             isActivated: false, isDevelopment: broker.configuration.isDevelopment,
             brokerKey: Data(broker.registry.brokerKey.publicKey))
+        if hello.role == .anonymous { welcome.dataFolder = Data(broker.home.data.nativeBytes) }
         if hello.role == .anonymous, hello.bundleID == nil, connection.isAdmin {
             connection.cancelDeadline()
         } else {

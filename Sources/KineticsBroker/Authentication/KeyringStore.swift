@@ -9,7 +9,7 @@ struct KeyringStore {
 
     init(home: Home) {
         self.home = home
-        paths = ["keyring", "keyring.copy"].map { "\(home.data)/\($0)" }
+        paths = home.keyrings
     }
 
     var exists: Bool { get throws { try paths.contains(where: Files.isPresent) } }
@@ -25,7 +25,7 @@ struct KeyringStore {
         }
         for copy in copies { _ = try copy.get() }
         // A new group key would shut these containers for good.
-        if let orphan = try Files.list(home.containers).first(where: { try Container(bundleID: $0, in: home).exists }) {
+        if let orphan = try home.containerNames().first(where: { try Container(bundleID: $0, in: home).exists }) {
             throw AppKineticsError(
                 .damaged,
                 "The keyring is missing, and containers such as \(orphan.quoted) need it. Restore \(paths[0].quoted) from a backup, or start afresh with: appkinetics reset"
@@ -35,11 +35,15 @@ struct KeyringStore {
     }
 
     /// Compare-and-swap. Storing the same keyring again succeeds, so that a request may be repeated.
-    func store(_ bytes: [UInt8]) throws {
-        let (proposed, current) = (try Keyring(stored: bytes, source: "The new keyring"), try load())
-        guard proposed.generation == (current?.generation ?? 0) + 1 || proposed == current else {
-            throw AppKineticsError(.notAllowed, "Another process has just changed the password. Try again.")
-        }
+    ///
+    /// `base` is the keyring that the change was made to. Two homes' keyrings can be of one generation, but a delegate of
+    /// release 0.1.0 gives nothing else to compare.
+    func store(_ bytes: [UInt8], replacing base: [UInt8]?) throws {
+        let proposed = try Keyring(stored: bytes, source: "The new keyring")
+        let expected = try base.map { try Keyring(stored: $0, source: "The old keyring") }
+        let current = try load()
+        let isNext = proposed.generation == (current?.generation ?? 0) + 1 && (expected == nil || expected == current)
+        guard isNext || proposed == current else { throw Keyring.changedMeanwhile }
         // The first write commits. It may have done so even if it fails, as its last step is a sync.
         let commit = Result { try Files.replace(paths[0], with: bytes) }
         if case .failure(let error) = commit, try Keyring.read(from: paths[0]) != proposed { throw error }
@@ -48,16 +52,13 @@ struct KeyringStore {
         } catch {
             // A copy that fell behind would open with the old password. The next start makes it again.
             try commit.get()
-            if (try? Keyring.read(from: paths[1])) != proposed { try Files.remove(paths[1]) }
+            if (try? Keyring.read(from: paths[1])) != proposed {
+                try Files.remove(Files.destination(of: paths[1]))
+                try Files.remove(paths[1])
+                try Files.syncFolder(home.data)
+            }
         }
         try commit.get()
-    }
-
-    func move(into folder: String) throws {
-        for path in paths where try Files.isPresent(path) {
-            try Files.rename(path, to: "\(folder)/\(Path.name(of: path))")
-        }
-        try Files.openFolder(home.data).sync()
     }
 
     /// A copy that fell behind would still open with the old password.

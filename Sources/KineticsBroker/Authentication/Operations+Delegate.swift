@@ -13,7 +13,9 @@ extension Operations {
                 lockout: broker.lock.lockout.map(WireError.init))
         }
         perform(StoreKeyring.self, for: .delegate) { request, connection, broker in
-            try broker.keyrings.store(Array(request.keyring))
+            try broker.maintenance.exclusively(.keyringChange) {
+                try broker.keyrings.store(Array(request.keyring), replacing: request.base.map(Array.init))
+            }
             broker.audit.record(.keyringChanged, app: connection.bundleID, "")
         }
         perform(BeginAttempt.self, for: .delegate) { request, connection, broker in

@@ -20,7 +20,7 @@ final class LockKeeper {
             ?? LockState(epoch: Int.random(in: 0..<1 << 48), wrongPasswords: durableCount.value)
         state.raiseCount(to: durableCount.value)
         alarm = try BootAlarm(on: broker.loop) { [unowned broker] in broker.stateChanged() }
-        try? state.write(to: path)
+        save()
     }
 
     func stop() { alarm = nil }
@@ -101,13 +101,21 @@ final class LockKeeper {
 
     func forgiveAttempts() { change { $0.forgiveAttempts() } }
 
+    /// An old record could say that a locked home is open, while none at all says that it is locked. Removing it also
+    /// makes room on a full tmpfs.
+    private func save() {
+        guard (try? state.write(to: path)) == nil else { return }
+        try? Files.remove(path)
+        try? state.write(to: path)
+    }
+
     /// Either copy may fail, on a full disk or a full tmpfs, and the other then carries the count.
     private func change(_ body: (inout LockState) -> Void) {
         var changed = state
         body(&changed)
         guard changed != state else { return }
         state = changed
-        try? state.write(to: path)
+        save()
         guard durableCount.value != state.wrongPasswords else { return }
         do {
             try durableCount.update { $0 = state.wrongPasswords }

@@ -1,4 +1,3 @@
-import KineticsContainer
 import KineticsModel
 
 /// What has been done to an app that restricts it.
@@ -56,18 +55,6 @@ extension Broker {
                 "\(bundleID) has been locked remotely.\nUnlock it with: appkinetics app unlock-key \(bundleID) | appkinetics recover --as \(bundleID)"
             )
         }
-    }
-
-    /// Destroys an app's container and its activation. Its registration stays.
-    func wipe(_ bundleID: String, reason: AppKineticsError? = nil) throws {
-        // The app loses its standing even where some of its files resist.
-        let removal = Result { try Container(bundleID: bundleID, in: home).wipe() }
-        disconnect(
-            bundleID,
-            because: reason ?? AppKineticsError(.wiped, "\(bundleID) has been wiped. Activate it again to use it."))
-        try registry.usingReserve { try registry.deactivate(bundleID) }
-        audit.record(.wiped, app: bundleID, "")
-        try removal.get()
     }
 
     func disconnect(_ bundleID: String, because reason: AppKineticsError) {

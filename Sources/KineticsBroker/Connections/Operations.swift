@@ -30,6 +30,7 @@ final class Operations {
         addCatalogOperations()
         addAuthorizationOperations()
         addConsoleOperations()
+        addMaintenance()
         addInspection()
     }
 

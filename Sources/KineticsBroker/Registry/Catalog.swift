@@ -53,6 +53,8 @@ final class Catalog {
 
     func isEntitled(_ app: AppRecord) -> Bool { entitlements.value.contains(app.registration.entitlement) }
 
+    func hasGranted(_ id: String) -> Bool { entitlements.value.contains { $0.id == id } }
+
     /// Policy entitles the server providers that it lists.
     var allEntitlements: [Entitlement] {
         let servers = policies.policy.serverProviders.compactMap {

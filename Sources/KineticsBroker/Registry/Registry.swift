@@ -22,13 +22,18 @@ final class Registry: @unchecked Sendable {
     private(set) var apps: [String: AppRecord] = [:]
     private let home: Home
     private let folder: Descriptor
+    /// It is not the data folder where the registry is a link.
+    private let databaseFolder: Descriptor
     private let database: Guarded<SQLiteConnection?>
 
     init(home: Home, isDevelopment: Bool, hasKeyring: Bool) throws {
         let path = home.data
         (self.home, folder) = (home, try Files.openFolder(path))
+        try Files.checkLeadsSomewhere(home.registry)
+        let file = try Files.destination(of: home.registry)
+        databaseFolder = try Files.openFolder(Path.parent(of: file))
         do {
-            let database = try RegistryFile.open(in: folder, path: path) { database in
+            let database = try RegistryFile.open(file, in: databaseFolder) { database in
                 if isDevelopment, hasKeyring { throw Self.developmentOnRealHome }
                 try database.setSetting("brokerKey", Data(Secret.random().bytes))
                 try database.setSetting("development", isDevelopment)
@@ -93,7 +98,7 @@ final class Registry: @unchecked Sendable {
     /// It is random, so that a file system which compresses still gives it room.
     private func refillReserve() {
         guard (try? Files.status(Self.reserveName, in: folder))?.size != Self.reserveSize else { return }
-        try? Files.replace("\(folder.shortPath)/\(Self.reserveName)", with: randomBytes(Self.reserveSize))
+        try? Files.replace(Self.reserveName, in: folder, with: randomBytes(Self.reserveSize))
     }
 
     // MARK: Apps
@@ -167,13 +172,17 @@ final class Registry: @unchecked Sendable {
     }
 
     /// Memory comes first here: the container is gone whether or not this can be written.
-    func deactivate(_ bundleID: String) throws {
-        apps[bundleID]?.activation = nil
-        apps[bundleID]?.standing = Standing()
-        try withDatabase {
-            try $0.run(
-                "UPDATE apps SET user = NULL, identity_key = NULL, channel_key = NULL, standing = NULL WHERE bundle_id = ?",
-                [.string(bundleID)])
+    func deactivate(_ bundleIDs: [String]) throws {
+        for bundleID in bundleIDs {
+            apps[bundleID]?.activation = nil
+            apps[bundleID]?.standing = Standing()
+        }
+        let sql =
+            "UPDATE apps SET user = NULL, identity_key = NULL, channel_key = NULL, standing = NULL WHERE bundle_id = ?"
+        try withDatabase { database in
+            try database.transaction {
+                for bundleID in bundleIDs { try database.run(sql, [.string(bundleID)]) }
+            }
         }
     }
 

@@ -27,17 +27,19 @@ enum RegistryFile {
     /// "AKRG".
     private static let applicationID: Int64 = 0x414B_5247
 
-    /// `folder` must stay open as long as the database. `populate` fills a new one before it gets its name.
-    static func open(in folder: Descriptor, path: String, populate: (SQLiteConnection) throws -> Void) throws
+    /// `folder` is the file's, and must stay open as long as the database. `populate` fills a new one before it gets
+    /// its name.
+    static func open(_ path: String, in folder: Descriptor, populate: (SQLiteConnection) throws -> Void) throws
         -> SQLiteConnection
     {
-        let label = "the registry \("\(path)/\(name)".quoted)"
+        let name = Path.name(of: path)
+        let label = "the registry \(path.quoted)"
         if try Files.status(name, in: folder) == nil {
             let staged = name + ".new"
             for leftover in [staged, staged + "-journal", name + "-wal"] { try Files.remove(leftover, in: folder) }
             _ = try Files.open(staged, O_WRONLY | O_CREAT, in: folder)
             do {
-                let database = try connect(staged, in: folder, label: label)
+                let database = try SQLiteConnection.plain(staged, in: folder, calling: label)
                 try database.execute(script: "PRAGMA application_id = \(applicationID)")
                 try migrate(database, from: 0)
                 try populate(database)
@@ -48,7 +50,7 @@ enum RegistryFile {
         let damage = AppKineticsError(.damaged, "Cannot use \(label): it is damaged. It was left as it is.")
         // SQLite would take an empty file for a new database, and delete its WAL.
         guard try Files.status(name, in: folder)?.size != 0 else { throw damage }
-        let database = try connect(name, in: folder, label: label)
+        let database = try SQLiteConnection.plain(name, in: folder, calling: label)
         // A start that finds damage must not write the WAL into the file.
         ak_checkpoint_on_close(database.handle, false)
         // Exclusive locking needs no shared-memory file, which a full disk could not make.
@@ -56,7 +58,7 @@ enum RegistryFile {
             script: "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256; PRAGMA foreign_keys = ON")
         let version = Int(try database.run("PRAGMA user_version")[0][0].integer ?? 0)
         guard version <= migrations.count else {
-            throw AppKineticsError.newerFormat("The registry in \(path.quoted)", version: version)
+            throw AppKineticsError.newerFormat("The registry \(path.quoted)", version: version)
         }
         guard version > 0, try database.run("PRAGMA application_id") == [[.integer(applicationID)]],
             try database.run("PRAGMA integrity_check") == [["ok"]]
@@ -71,6 +73,8 @@ enum RegistryFile {
     static func close(_ database: SQLiteConnection) { ak_checkpoint_on_close(database.handle, true) }
 
     static func copy(_ database: SQLiteConnection, into folder: Descriptor) throws {
+        // SQLite would make the file as the umask has it.
+        _ = try Files.open(name, O_WRONLY | O_CREAT | O_EXCL, in: folder)
         try withExtendedLifetime(folder) {
             _ = try database.run("VACUUM INTO ?", [.string("\(folder.shortPath)/./\(name)")])
         }
@@ -81,23 +85,4 @@ enum RegistryFile {
             try database.transaction { try database.execute(script: "\(script)\nPRAGMA user_version = \(index + 1)") }
         }
     }
-
-    private static func connect(_ name: String, in folder: Descriptor, label: String) throws -> SQLiteConnection {
-        try SQLiteConnection(path: "\(folder.shortPath)/./\(name)", vfs: literalPathVFS, name: label)
-    }
-
-    /// SQLite resolves links and then refuses paths over 512 bytes. This is its usual VFS without the resolving.
-    private static let literalPathVFS: String = {
-        let name = "appkinetics-literal"
-        let vfs = UnsafeMutablePointer<sqlite3_vfs>.allocate(capacity: 1)
-        vfs.initialize(to: sqlite3_vfs_find("unix").pointee)
-        vfs.pointee.zName = UnsafePointer(strdup(name))
-        vfs.pointee.xFullPathname = { _, path, capacity, output in
-            guard let path, let output, strlen(path) < capacity else { return SQLITE_CANTOPEN }
-            strcpy(output, path)
-            return SQLITE_OK
-        }
-        sqlite3_vfs_register(vfs, 0)
-        return name
-    }()
 }

@@ -24,6 +24,7 @@ package struct BrokerStatus: Codable, Sendable {
     package var descriptors: Int
     package var connections: Int
     package var apps: [ConnectedApp]
+    package var unfinishedWork: UnfinishedWork?
 
     package init(
         pid: Int32, version: String, development: Bool, locked: Bool, lockedOut: Bool, wrongPasswords: Int,
@@ -40,6 +41,17 @@ package struct BrokerStatus: Codable, Sendable {
         self.descriptors = descriptors
         self.connections = connections
         self.apps = apps
+    }
+}
+
+/// A reset or wipe that the broker has begun and cannot finish.
+package struct UnfinishedWork: Codable, Sendable {
+    package var cause: String
+    package var fix: String
+
+    package init(cause: String, fix: String) {
+        self.cause = cause
+        self.fix = fix
     }
 }
 
@@ -171,6 +183,13 @@ package struct CopyRegistry: ControlRequest {
     package init(folder: String) {
         self.folder = folder
     }
+}
+
+/// Has the broker take over the restore that this command has prepared, and then reload.
+package struct CommitRestore: ControlRequest {
+    package static let name: String = "commitRestore"
+
+    package init() {}
 }
 
 /// Has the broker stop and start again within its process, as a restore needs.

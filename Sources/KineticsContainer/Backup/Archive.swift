@@ -10,6 +10,8 @@ enum Archive {
     static let magic: [UInt8] = Array("AKBK".utf8)
     static let version: UInt8 = 1
     static let blockSize: Int = 1 << 20
+    /// Folders within folders: those of the home, and as many as a container can have.
+    static let deepest: Int = 140
 }
 
 final class ArchiveWriter {
@@ -26,11 +28,19 @@ final class ArchiveWriter {
 
     func endFolder() throws { try put([Archive.Tag.end.rawValue]) }
 
+    func addFile(_ name: String, from source: Descriptor, checkCancellation: () throws -> Void) throws {
+        let status = try source.status()
+        try addFile(
+            name, from: source, bytes: 0..<status.size, modified: status.raw.st_mtim,
+            checkCancellation: checkCancellation)
+    }
+
     /// `source` must not change meanwhile.
-    func addFile(_ name: String, from source: Descriptor, modified: timespec, checkCancellation: () throws -> Void)
-        throws
-    {
-        var remaining = try source.status().size
+    func addFile(
+        _ name: String, from source: Descriptor, bytes: Range<Int>, modified: timespec,
+        checkCancellation: () throws -> Void
+    ) throws {
+        var remaining = bytes.count
         try put(.file, name)
         try put(
             [remaining, modified.tv_sec, modified.tv_nsec].flatMap {
@@ -41,7 +51,7 @@ final class ArchiveWriter {
             let count = min(remaining, block.count)
             try block.withUnsafeMutableBytes { buffer in
                 let part = UnsafeMutableRawBufferPointer(rebasing: buffer[..<count])
-                guard try source.read(into: part) == count else {
+                guard try source.read(into: part, at: bytes.upperBound - remaining) == count else {
                     throw AppKineticsError(.ioError, "A file was cut short during the backup. Try again.")
                 }
                 try digest.add(UnsafeRawBufferPointer(part))
@@ -54,7 +64,6 @@ final class ArchiveWriter {
     func finish() throws {
         try endFolder()
         try target.write(digest.finish())
-        try target.sync()
     }
 
     private func put(_ tag: Archive.Tag, _ name: String) throws {
@@ -68,8 +77,6 @@ final class ArchiveWriter {
 }
 
 final class ArchiveReader {
-    private static let deepest: Int = 140
-
     private(set) var isDevelopment: Bool = false
     private let source: Descriptor
     private let digest: RunningDigest
@@ -85,7 +92,7 @@ final class ArchiveReader {
         isDevelopment = head[5] & 1 != 0
     }
 
-    /// What it wrote may be used only if it returns.
+    /// `folder` holds only an empty `containers`. What it wrote may be used only if it returns.
     func extract(into folder: Descriptor, checkCancellation: () throws -> Void) throws {
         try extract(into: folder, depth: 0, checkCancellation: checkCancellation)
         let expected = try digest.finish()
@@ -94,12 +101,13 @@ final class ArchiveReader {
 
     private func extract(into folder: Descriptor, depth: Int, checkCancellation: () throws -> Void) throws {
         while true {
-            guard let tag = Archive.Tag(rawValue: try take(1)[0]), depth <= Self.deepest else { throw damage }
+            guard let tag = Archive.Tag(rawValue: try take(1)[0]), depth <= Archive.deepest else { throw damage }
             guard tag != .end else { return try folder.sync() }
             let name = String(native: try take(Int(take(1)[0])))
-            guard Path.isLegalName(name), try Files.status(name, in: folder) == nil else { throw damage }
+            let isExpected = depth == 0 && tag == .folder && name == "containers"
+            guard Path.isLegalName(name), try isExpected || Files.status(name, in: folder) == nil else { throw damage }
             if tag == .folder {
-                try Files.makeFolder("\(folder.shortPath)/\(name)")
+                if !isExpected { try Files.makeOneFolder(name, in: folder) }
                 try extract(
                     into: Files.openFolder(name, in: folder), depth: depth + 1, checkCancellation: checkCancellation)
                 continue
@@ -107,7 +115,7 @@ final class ArchiveReader {
             let numbers = try (0..<3).map { _ in
                 Int(try take(8).withUnsafeBytes { $0.loadUnaligned(as: Int64.self) }.bigEndian)
             }
-            let file = try Files.open(name, O_WRONLY | O_CREAT | O_EXCL, in: folder)
+            let file = try Files.open(name, O_WRONLY | O_CREAT | O_EXCL, in: folder, calling: "a restored file")
             for offset in stride(from: 0, to: numbers[0], by: Archive.blockSize) {
                 try checkCancellation()
                 try file.write(take(min(Archive.blockSize, numbers[0] - offset)))

@@ -1,4 +1,3 @@
-import CLinux
 import Glibc
 import KineticsModel
 import KineticsSystem
@@ -6,32 +5,45 @@ import KineticsSystem
 /// One container as it was at one instant, taken without its keys while its app runs.
 ///
 /// Names are held still by the store's lock, and files that change in place by their own. Sealed files never change, so
-/// they are only linked, and the app waits just while the others are copied. A database is caught as a crash would leave
-/// it, journal and all, which SQLite recovers from.
+/// they are only held open, and the app waits just while the others are copied. A database is caught as a crash would
+/// leave it, journal and all, which SQLite recovers from. Nothing has a name, so a kill leaves nothing behind.
 struct ContainerSnapshot {
     private enum Entry {
         case folder(String)
         case end
-        case file(String, held: String, modified: timespec)
+        case file(String, Contents)
+    }
+
+    private struct Contents {
+        let source: Descriptor
+        let bytes: Range<Int>
+        let modified: timespec
     }
 
     /// Work in progress, and a slot whose key does not outlive this boot.
-    private static let skipped: [String] = ["staging", "background"]
+    private static let skippedAtTop: [String] = [ContainerFolder.stagingName, "background"]
+    private static let skipped: [String] = [ContainerFolder.innerStagingName, "lost+found"]
 
-    private let holding: Descriptor
+    private let spillFolder: String
+    private let followsLinks: Bool
+    /// Half of the descriptors are left for the files that change in place, which must all be open at once.
+    private let mostHeldOpen: Int = DescriptorLimit.current / 2
+    private var spill: Descriptor?
     private var entries: [Entry] = []
-    private var changeable: [(file: Descriptor, held: String)] = []
+    private var changeable: [Int] = []
 
-    /// `holding` is an empty folder on the same file system.
-    init(of container: Descriptor, holding: Descriptor) throws {
-        self.holding = holding
-        try Files.makeFolder(container.shortPath + "/staging")
-        try Files.openFolder("staging", in: container).locked(exclusively: true) {
-            try collect(container, skipping: Self.skipped)
-            defer { changeable = [] }
-            for (file, _) in changeable { try systemCall("lock a file") { flock(file.number, LOCK_SH) } }
-            for (file, held) in changeable { try copy(file, as: held) }
+    /// Copies go to a file without a name in `spillFolder`. With `followingLinks`, a link in the container's own folder
+    /// stands for what it names.
+    init(of path: String, followingLinks: Bool, spillingInto spillFolder: String) throws {
+        self.spillFolder = spillFolder
+        followsLinks = followingLinks
+        let container = try ContainerFolder(path)
+        // Where the staging folder cannot be made, the app cannot change a name either.
+        guard let staging = try ignoring(EROFS, ENOSPC, EDQUOT, EACCES, body: container.staging) else {
+            try take(container)
+            return
         }
+        try staging.locked(exclusively: true) { try take(container) }
     }
 
     func write(to archive: ArchiveWriter, checkCancellation: () throws -> Void) throws {
@@ -39,43 +51,70 @@ struct ContainerSnapshot {
             switch entry {
             case .folder(let name): try archive.beginFolder(name)
             case .end: try archive.endFolder()
-            case .file(let name, let held, let modified):
+            case .file(let name, let contents):
                 try archive.addFile(
-                    name, from: Files.open(held, O_RDONLY, in: holding), modified: modified,
+                    name, from: contents.source, bytes: contents.bytes, modified: contents.modified,
                     checkCancellation: checkCancellation)
-                try Files.remove(held, in: holding)
             }
         }
     }
 
-    private mutating func collect(_ folder: Descriptor, skipping skipped: [String] = []) throws {
-        for name in try Files.list(".", in: folder) where !skipped.contains(name) && !name.hasPrefix(".partial-") {
-            guard let status = try Files.status(name, in: folder, followLinks: false),
-                status.isFolder || status.isRegularFile
+    private mutating func take(_ container: ContainerFolder) throws {
+        try collect(container.descriptor, at: container.path, depth: 0)
+        // Each lock goes with its descriptor, and the first copy is made only when all are held.
+        for case .file(_, let contents) in changeable.map({ entries[$0] }) {
+            try container.locking.lock(contents.source, exclusively: false, wait: true)
+        }
+        for index in changeable {
+            if case .file(let name, let contents) = entries[index] { entries[index] = .file(name, try copy(contents)) }
+        }
+    }
+
+    private mutating func collect(_ folder: Descriptor, at path: String, depth: Int) throws {
+        guard depth <= Archive.deepest - 3 else {
+            throw Self.refusal("\(path.quoted) lies deeper than any app's folder")
+        }
+        let flags = O_RDONLY | O_NONBLOCK | (depth == 0 && followsLinks ? 0 : O_NOFOLLOW)
+        for name in try Files.list(".", in: folder) {
+            let inner = "\(path)/\(name)"
+            guard !name.hasPrefix(Files.temporaryPrefix), !Self.skipped.contains(name),
+                depth > 0 || !Self.skippedAtTop.contains(name),
+                let status = try Files.status(name, in: folder, followLinks: flags & O_NOFOLLOW == 0)
             else { continue }
-            guard status.isRegularFile else {
+            if status.isLink { throw Self.refusal("\(inner.quoted) is a link, which is not followed there") }
+            guard status.isFolder || status.isRegularFile else { continue }
+            let opened = try Files.open(name, flags, in: folder, calling: inner.quoted)
+            if status.isFolder {
                 entries.append(.folder(name))
-                try collect(Files.open(name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, in: folder))
+                try collect(opened, at: inner, depth: depth + 1)
                 entries.append(.end)
-                continue
-            }
-            let (file, held) = (
-                try Files.open(name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, in: folder), String(entries.count)
-            )
-            entries.append(.file(name, held: held, modified: status.raw.st_mtim))
-            if try FileHeader.changesInPlace(file) {
-                changeable.append((file, held))
-            } else if linkat(folder.number, try name.cString(), holding.number, held, 0) != 0 {
-                try copy(file, as: held)
+            } else {
+                try add(opened, as: name)
             }
         }
     }
 
-    private func copy(_ file: Descriptor, as name: String) throws {
-        let target = try Files.open(name, O_WRONLY | O_CREAT | O_EXCL, in: holding)
-        var block = [UInt8](repeating: 0, count: 256 << 10)
-        while case let count = try block.withUnsafeMutableBytes(file.readSome), count > 0 {
-            try block.withUnsafeBytes { try target.write(UnsafeRawBufferPointer(rebasing: $0[..<count])) }
+    private mutating func add(_ file: Descriptor, as name: String) throws {
+        let status = try file.status()
+        var contents = Contents(source: file, bytes: 0..<status.size, modified: status.raw.st_mtim)
+        if try FileHeader.changesInPlace(file) {
+            changeable.append(entries.count)
+        } else if file.number > mostHeldOpen {
+            contents = try copy(contents)
         }
+        entries.append(.file(name, contents))
+    }
+
+    private mutating func copy(_ contents: Contents) throws -> Contents {
+        let file = try spill ?? Files.openUnnamed(in: Files.openFolder(spillFolder))
+        spill = file
+        let start = try file.status().size
+        try file.write(contentsOf: contents.source)
+        return Contents(source: file, bytes: start..<(try file.status().size), modified: contents.modified)
+    }
+
+    private static func refusal(_ cause: String) -> AppKineticsError {
+        AppKineticsError(
+            .invalidPath, "No backup was made, as it would not be whole: \(cause). Move it out of the container.")
     }
 }

@@ -11,7 +11,7 @@ extension FileStore {
         case .sealed(let file): return file
         case .paged(let file) where file.layout == .database: return try snapshot(ofDatabase: path)
         case .paged(let file):
-            return try file.descriptor.locked(exclusively: false) {
+            return try file.locked(exclusively: false) {
                 try file.refreshSize()
                 return try makeTemporary { writer in
                     try OpenFile.Content.paged(file).forEachBlock { block, _ in try writer.write(block) }
@@ -24,8 +24,8 @@ extension FileStore {
         let content =
             mode == .reading
             ? try content(of: path, flags: O_RDONLY)
-            : .paged(try openPaged(path, layout: .paged, creating: mode == .appending))
-        return OpenFile(content, mode: mode, store: self)
+            : .paged(try openPaged(path, layout: .sectors, creating: mode == .appending))
+        return try OpenFile(content, mode: mode, store: self)
     }
 
     /// Opens a file for changes in place. A sealed one is converted first, as attachments may still be reading it.
@@ -34,26 +34,44 @@ extension FileStore {
             let found =
                 creating
                 ? try ignoring(ENOENT) { try content(of: path, flags: O_RDWR) } : try content(of: path, flags: O_RDWR)
-            var original: FileStatus?
-            if case .paged(let file) = found {
-                if layout != .database || file.layout == .database { return file }
-                original = try file.descriptor.status()
+            if case .paged(let file) = found, layout != .database || file.layout == .database {
+                return file.layout == .paged ? upgraded(file, at: path) : file
             }
+            if case .paged(let file) = found { try file.locked(exclusively: false) { try file.refreshSize() } }
             if layout == .database { try found?.checkIsDatabase(path) }
-            if case .sealed(let file) = found { original = try file.descriptor.status() }
-            let staged = try StagedFile(for: path, header: FileHeader(layout: layout, key: .random()), in: self)
-            let file = try PagedFile(staged.descriptor, header: staged.header, isNew: true)
-            try found?.forEachBlock(file.write)
             // Where another process has got there first, its file is the one to open.
-            let committed: Void? = try ignoring(EEXIST) {
-                try staged.commit { present in
-                    guard original.map({ present?.isSameFile(as: $0) == true }) ?? (present == nil) else {
-                        throw AppKineticsError(errno: EEXIST, "write")
-                    }
-                }
-            }
-            if committed != nil { return file }
+            if let file = try ignoring(EEXIST, body: { try convert(found, at: path, to: layout) }) { return file }
         }
+    }
+
+    /// Gives a file of release 0.1.0 the layout that is safe in a power cut. While another process has it open, whose
+    /// writes would be lost, or if there is no room, the file stays as it is and still works.
+    private func upgraded(_ file: PagedFile, at path: SecurePath) -> PagedFile {
+        let converted = try? file.locked(exclusively: false) {
+            try file.refreshSize()
+            return try convert(.paged(file), at: path, to: .sectors) { file.descriptor.isOnlyOpening }
+        }
+        return converted ?? file
+    }
+
+    /// Replaces a file with a copy in another layout. It fails with `EEXIST` if the path no longer holds `original`.
+    private func convert(
+        _ original: OpenFile.Content?, at path: SecurePath, to layout: FileHeader.Layout,
+        isWanted: () -> Bool = { true }
+    ) throws -> PagedFile {
+        let refusal = AppKineticsError(errno: EEXIST, "write")
+        guard isWanted() else { throw refusal }
+        let staged = try StagedFile(for: path, header: FileHeader(layout: layout, key: .random()), in: self)
+        let file = try PagedFile(staged.descriptor, header: staged.header, locking: container.locking, isNew: true)
+        try original?.forEachBlock(file.write)
+        // The commit syncs the file before it gets its name.
+        if layout == .sectors { try file.noteSynced(upTo: file.size) }
+        let expected = try original?.descriptor.status()
+        try staged.commit(mayReplace: { present in
+            let isUnchanged = expected.map { present?.isSameFile(as: $0) == true } ?? (present == nil)
+            guard isUnchanged, isWanted() else { throw refusal }
+        })
+        return file
     }
 
     /// Starts a sealed file, for a writer that brings its contents bit by bit.
@@ -64,19 +82,37 @@ extension FileStore {
     }
 
     /// Stores what `fill` writes, making folders as needed. If anything throws, the old file stays.
-    package func write(to path: SecurePath, replacing: Bool = true, _ fill: (SealingWriter) throws -> Void) throws {
+    package func write(
+        to path: SecurePath, replacing: Bool = true, checkCancellation: () throws -> Void = {},
+        _ fill: (SealingWriter) throws -> Void
+    ) throws {
         let staged = try stage(path)
         try fill(staged.writer)
-        try staged.commit { if !replacing { try StagedFile.refuseToReplace($0) } }
+        try staged.commit(checkCancellation: checkCancellation) { if !replacing { try StagedFile.refuseToReplace($0) } }
     }
 
-    /// Stores a copy of a sealed file without opening it: only its key is wrapped anew.
+    /// Stores a copy of a sealed file. Only its key is wrapped anew.
     package func keep(
         _ source: SealedFile, at path: SecurePath, replacing: Bool = true, checkCancellation: () throws -> Void = {}
     ) throws {
+        let staged = try stageCopy(of: source, for: path, checkCancellation: checkCancellation)
+        try staged.commit(checkCancellation: checkCancellation) { if !replacing { try StagedFile.refuseToReplace($0) } }
+    }
+
+    func stageCopy(of source: SealedFile, for path: SecurePath, checkCancellation: () throws -> Void) throws
+        -> StagedFile
+    {
         let staged = try StagedFile(for: path, header: FileHeader(layout: .sealed, key: source.key), in: self)
         try source.copyChunks(to: staged.descriptor, startWriteback: true, checkCancellation: checkCancellation)
-        try staged.commit { if !replacing { try StagedFile.refuseToReplace($0) } }
+        do {
+            // The copy is what is checked, since whoever sent the source can still change it.
+            try SealedFile(descriptor: staged.descriptor, key: source.key, size: source.size).forEachBlock { _ in
+                try checkCancellation()
+            }
+        } catch let error as AppKineticsError where error.code == .damaged {
+            throw SealedFile.damage(source.descriptor)
+        }
+        return staged
     }
 
     /// Seals what `fill` writes into a file with no name.
@@ -97,11 +133,18 @@ extension FileStore {
         try reporting("open", path) { try content(of: entry(at: path), flags: flags, calling: path.subject) }
     }
 
+    /// The size of a file that changes in place is an estimate until it is refreshed.
     func content(of entry: SecureFolder.Entry, flags: Int32, calling name: String) throws -> OpenFile.Content {
+        guard try entry.status() != nil else { throw AppKineticsError(errno: ENOENT, "open \(name)") }
         let file = try Files.open(entry.stored, flags | O_NOFOLLOW | O_NONBLOCK, in: entry.folder, calling: name)
         let header = try FileHeader.read(from: file, wrappingKey: currentKeys.wrapping)
         guard header.layout == .sealed else {
-            return .paged(try file.locked(exclusively: false) { try PagedFile(file, header: header) })
+            let paged = try PagedFile(file, header: header, locking: container.locking)
+            try paged.locked(exclusively: false) {
+                try paged.refreshSize(estimating: true)
+                try paged.findEnd()
+            }
+            return .paged(paged)
         }
         return .sealed(
             try SealedFile(

@@ -6,8 +6,8 @@ import KineticsSystem
 
 /// A container's secure files. Every method blocks, and any number of threads and processes may use one at once.
 ///
-/// New contents are made in a staging folder, synced, and renamed into place, so a reader or a crash sees the old
-/// file or the new. Changes to names take a short lock on the staging folder; reading takes none.
+/// New files and folders are made aside, synced, and put in place in one step, so a reader or a crash sees the old
+/// state or the new. Changes to names take a short lock on the staging folder; reading takes none.
 package final class FileStore: Sendable {
     package struct Attributes: Sendable {
         package let name: String
@@ -27,13 +27,11 @@ package final class FileStore: Sendable {
         let names: DeterministicCipher
     }
 
-    static let rootName: String = "files"
-
-    private let container: Descriptor
+    let container: ContainerFolder
     private let keys: Guarded<Result<Keys, AppKineticsError>>
 
     package init(folder: String, key: ContainerKey) throws {
-        container = try Files.openFolder(folder)
+        container = try ContainerFolder(folder)
         let names = try key.secret.derive("AppKinetics file names", count: DeterministicCipher.keySize)
         keys = Guarded(
             .success(
@@ -57,10 +55,12 @@ package final class FileStore: Sendable {
         } ?? nil
     }
 
-    /// What a folder holds, in the byte order of the names.
-    package func list(_ path: SecurePath) throws -> [Attributes] {
+    /// What a folder holds, in the byte order of the names. `noteStray` gets the path on disk of each entry that
+    /// something other than the app has put there.
+    package func list(_ path: SecurePath, noteStray: (String) -> Void = { _ in }) throws -> [Attributes] {
         try reporting("list", path) {
-            try folder(at: path.names[...]).contents().compactMap { try attributes(of: $1, named: $0) }.sorted {
+            let entries = try folder(at: path.names[...]).contents(noteStray: noteStray)
+            return try entries.compactMap { try attributes(of: $1, named: $0) }.sorted {
                 $0.name.utf8.lexicographicallyPrecedes($1.name.utf8)
             }
         }
@@ -69,124 +69,196 @@ package final class FileStore: Sendable {
     /// With `intermediates`, missing parents are made and a folder that is already there is no error.
     package func makeFolder(_ path: SecurePath, intermediates: Bool) throws {
         try reporting("make", path) {
-            if !intermediates, try path.names.isEmpty || entry(at: path).status() != nil {
-                throw AppKineticsError(errno: EEXIST, "make")
+            try locked {
+                _ = try container.root(isLocked: true)
+                if !intermediates, try path.names.isEmpty || entry(at: path).status() != nil {
+                    throw AppKineticsError(errno: EEXIST, "make")
+                }
+                try withFolder(at: path.names[...]) { _ in }
             }
-            _ = try locked { try folder(at: path.names[...], making: true) }
         }
     }
 
     /// Renames a file or a folder in one step. Only a file can be replaced, and only by a file.
     package func move(_ path: SecurePath, to target: SecurePath, replacing: Bool = false) throws {
-        // Finding the two ends may have to make the root, which takes the lock.
-        _ = try folder(at: [])
-        let folders = try locked {
+        try locked {
+            _ = try container.root(isLocked: true)
             let source = try reporting("move", path) { try entry(at: path) }
             guard let moved = try source.status() else { throw AppKineticsError(errno: ENOENT, "move \(path.subject)") }
-            return try reporting("move onto", target) {
+            try reporting("move onto", target) {
                 let destination = try entry(at: target)
                 if let existing = try destination.status() {
                     guard replacing, !existing.isFolder, !moved.isFolder else {
                         throw AppKineticsError(errno: EEXIST, "move")
                     }
-                    if existing.isSameFile(as: moved) { return [Descriptor]() }
+                    if target.isInside(path) { return }
                 }
-                try destination.receive(source.stored, from: source.folder)
-                try source.forgetName()
-                return [destination.folder, source.folder]
+                try move(source, to: destination)
             }
         }
-        for folder in folders { try folder.sync() }
     }
 
-    /// Copies a file, or a folder with all in it, to a name that is free.
+    /// Copies a file, or a folder with all in it, to a name that is free. The copy appears whole or not at all.
     package func copy(_ path: SecurePath, to target: SecurePath, checkCancellation: () throws -> Void = {}) throws {
         guard let source = try attributes(of: path) else {
             throw AppKineticsError(errno: ENOENT, "copy \(path.subject)")
         }
-        guard try reporting("copy onto", target, { try entry(at: target).status() }) == nil else {
-            throw AppKineticsError(errno: EEXIST, "copy onto \(target.subject)")
-        }
+        try reporting("copy onto", target) { try StagedFile.refuseToReplace(entry(at: target).status()) }
         guard source.isFolder else {
             return try keep(open(path), at: target, replacing: false, checkCancellation: checkCancellation)
         }
         guard !target.isInside(path) else {
             throw AppKineticsError(.invalidPath, "A folder cannot be copied into itself. Choose a place outside it.")
         }
-        try makeFolder(target, intermediates: false)
-        for child in try list(path) {
-            try copy(path.appending(child.name), to: target.appending(child.name), checkCancellation: checkCancellation)
+        try reporting("copy onto", target) {
+            let copy = try locked { try PendingFolder(in: sweptWorkFolder()) }
+            try fill(copy.descriptor, standingFor: target, from: path, checkCancellation: checkCancellation)
+            try checkCancellation()
+            try locked {
+                let destination = try entry(at: target)
+                try StagedFile.refuseToReplace(destination.status())
+                try place(copy, at: destination)
+            }
         }
     }
 
     /// Removes a file, or a folder with all in it.
     package func remove(_ path: SecurePath) throws {
         try reporting("remove", path) {
-            let (entry, staging, name) = (try entry(at: path), try staging(), Files.temporaryName())
             try locked {
-                try systemCall("rename") { renameat(entry.folder.number, entry.stored, staging.number, name) }
-                try entry.forgetName()
-                try Files.remove(name, in: staging)
+                let staging = try sweptWorkFolder()
+                try entry(at: path).remove(through: staging)
             }
-            try entry.folder.sync()
         }
+    }
+
+    private func move(_ source: SecureFolder.Entry, to destination: SecureFolder.Entry) throws {
+        try destination.prepare()
+        let renamed = try ignoring(EXDEV) {
+            try systemCall("rename") {
+                renameat(source.folder.number, source.stored, destination.folder.number, destination.stored)
+            }
+        }
+        guard renamed != nil else {
+            // overlayfs cannot rename a folder that a lower layer has. An interruption here leaves it in both places.
+            let staging = try sweptWorkFolder()
+            try place(PendingFolder(in: staging, copying: source.path), at: destination)
+            return try source.remove(through: staging)
+        }
+        try destination.folder.sync()
+        try source.folder.sync()
+        try source.forgetName()
+    }
+
+    private func fill(
+        _ descriptor: Descriptor, standingFor target: SecurePath, from source: SecurePath,
+        checkCancellation: () throws -> Void
+    ) throws {
+        let folder = try SecureFolder(descriptor, cipher: currentKeys.names)
+        for child in try list(source) {
+            let entry = try folder.entry(child.name)
+            let original = try source.appending(child.name)
+            let copy = try target.appending(child.name)
+            if child.isFolder {
+                let inner = try makeChild(at: entry)
+                try fill(inner, standingFor: copy, from: original, checkCancellation: checkCancellation)
+            } else {
+                try stageCopy(of: open(original), for: copy, checkCancellation: checkCancellation).commit(at: entry)
+            }
+        }
+        try descriptor.sync()
     }
 
     // MARK: Finding and placing
 
     var currentKeys: Keys { get throws { try keys.value.get() } }
 
-    /// With `makingFolders`, call it under the lock.
-    func entry(at path: SecurePath, makingFolders: Bool = false) throws -> SecureFolder.Entry {
+    func entry(at path: SecurePath) throws -> SecureFolder.Entry {
         guard let name = path.names.last else { throw AppKineticsError(errno: EISDIR, "use the root") }
-        return try folder(at: path.names.dropLast(), making: makingFolders).entry(name)
+        return try folder(at: path.names.dropLast()).entry(name)
     }
 
-    private func folder(at names: ArraySlice<String>, making: Bool = false) throws -> SecureFolder {
+    /// Has `put` fill the entry at a path, and returns the folder to sync. Call it under the lock.
+    func place(at path: SecurePath, _ put: (SecureFolder.Entry) throws -> Void) throws -> Descriptor {
+        guard let name = path.names.last else { throw AppKineticsError(errno: EISDIR, "use the root") }
+        return try withFolder(at: path.names.dropLast()) { try put($0.entry(name)) }
+    }
+
+    private func folder(at names: ArraySlice<String>) throws -> SecureFolder {
         let cipher = try currentKeys.names
-        if try Files.status(Self.rootName, in: container) == nil {
-            try making ? makeRoot() : locked(makeRoot)
-        }
-        return try names.reduce(SecureFolder(Files.openFolder(Self.rootName, in: container), cipher: cipher)) {
-            parent, name in
-            if making, case let entry = try parent.entry(name), try entry.status() == nil {
-                try withNewFolder { try entry.receive($0, from: $1) }
-                try parent.descriptor.sync()
-            }
-            return try parent.child(name)
-        }
+        return try names.reduce(SecureFolder(container.root(isLocked: false), cipher: cipher)) { try $0.child($1) }
     }
 
-    private func makeRoot() throws {
-        guard try Files.status(Self.rootName, in: container) == nil else { return }
-        try withNewFolder { name, staging in
-            try systemCall("rename") { renameat(staging.number, name, container.number, Self.rootName) }
+    /// Runs `body` with a folder. Those that are missing are made, and appear together with what `body` puts in them.
+    /// Call it under the lock.
+    @discardableResult
+    private func withFolder(at names: ArraySlice<String>, _ body: (SecureFolder) throws -> Void) throws -> Descriptor {
+        let cipher = try currentKeys.names
+        var folder = try SecureFolder(container.root(isLocked: true), cipher: cipher)
+        var missing = names
+        while let name = missing.first, try folder.entry(name).status() != nil {
+            folder = try folder.child(name)
+            missing.removeFirst()
         }
-        try container.sync()
+        guard let top = try missing.popFirst().map(folder.entry) else {
+            try body(folder)
+            return folder.descriptor
+        }
+        let pending = try PendingFolder(in: container.workFolder())
+        folder = try SecureFolder(pending.descriptor, cipher: cipher)
+        for name in missing { folder = try SecureFolder(makeChild(at: folder.entry(name)), cipher: cipher) }
+        try body(folder)
+        try folder.descriptor.sync()
+        try place(pending, at: top)
+        return folder.descriptor
     }
 
-    private func withNewFolder(_ place: (_ name: String, _ staging: Descriptor) throws -> Void) throws {
-        let (staging, name) = (try staging(), Files.temporaryName())
-        defer { try? Files.remove(name, in: staging) }
-        try SecureFolder.prepare(at: "\(staging.shortPath)/\(name)")
-        try place(name, staging)
+    /// Makes a folder inside one that is still pending.
+    private func makeChild(at entry: SecureFolder.Entry) throws -> Descriptor {
+        try entry.prepare()
+        try Files.makeFolder(entry.path)
+        let child = try entry.openFolder()
+        try SecureFolder.giveID(to: child)
+        return child
+    }
+
+    private func place(_ folder: PendingFolder, at entry: SecureFolder.Entry) throws {
+        try entry.prepare()
+        try folder.place(as: entry.stored, in: entry.folder)
+        try entry.folder.sync()
     }
 
     func staging() throws -> Descriptor {
         _ = try currentKeys
-        _ = try ignoring(EEXIST) {
-            try systemCall("make a folder in the container") { mkdirat(container.number, "staging", 0o700) }
-        }
-        return try Files.openFolder("staging", in: container)
+        return try container.staging()
     }
 
-    /// Each use opens the folder anew, so the lock keeps out threads as well as processes.
-    func locked<Result>(_ body: () throws -> Result) throws -> Result { try staging().locked(exclusively: true, body) }
+    /// Call it under the lock.
+    func sweptWorkFolder() throws -> Descriptor {
+        let folder = try container.workFolder()
+        try container.sweep(folder)
+        return folder
+    }
+
+    func locked<Result>(_ body: () throws -> Result) throws -> Result {
+        _ = try currentKeys
+        return try container.locked(body)
+    }
 
     /// Words a system error in terms of the path that the app knows.
     func reporting<Result>(_ verb: String, _ path: SecurePath, _ body: () throws -> Result) throws -> Result {
         do {
             return try body()
+        } catch let error as AppKineticsError where error.systemCode == ENAMETOOLONG {
+            throw AppKineticsError(
+                .invalidPath,
+                "Cannot \(verb) \(path.subject): this file system has short names, as eCryptfs does, and cannot store a name of 65 to 160 bytes. Use one of up to 64."
+            )
+        } catch let error as AppKineticsError where error.systemCode == ELOOP {
+            throw AppKineticsError(
+                .invalidPath,
+                "Cannot \(verb) \(path.subject): there is a link among the ciphertext in \(container.path.quoted). Put what it names in its place, and link the whole folder \"files\" instead."
+            )
         } catch let error as AppKineticsError where error.systemCode != 0 {
             throw AppKineticsError(errno: error.systemCode, "\(verb) \(path.subject)")
         }

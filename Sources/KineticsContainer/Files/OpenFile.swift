@@ -19,16 +19,27 @@ package final class OpenFile: @unchecked Sendable {
 
     /// Far past any disk, and far short of overflow.
     private static let largestOffset: Int = 1 << 50
+    /// Whoever opens the file reads all that was never synced, to find its end. This keeps that quick.
+    private static let mostUnsyncedBytes: Int = 16 << 20
 
     private let mode: Mode
     private let store: FileStore
     private let lock: RecursiveLock = RecursiveLock()
     private var content: Content?
+    private var isClosed: Bool = false
     private var position: Int = 0
+    /// How much this handle has added since it last synced.
+    private var unsyncedGrowth: Int = 0
 
-    init(_ content: Content, mode: Mode, store: FileStore) {
-        (self.content, self.mode, self.store) = (content, mode, store)
+    init(_ content: Content, mode: Mode, store: FileStore) throws {
+        self.content = content
+        self.mode = mode
+        self.store = store
+        // A damaged length is reported now, and not by the first read.
+        _ = try size
     }
+
+    deinit { letGo() }
 
     package var offset: Int { lock.withLock { position } }
 
@@ -71,33 +82,64 @@ package final class OpenFile: @unchecked Sendable {
     /// The position does not move.
     package func truncate(to length: Int) throws {
         try Self.check(length)
-        try changing { try $0.truncate(to: length) }
+        try changing { try $0.truncate(to: length, inOrder: $0.layout != .sectors) }
     }
 
     package func sync() throws {
-        try using(exclusively: false) { if case .paged(let file) = $0 { try file.descriptor.sync() } }
+        try using(exclusively: mode != .reading) { if case .paged(let file) = $0 { try sync(file) } }
     }
 
-    package func close() { lock.withLock { content = nil } }
+    /// It does not wait for the disk.
+    package func close() {
+        lock.withLock {
+            isClosed = true
+            if unsyncedGrowth == 0 {
+                content = nil
+            } else {
+                Workers.submit { self.letGo() }
+            }
+        }
+    }
+
+    /// Syncs what was added, so that from now on a file that has been cut short is known to be damaged.
+    private func letGo() {
+        guard case .paged(let file) = lock.withLock({ content.take() }), lock.withLock({ unsyncedGrowth > 0 }) else {
+            return
+        }
+        try? file.locked(exclusively: true) {
+            try file.refreshSize()
+            try sync(file)
+        }
+    }
+
+    private func sync(_ file: PagedFile) throws {
+        try file.descriptor.sync()
+        if mode != .reading, file.layout == .sectors { try file.noteSynced(upTo: file.size) }
+        unsyncedGrowth = 0
+    }
 
     private func changing(_ change: (PagedFile) throws -> Void) throws {
+        guard mode != .reading else {
+            throw AppKineticsError(
+                .permissionDenied, "The file is open for reading only. Open it for updating or appending.")
+        }
         try using(exclusively: true) { content in
-            guard case .paged(let file) = content, mode != .reading else {
-                throw AppKineticsError(
-                    .permissionDenied, "The file is open for reading only. Open it for updating or appending.")
-            }
+            guard case .paged(let file) = content else { preconditionFailure("A file is converted to be changed.") }
+            let oldSize = file.size
             try change(file)
+            unsyncedGrowth += max(0, file.size - oldSize)
+            if unsyncedGrowth > Self.mostUnsyncedBytes { try sync(file) }
         }
     }
 
     private func using<Result>(exclusively: Bool, _ body: (Content) throws -> Result) throws -> Result {
         try lock.withLock {
             _ = try store.currentKeys
-            guard let content else {
+            guard let content, !isClosed else {
                 throw AppKineticsError(.invalidArgument, "The file has been closed. Open it again.")
             }
             guard case .paged(let file) = content else { return try body(content) }
-            return try file.descriptor.locked(exclusively: exclusively) {
+            return try file.locked(exclusively: exclusively) {
                 try file.refreshSize()
                 return try body(content)
             }
@@ -112,6 +154,13 @@ package final class OpenFile: @unchecked Sendable {
 }
 
 extension OpenFile.Content {
+    var descriptor: Descriptor {
+        switch self {
+        case .sealed(let file): file.descriptor
+        case .paged(let file): file.descriptor
+        }
+    }
+
     var size: Int {
         switch self {
         case .sealed(let file): file.size

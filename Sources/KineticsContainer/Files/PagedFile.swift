@@ -1,185 +1,206 @@
-import Glibc
-import KineticsCrypto
 import KineticsModel
 import KineticsSystem
 
-/// A file that changes in place. Each page is sealed with a fresh nonce on every write, under the file's own key and
-/// bound to its number. The length is sealed too, and written after the pages that it covers.
+/// A file that changes in place, as bytes at offsets.
 ///
-/// It takes no locks, and one thread uses it at a time.
+/// Its length is written after the pages that it covers, which is enough against a kill. Against a power cut it also
+/// keeps a synced length: what lies below that is on the disk, so a page there that does not open is damage. Above it,
+/// such a page is only where the file ends.
+///
+/// One thread uses it at a time, and takes its lock where others may have it open.
 package final class PagedFile {
-    private static let overhead: Int = Cipher.Nonce.size + Cipher.tagSize
-    /// Pages start here, so that those of 4 KiB on disk never straddle two of the kernel's, where a kill could tear them.
-    private static let headerSize: Int = 4096
-    private static let lengthIndex: UInt64 = .max
-    private static let pagesPerCall: Int = 64
-
     package let descriptor: Descriptor
     let layout: FileHeader.Layout
-    /// The plain bytes in a page.
-    package let pageSize: Int
     /// As of the last `refreshSize`, or of this object's own last change.
     package private(set) var size: Int = 0
-    private let cipher: Cipher
-    private let plain: UnsafeMutableRawBufferPointer
-    private var stored: [UInt8] = []
+    /// Set for a journal or a WAL. SQLite writes those from the start on, and never reads what lies past its last write.
+    var isLog: Bool = false
+    private let pages: SealedPages
+    private let locking: FileLocking
+    /// Set while the length that the file claims is not `size`.
+    private var lengthFault: LengthFault?
 
-    /// With `isNew` it writes the length of an empty file.
-    init(_ descriptor: Descriptor, header: FileHeader, isNew: Bool = false) throws {
-        (self.descriptor, layout, cipher) = (descriptor, header.layout, try Cipher(key: header.key))
-        pageSize = header.layout == .database ? 4096 : 4096 - Self.overhead
-        plain = .allocate(byteCount: pageSize, alignment: 64)
-        isNew ? try setSize(0) : try refreshSize()
+    private enum LengthFault { case unreadable, pastTheEnd }
+
+    /// With `isNew` it writes the length of an empty file. Otherwise call `refreshSize` first.
+    init(_ descriptor: Descriptor, header: FileHeader, locking: FileLocking, isNew: Bool = false) throws {
+        self.descriptor = descriptor
+        self.locking = locking
+        layout = header.layout
+        pages = try SealedPages(descriptor, header: header)
+        if isNew { try setSize(0) }
     }
 
-    deinit { plain.deallocate() }
+    /// Runs `body` under the file's lock, which other descriptors of it respect, in this process too.
+    func locked<Result>(exclusively: Bool, _ body: () throws -> Result) throws -> Result {
+        try locking.holding(descriptor, exclusively: exclusively, body)
+    }
 
-    private var storedPageSize: Int { pageSize + Self.overhead }
+    // MARK: Length
+
+    /// A WAL has whole frames only, so the pages that are there give its length.
+    private var storesLength: Bool {
+        if case .frames = layout { return false }
+        return true
+    }
 
     /// Reads the length, which another process may have changed.
-    package func refreshSize() throws {
-        var record = [UInt8](repeating: 0, count: 8 + Self.overhead)
-        var length: UInt64 = 0
-        let isSound = try record.withUnsafeMutableBytes { record in
-            try descriptor.read(into: record, at: FileHeader.size) == record.count
-                && withUnsafeMutableBytes(of: &length) {
-                    open(UnsafeRawBufferPointer(record), index: Self.lengthIndex, into: $0)
-                }
+    ///
+    /// With `estimating`, a length that does not open is taken from the pages that are there. That is for SQLite, which
+    /// knows from a file's contents where it ends. Use it under the lock, or a write in progress would pass for that.
+    package func refreshSize(estimating: Bool = false) throws {
+        guard storesLength else {
+            size = try pages.storedLength()
+            return
         }
-        guard isSound, let known = Int(exactly: length.bigEndian) else { throw SealedFile.damage(descriptor) }
-        size = known
+        guard let claimed = try pages.read(.length) else {
+            guard estimating else { throw SealedFile.damage(descriptor) }
+            size = try pages.storedLength()
+            lengthFault = .unreadable
+            return
+        }
+        let knownEnd = lengthFault == .pastTheEnd ? size : nil
+        size = claimed
+        lengthFault = nil
+        if let knownEnd { try findEnd(from: knownEnd) }
     }
+
+    /// Finds how much of what was appended since the last sync has reached the disk. Call it once, under the lock.
+    func findEnd() throws {
+        if layout == .sectors, lengthFault == nil { try findEnd(from: 0) }
+    }
+
+    private func findEnd(from knownEnd: Int) throws {
+        var end = max(knownEnd, try syncedSize())
+        guard end < size else { return }
+        try pages.read(pages.pages(holding: end..<size)) { page, plain in
+            let held = pages.bytes(of: page)
+            end = max(end, held.lowerBound + plain.count)
+            return plain.count == held.count
+        }
+        guard end < size else { return }
+        size = end
+        lengthFault = .pastTheEnd
+    }
+
+    /// How much of the file is known to be on the disk.
+    func syncedSize() throws -> Int {
+        if let synced = try pages.read(.syncedLength) { return synced }
+        // A log may never have been synced. A file of sectors has this field from the start.
+        guard layout != .sectors else { throw SealedFile.damage(descriptor) }
+        return 0
+    }
+
+    /// Call it after a sync, under the lock. If a power cut loses this, the file is only trusted less far.
+    func noteSynced(upTo length: Int) throws { try pages.write(length, to: .syncedLength) }
+
+    /// Makes way for a change at `offset` that a power cut could leave half done.
+    func forgetSynced(from offset: Int) throws {
+        guard try offset < syncedSize() else { return }
+        try pages.write(offset, to: .syncedLength)
+        try descriptor.syncData()
+    }
+
+    // MARK: Contents
 
     /// Fills `buffer` from `offset`, and returns how much there was.
     package func read(into buffer: UnsafeMutableRawBufferPointer, at offset: Int) throws -> Int {
         guard offset < size else { return 0 }
-        let end = offset + min(buffer.count, size - offset)
-        var position = offset
-        while position < end {
-            let pages = (position / pageSize)..<min((end - 1) / pageSize + 1, position / pageSize + Self.pagesPerCall)
-            try withStorage(for: pages) { storage in
-                guard try descriptor.read(into: storage, at: storedOffset(pages.lowerBound)) == storage.count else {
-                    throw SealedFile.damage(descriptor)
-                }
-                for page in pages {
-                    let wanted = (position - page * pageSize)..<min(pageSize, end - page * pageSize)
-                    let target = UnsafeMutableRawBufferPointer(rebasing: buffer[(position - offset)...])
-                    let sealed = UnsafeRawBufferPointer(slot(page - pages.lowerBound, in: storage))
-                    guard open(sealed, index: UInt64(page), into: wanted.count == pageSize ? target : plain) else {
-                        throw SealedFile.damage(descriptor)
-                    }
-                    if wanted.count < pageSize {
-                        target.copyMemory(from: UnsafeRawBufferPointer(rebasing: plain[wanted]))
-                    }
-                    position += wanted.count
-                }
-            }
+        let wanted = offset..<(offset + min(buffer.count, size - offset))
+        var copied = 0
+        try pages.read(pages.pages(holding: wanted)) { page, plain in
+            let held = pages.bytes(of: page)
+            let source = UnsafeRawBufferPointer(rebasing: plain.prefix(held.count))
+            copied += Self.copy(source, at: held.lowerBound, into: buffer, covering: wanted)
+            return true
         }
-        return end - offset
+        guard copied == wanted.count else { throw SealedFile.damage(descriptor) }
+        return copied
     }
 
     /// A gap between the end and `offset` reads as zeros.
     package func write(_ bytes: UnsafeRawBufferPointer, at offset: Int) throws {
         guard !bytes.isEmpty else { return }
-        try rewrite(min(offset, size)..<(offset + bytes.count), placing: bytes, at: offset)
+        var start = min(offset, size)
+        if isLog, size > 0, case let next = pages.bytes(of: pages.page(at: size - 1)).upperBound, offset >= next {
+            // SQLite skips the rest of a page that it has synced, so that the page need not be written again.
+            start = next
+        }
+        try rewrite(start..<(offset + bytes.count), placing: bytes, at: offset)
     }
 
-    package func truncate(to length: Int) throws {
+    /// With `inOrder`, a power cut cannot leave the old length without its pages.
+    package func truncate(to length: Int, inOrder: Bool = false) throws {
         guard length < size else {
             return try rewrite(size..<length, placing: UnsafeRawBufferPointer(start: nil, count: 0), at: length)
         }
+        if lengthFault == .pastTheEnd { try dropLostTail() }
+        try forgetSynced(from: length)
         try setSize(length)
-        try systemCall("shorten \(descriptor.name)") {
-            ftruncate(descriptor.number, storedOffset((length + pageSize - 1) / pageSize))
+        if inOrder { try descriptor.syncData() }
+        if layout == .sectors, length > 0 {
+            // The last sector must stop counting what was cut off, or that could pass for part of a later append.
+            let last = try bytes(in: (length - 1)..<length)
+            try last.withUnsafeBytes { try write($0, at: length - 1) }
         }
+        try pages.cut(to: length)
     }
 
     /// Seals every page that `range` touches anew. What it covers outside `bytes` is zeros.
     private func rewrite(_ range: Range<Int>, placing bytes: UnsafeRawBufferPointer, at offset: Int) throws {
         guard !range.isEmpty else { return }
-        let all = (range.lowerBound / pageSize)..<((range.upperBound - 1) / pageSize + 1)
-        // The two ends are read first, as reading needs the storage that the loop fills.
-        var ends: [Int: [UInt8]] = [:]
-        for page in Set([all.lowerBound, all.upperBound - 1]) {
-            let kept = (page * pageSize)..<max(page * pageSize, min(size, (page + 1) * pageSize))
-            guard !kept.isEmpty, kept.lowerBound < range.lowerBound || kept.upperBound > range.upperBound else {
-                continue
-            }
-            var old = [UInt8](repeating: 0, count: kept.count)
-            _ = try old.withUnsafeMutableBytes { try read(into: $0, at: kept.lowerBound) }
-            ends[page] = old
+        if lengthFault == .pastTheEnd { try dropLostTail() }
+        let touched = pages.pages(holding: range)
+        let before = pages.bytes(of: touched.lowerBound).lowerBound..<range.lowerBound
+        let after =
+            range.upperBound..<max(range.upperBound, min(size, pages.bytes(of: touched.upperBound - 1).upperBound))
+        let head = try self.bytes(in: before)
+        var tail: [UInt8] = []
+        do {
+            tail = try self.bytes(in: after)
+        } catch let error as AppKineticsError where error.code == .damaged && isLog {
+            // A crash tore this page, and SQLite is now writing over what it could not use.
         }
-        for first in stride(from: all.lowerBound, to: all.upperBound, by: Self.pagesPerCall) {
-            let pages = first..<min(all.upperBound, first + Self.pagesPerCall)
-            let nonces = randomBytes(pages.count * Cipher.Nonce.size)
-            try withStorage(for: pages) { storage in
-                for (index, page) in pages.enumerated() {
-                    let start = page * pageSize
-                    let overlap = (offset..<(offset + bytes.count)).clamped(to: start..<(start + pageSize))
-                    var source =
-                        overlap.isEmpty
-                        ? bytes.prefix(0) : bytes[(overlap.lowerBound - offset)..<(overlap.upperBound - offset)]
-                    if overlap.count < pageSize {
-                        plain.initializeMemory(as: UInt8.self, repeating: 0)
-                        ends[page]?.withUnsafeBytes(plain.copyMemory)
-                        UnsafeMutableRawBufferPointer(rebasing: plain[(overlap.lowerBound - start)...]).copyMemory(
-                            from: UnsafeRawBufferPointer(rebasing: source))
-                        source = UnsafeRawBufferPointer(plain)[...]
-                    }
-                    try seal(
-                        UnsafeRawBufferPointer(rebasing: source), index: UInt64(page),
-                        nonce: nonces.dropFirst(index * Cipher.Nonce.size), into: slot(index, in: storage))
-                }
-                try descriptor.write(UnsafeRawBufferPointer(storage), at: storedOffset(first))
-            }
+        let length = max(size, range.upperBound)
+        try pages.write(touched, length: length) { page, plain in
+            let held = pages.bytes(of: page)
+            head.withUnsafeBytes { _ = Self.copy($0, at: before.lowerBound, into: plain, covering: held) }
+            _ = Self.copy(bytes, at: offset, into: plain, covering: held)
+            tail.withUnsafeBytes { _ = Self.copy($0, at: after.lowerBound, into: plain, covering: held) }
         }
-        if range.upperBound > size { try setSize(range.upperBound) }
+        if length > size || lengthFault != nil { try setSize(length) }
+    }
+
+    /// Pages that outlived a gap must be gone before new ones fill it, or a second power cut could join the two.
+    private func dropLostTail() throws {
+        try setSize(size)
+        try pages.cut(to: size)
+        try descriptor.syncData()
+    }
+
+    private func bytes(in range: Range<Int>) throws -> [UInt8] {
+        guard !range.isEmpty else { return [] }
+        var bytes = [UInt8](repeating: 0, count: range.count)
+        _ = try bytes.withUnsafeMutableBytes { try read(into: $0, at: range.lowerBound) }
+        return bytes
     }
 
     private func setSize(_ length: Int) throws {
-        var record = [UInt8](repeating: 0, count: 8 + Self.overhead)
-        try record.withUnsafeMutableBytes { record in
-            try withUnsafeBytes(of: UInt64(length).bigEndian) {
-                try seal($0, index: Self.lengthIndex, nonce: randomBytes(Cipher.Nonce.size)[...], into: record)
-            }
-            try descriptor.write(UnsafeRawBufferPointer(record), at: FileHeader.size)
-        }
+        if storesLength { try pages.write(length, to: .length) }
         size = length
+        lengthFault = nil
     }
 
-    private func seal(
-        _ bytes: UnsafeRawBufferPointer, index: UInt64, nonce: ArraySlice<UInt8>,
-        into target: UnsafeMutableRawBufferPointer
-    ) throws {
-        guard let start = target.baseAddress else { return }
-        target.copyBytes(from: nonce.prefix(Cipher.Nonce.size))
-        try withUnsafeBytes(of: index.bigEndian) {
-            try cipher.seal(bytes, nonce: Cipher.Nonce(nonce), bound: $0, into: start + Cipher.Nonce.size)
-        }
-    }
-
-    private func open(_ sealed: UnsafeRawBufferPointer, index: UInt64, into target: UnsafeMutableRawBufferPointer)
-        -> Bool
-    {
-        guard let start = target.baseAddress else { return false }
-        return withUnsafeBytes(of: index.bigEndian) {
-            cipher.open(
-                UnsafeRawBufferPointer(rebasing: sealed[Cipher.Nonce.size...]), nonce: Cipher.Nonce(sealed), bound: $0,
-                into: start)
-        }
-    }
-
-    private func storedOffset(_ page: Int) -> Int { Self.headerSize + page * storedPageSize }
-
-    private func slot(_ index: Int, in storage: UnsafeMutableRawBufferPointer) -> UnsafeMutableRawBufferPointer {
-        UnsafeMutableRawBufferPointer(rebasing: storage[(index * storedPageSize)..<((index + 1) * storedPageSize)])
-    }
-
-    private func withStorage(for pages: Range<Int>, _ body: (UnsafeMutableRawBufferPointer) throws -> Void) rethrows {
-        let count = pages.count * storedPageSize
-        var storage = stored.count < count ? [UInt8](repeating: 0, count: count) : stored
-        stored = []
-        defer { stored = storage }
-        try storage.withUnsafeMutableBytes { try body(UnsafeMutableRawBufferPointer(rebasing: $0[..<count])) }
+    /// `source` lies at `offset` in the file, and `target` stands for `range` of it. Returns how much they share.
+    private static func copy(
+        _ source: UnsafeRawBufferPointer, at offset: Int, into target: UnsafeMutableRawBufferPointer,
+        covering range: Range<Int>
+    ) -> Int {
+        let shared = (offset..<(offset + source.count)).clamped(to: range)
+        guard !shared.isEmpty else { return 0 }
+        let part = UnsafeRawBufferPointer(rebasing: source[(shared.lowerBound - offset)..<(shared.upperBound - offset)])
+        UnsafeMutableRawBufferPointer(rebasing: target[(shared.lowerBound - range.lowerBound)...]).copyMemory(
+            from: part)
+        return shared.count
     }
 }

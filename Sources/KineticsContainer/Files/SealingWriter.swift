@@ -28,15 +28,17 @@ package final class SealingWriter {
         }
     }
 
-    /// Writes all that `source` has left. `progress` gets the count so far, and may throw to stop.
-    package func write(contentsOf source: Descriptor, progress: (Int) throws -> Void) throws {
+    /// Writes all that `source` has left. `progress` gets the count so far.
+    package func write(contentsOf source: Descriptor, checkCancellation: () throws -> Void, progress: (Int) -> Void)
+        throws
+    {
         let block = UnsafeMutableRawBufferPointer.allocate(byteCount: SealedFile.blockSize, alignment: 64)
         defer { block.deallocate() }
         var total = 0
-        while case let count = try source.readSome(into: block), count > 0 {
+        while case let count = try source.readSome(into: block, checkCancellation: checkCancellation), count > 0 {
             try write(UnsafeRawBufferPointer(rebasing: block[..<count]))
             total += count
-            try progress(total)
+            progress(total)
         }
     }
 

@@ -1,4 +1,3 @@
-import FoundationEssentials
 import Glibc
 import KineticsCrypto
 import KineticsModel
@@ -6,13 +5,12 @@ import KineticsSystem
 
 /// An open folder of a container, which turns names into what is stored and back.
 ///
-/// A name is padded, sealed together with the folder's random ID, and stored in Base64. One that would then be too
-/// long is stored as a hash, with the sealed name in a file beside it.
+/// A name is padded, and sealed together with the folder's random ID.
 struct SecureFolder {
     static let idFile: String = ".id"
+    /// What the ID is renamed to where the folder itself cannot be renamed. From then on the folder counts as gone.
+    private static let removalMark: String = ".removed"
     private static let idSize: Int = 16
-    private static let hashedPrefix: String = "="
-    private static let nameFilePrefix: String = ".name"
 
     let descriptor: Descriptor
     private let id: [UInt8]
@@ -23,86 +21,124 @@ struct SecureFolder {
         guard id.count == Self.idSize else {
             throw AppKineticsError(.damaged, "A folder of the container is damaged. Restore it from a backup.")
         }
-        (self.descriptor, self.id, self.cipher) = (descriptor, id, cipher)
+        self.descriptor = descriptor
+        self.id = id
+        self.cipher = cipher
     }
 
-    /// Makes an empty folder on disk, ready to be renamed into place.
-    static func prepare(at path: String) throws {
-        try Files.makeFolder(path)
-        try Files.replace(path + "/" + idFile, with: randomBytes(idSize))
+    static func giveID(to folder: Descriptor) throws {
+        try Files.replace(idFile, in: folder, with: randomBytes(idSize))
     }
 
-    func child(_ name: String) throws -> SecureFolder {
-        try SecureFolder(
-            Files.open(entry(name).stored, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, in: descriptor), cipher: cipher)
-    }
+    func child(_ name: String) throws -> SecureFolder { try SecureFolder(entry(name).openFolder(), cipher: cipher) }
 
     func entry(_ name: String) throws -> Entry {
         let bytes = name.nativeBytes
-        let sealed = try cipher.seal(bytes + [UInt8](repeating: 0, count: (32 - bytes.count % 32) % 32), bound: id)
-        let text = Self.base64(sealed)
+        let padding = (StoredName.padding - bytes.count % StoredName.padding) % StoredName.padding
+        let sealed = try cipher.seal(bytes + [UInt8](repeating: 0, count: padding), bound: id)
+        let text = StoredName.base64(sealed)
         guard text.utf8.count > 255 else { return Entry(folder: descriptor, stored: text, longName: nil) }
-        return Entry(
-            folder: descriptor, stored: try Self.hashedPrefix + Self.base64(Digest.sha256(sealed)), longName: text)
+        let hashed = try StoredName.hashedPrefix + StoredName.base64(Digest.sha256(sealed))
+        return Entry(folder: descriptor, stored: hashed, longName: text)
     }
 
-    /// Each name with its entry. Files that no app made, such as a sync tool's, are passed over.
-    func contents() throws -> [(name: String, entry: Entry)] {
-        try Files.list(".", in: descriptor).filter { !$0.utf8.contains(UInt8(ascii: ".")) }.compactMap { stored in
+    /// Each name with its entry. `noteStray` gets the path of each entry that no app made.
+    func contents(noteStray: (String) -> Void = { _ in }) throws -> [(name: String, entry: Entry)] {
+        try Files.list(".", in: descriptor).compactMap { stored in
+            guard StoredName.isWellFormed(stored) else {
+                if StoredName.isStray(stored) { noteStray(path(of: stored)) }
+                return nil
+            }
             var longName: String?
-            if stored.hasPrefix(Self.hashedPrefix) {
-                guard
-                    let text = try ignoring(
-                        ENOENT, body: { try Files.read(Self.nameFilePrefix + stored, in: descriptor, limit: 4096) })
-                else {
-                    if try Files.status(stored, in: descriptor) == nil { return nil }
-                    throw Self.damagedName
+            if stored.hasPrefix(StoredName.hashedPrefix) {
+                let text = try ignoring(ENOENT) {
+                    try Files.read(StoredName.nameFilePrefix + stored, in: descriptor, limit: 4096)
                 }
-                longName = String(decoding: text, as: UTF8.self)
+                // The entry has just been removed, and its name with it.
+                if text == nil, try Files.status(stored, in: descriptor) == nil { return nil }
+                longName = String(decoding: text ?? [], as: UTF8.self)
             }
-            guard let padded = cipher.open(Self.bytes(base64: longName ?? stored), bound: id) else {
-                throw Self.damagedName
+            guard let padded = cipher.open(StoredName.bytes(base64: longName ?? stored), bound: id) else {
+                throw AppKineticsError(
+                    .damaged,
+                    "The name of \(path(of: stored).quoted) has been changed, or belongs in another folder. Restore it from a backup, or move it out of the container."
+                )
             }
-            return (
-                String(native: padded.prefix { $0 != 0 }), Entry(folder: descriptor, stored: stored, longName: longName)
-            )
+            let entry = Entry(folder: descriptor, stored: stored, longName: longName)
+            return (String(native: padded.prefix { $0 != 0 }), entry)
         }
     }
 
-    /// Where one name lies on disk, whether or not anything is there.
+    private func path(of stored: String) -> String {
+        (try? Files.readLink(descriptor.shortPath)).map { "\($0)/\(stored)" } ?? stored
+    }
+
+    /// Where one name lies on disk, whether or not anything is there. Change it under the store's lock.
     struct Entry {
         let folder: Descriptor
         let stored: String
         fileprivate let longName: String?
 
-        func status() throws -> FileStatus? { try Files.status(stored, in: folder, followLinks: false) }
+        var path: String { "\(folder.shortPath)/\(stored)" }
 
-        /// Renames something onto this name. Call it under the store's lock.
-        func receive(_ source: String, from sourceFolder: Descriptor) throws {
-            if let longName { try Files.replace(nameFile, with: Array(longName.utf8)) }
-
-            try systemCall("rename") { renameat(sourceFolder.number, source, folder.number, stored) }
+        func status() throws -> FileStatus? {
+            guard let status = try Files.status(stored, in: folder, followLinks: false) else { return nil }
+            return try status.isFolder && isRemnant() ? nil : status
         }
 
-        /// Tidies up after the entry has gone. Call it under the store's lock.
+        func openFolder() throws -> Descriptor {
+            try Files.open(stored, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, in: folder)
+        }
+
+        /// Call it before something takes this name.
+        func prepare() throws {
+            if try status() == nil { try Files.remove(stored, in: folder) }
+            if let longName { try Files.replace(nameFile, in: folder, with: Array(longName.utf8)) }
+        }
+
+        /// Makes the entry disappear in one step, and then frees its space.
+        func remove(through staging: Descriptor) throws {
+            let name = Files.temporaryName()
+            guard try status() != nil else {
+                try Files.remove(stored, in: folder)
+                throw AppKineticsError(errno: ENOENT, "remove")
+            }
+            let renamed = try ignoring(EXDEV) {
+                try systemCall("rename") { renameat(folder.number, stored, staging.number, name) }
+            }
+            if renamed == nil { try removeFolderInPlace() }
+            // A power cut must not bring the entry back without its contents or its name.
+            try folder.sync()
+            try forgetName()
+            try Files.remove(name, in: staging)
+        }
+
+        /// Tidies up once the entry has gone, and its folder has been synced.
         func forgetName() throws {
-            if longName != nil { try Files.remove(nameFile) }
+            if longName != nil { try Files.remove(nameFile, in: folder) }
         }
 
-        private var nameFile: String { "\(folder.shortPath)/\(SecureFolder.nameFilePrefix)\(stored)" }
-    }
+        var hasNameFile: Bool { longName != nil }
 
-    private static let damagedName: AppKineticsError = AppKineticsError(
-        .damaged, "A name in the container has been changed on disk. Restore the container from a backup.")
+        private var nameFile: String { StoredName.nameFilePrefix + stored }
 
-    private static func base64(_ bytes: [UInt8]) -> String {
-        String(
-            Data(bytes).base64EncodedString().compactMap { $0 == "+" ? "-" : $0 == "/" ? "_" : $0 == "=" ? nil : $0 })
-    }
+        /// overlayfs cannot rename a folder that a lower layer has.
+        private func removeFolderInPlace() throws {
+            let inner = try openFolder()
+            _ = try ignoring(ENOENT) { try Files.rename(SecureFolder.idFile, to: SecureFolder.removalMark, in: inner) }
+            try inner.sync()
+            for name in try Files.list(".", in: inner) where name != SecureFolder.removalMark {
+                try Files.remove(name, in: inner)
+            }
+            try inner.sync()
+            try Files.remove(stored, in: folder)
+        }
 
-    private static func bytes(base64 text: String) -> [UInt8] {
-        let standard = String(text.map { $0 == "-" ? "+" : $0 == "_" ? "/" : $0 })
-        return Array(
-            Data(base64Encoded: standard + String(repeating: "=", count: (4 - standard.count % 4) % 4)) ?? Data())
+        /// Whether this folder is what an interrupted `removeFolderInPlace` left.
+        private func isRemnant() throws -> Bool {
+            guard try Files.status("\(stored)/\(SecureFolder.idFile)", in: folder) == nil else { return false }
+            let names = try ignoring(ENOENT) { try Files.list(stored, in: folder) } ?? []
+            return names.isEmpty || names.contains(SecureFolder.removalMark)
+        }
     }
 }

@@ -1,43 +1,26 @@
-import CLinux
 import Glibc
-import KineticsCrypto
 import KineticsModel
 import KineticsSystem
 
-/// New contents on their way to a path. Nobody sees them until `commit`, and they are removed if it never comes.
+/// New contents on their way to a path in a container. Nobody sees them until `commit`.
 package final class StagedFile: @unchecked Sendable {
-    let descriptor: Descriptor
     let header: FileHeader
+    private let file: PendingFile
     private let path: SecurePath
     private let store: FileStore
-    private let staging: Descriptor
-    private let name: String = Files.temporaryName()
-    /// Held while the file is in the making, to tell other processes that its writer is alive.
-    private let liveness: Descriptor
     private var sealer: SealingWriter?
 
     init(for path: SecurePath, header: FileHeader, in store: FileStore) throws {
-        let (staging, name) = (try store.staging(), name)
-        liveness = try store.reporting("write", path) {
-            try store.locked {
-                // Whatever nobody holds was left by a process that was killed.
-                for other in try Files.list(".", in: staging)
-                where (try? Files.open(other, O_RDONLY, in: staging).lock(wait: false)) == true {
-                    try Files.remove(other, in: staging)
-                }
-                let file = try Files.open(name, O_RDWR | O_CREAT | O_EXCL, in: staging)
-                try file.lock(wait: true)
-                return file
-            }
+        self.header = header
+        self.path = path
+        self.store = store
+        file = try store.reporting("write", path) {
+            try store.locked { try PendingFile(in: store.sweptWorkFolder(), calling: path.subject) }
         }
-        descriptor = try store.reporting("write", path) {
-            try Files.open(name, O_RDWR, in: staging, calling: path.subject)
-        }
-        (self.header, self.path, self.store, self.staging) = (header, path, store, staging)
-        try header.write(to: descriptor, wrappingKey: store.currentKeys.wrapping)
+        try header.write(to: file.descriptor, wrappingKey: store.currentKeys.wrapping)
     }
 
-    deinit { try? Files.remove(name, in: staging) }
+    var descriptor: Descriptor { file.descriptor }
 
     /// For a sealed file.
     package var writer: SealingWriter {
@@ -48,20 +31,31 @@ package final class StagedFile: @unchecked Sendable {
         }
     }
 
-    /// `mayReplace` gets what is at the path now, under the store's lock, and throws to keep it.
-    package func commit(makingFolders: Bool = true, mayReplace: (FileStatus?) throws -> Void = { _ in }) throws {
+    /// Stores the file, making its folders. `mayReplace` gets what is at the path now, under the store's lock, and
+    /// throws to keep it. Nothing can stop the change once that and `checkCancellation` have passed.
+    package func commit(checkCancellation: () throws -> Void = {}, mayReplace: (FileStatus?) throws -> Void = { _ in })
+        throws
+    {
         _ = try sealer.take()?.finish()
         try descriptor.sync()
+        try checkCancellation()
         try store.reporting("write", path) {
             let folder = try store.locked {
-                let entry = try store.entry(at: path, makingFolders: makingFolders)
-                try mayReplace(entry.status())
-                try entry.receive(name, from: staging)
-                return entry.folder
+                try store.place(at: path) { entry in
+                    try mayReplace(entry.status())
+                    try entry.prepare()
+                    try file.place(as: entry.stored, in: entry.folder, replacing: true)
+                }
             }
             try folder.sync()
         }
-        flock(liveness.number, LOCK_UN)
+    }
+
+    /// Stores the file in a folder that nobody else can see yet, and that its maker will sync.
+    func commit(at entry: SecureFolder.Entry) throws {
+        try descriptor.sync()
+        try entry.prepare()
+        try file.place(as: entry.stored, in: entry.folder, replacing: false)
     }
 
     /// For `mayReplace`.

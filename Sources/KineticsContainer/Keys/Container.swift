@@ -37,10 +37,18 @@ package struct Container: Sendable {
 
     /// Whether there is a key here, and so perhaps data that only the present keyring can open.
     package var exists: Bool { get throws { try Files.isPresent(keyPath) } }
+    var hasSoundKey: Bool { get throws { try KeySlot.isSound(keyPath) } }
     package var hasIdentity: Bool { get throws { try Files.isPresent(identityPath) } }
 
+    static func isKeyFile(_ path: String) throws -> Bool {
+        try Files.status(path)?.isRegularFile == true && (KeySlot.isSound(path) || Identity.isSound(path))
+    }
+
     package func identity() throws -> Identity {
-        guard let identity = try Identity.read(from: identityPath) else { throw missing }
+        guard let identity = try Identity.read(from: identityPath) else {
+            try Files.checkLeadsSomewhere(folder)
+            throw missing
+        }
         return identity
     }
 
@@ -64,52 +72,48 @@ package struct Container: Sendable {
 
     package func addBackgroundSlot(for containerKey: ContainerKey, under key: Secret) throws {
         guard try open(withBackgroundKey: key) == nil else { return }
-        try KeySlot(wrapped: Data(key.wrap(containerKey.secret, bound: Array(bundleID.utf8)))).write(to: backgroundPath)
+        let slot = try KeySlot(wrapped: Data(key.wrap(containerKey.secret, bound: Array(bundleID.utf8))))
+        try Files.replace(Path.name(of: backgroundPath), in: Files.openFolder(folder), with: slot.stored())
     }
 
     /// The key to activate with: that of a container which is there, or else a new one.
     package func prospectiveIdentity() throws -> KeyPair { try readableIdentity()?.keyPair ?? KeyPair() }
 
-    /// Makes the container, or adopts the one that is there. When it returns, both keys are on disk.
-    package func establish(with unlockSecret: Secret, identity proposed: KeyPair? = nil, brokerKey: Data) throws -> (
-        identity: KeyPair, key: ContainerKey
-    ) {
+    /// Opens the container's folder, making it if need be. Keys that are written through the descriptor cannot outlive
+    /// a reset or wipe that comes later, as those take the folder away.
+    package func openFolder() throws -> Descriptor {
         try Files.makePrivateFolder(folder)
-        let lock = try Files.openFolder(folder)
-        try lock.lock(wait: true)
-        defer { withExtendedLifetime(lock) {} }
-        try Files.removeTemporaries(in: lock)
-        if try !exists {
-            guard try !Files.isPresent(folder + "/" + FileStore.rootName) else {
-                throw AppKineticsError(
-                    .damaged,
-                    "The container \(folder.quoted) has files but no key. Restore its key from a backup, or move it aside."
-                )
-            }
-            try KeySlot(wrapped: Data(unlockSecret.wrap(.random(), bound: Array(bundleID.utf8)))).write(to: keyPath)
-        }
-        let key = try open(with: unlockSecret)
-        let identity = Identity(
-            privateKey: try readableIdentity()?.privateKey ?? Data((proposed?.privateKey ?? .random()).bytes),
-            brokerKey: brokerKey)
-        try identity.write(to: identityPath)
-        try Files.openFolder(Path.parent(of: folder)).sync()
-        return (try identity.keyPair, key)
+        return try Files.openFolder(folder)
     }
 
-    /// Destroys the key first, so that what an interruption leaves cannot be read. It needs no free space.
-    package func wipe() throws {
-        // The app may have put anything in its key's place.
-        if let slot = try? Files.open(keyPath, O_WRONLY | O_NOFOLLOW | O_NONBLOCK), let status = try? slot.status(),
-            status.isRegularFile, status.raw.st_nlink == 1
-        {
-            // A copy-on-write file system may have no room for this, and would keep the old blocks anyway.
-            try? slot.write([UInt8](repeating: 0, count: min(status.size, 4096)))
-            try? slot.sync()
+    /// Undoes `openFolder`, if nothing has been put there.
+    package func removeFolderIfEmpty() { _ = try? rmdir(folder.cString()) }
+
+    /// Makes the container, or adopts the one that is there. When it returns, both keys are on disk.
+    package func establish(
+        in opened: Descriptor? = nil, with unlockSecret: Secret, identity proposed: KeyPair? = nil, brokerKey: Data
+    ) throws -> (identity: KeyPair, key: ContainerKey) {
+        let place = try opened ?? openFolder()
+        return try place.locked(exclusively: true) {
+            try Files.removeTemporaries(in: place)
+            if try KeySlot.read(from: keyPath) == nil {
+                guard try Files.status(ContainerFolder.rootName, in: place, followLinks: false) == nil else {
+                    throw AppKineticsError(
+                        .damaged,
+                        "The container \(folder.quoted) has files but no key. Restore its key from a backup, or move it aside."
+                    )
+                }
+                let slot = try KeySlot(wrapped: Data(unlockSecret.wrap(.random(), bound: Array(bundleID.utf8))))
+                try Files.replace(Path.name(of: keyPath), in: place, with: slot.stored())
+            }
+            let key = try open(with: unlockSecret)
+            let identity = Identity(
+                privateKey: try readableIdentity()?.privateKey ?? Data((proposed?.privateKey ?? .random()).bytes),
+                brokerKey: brokerKey)
+            try Files.replace(Path.name(of: identityPath), in: place, with: identity.stored())
+            try Files.syncFolder(Path.parent(of: folder))
+            return (try identity.keyPair, key)
         }
-        for path in [keyPath, backgroundPath, identityPath] { try? Files.remove(path) }
-        try Files.remove(folder)
-        try Files.openFolder(Path.parent(of: folder)).sync()
     }
 
     /// A damaged identity protects no data, so activation replaces it.

@@ -32,8 +32,20 @@ extension Record {
 
     /// Nil where there is no such file.
     package static func read(from path: String) throws -> Self? {
-        guard try Files.isPresent(path) else { return nil }
+        guard try Files.isPresent(path) else {
+            try Files.checkLeadsSomewhere(path)
+            return nil
+        }
         return try Self(stored: Files.read(path, limit: Limits.documentBytes), source: path.quoted)
+    }
+
+    /// False where it is missing or damaged. One of a newer format is not this release's to judge.
+    package static func isSound(_ path: String) throws -> Bool {
+        do {
+            return try read(from: path) != nil
+        } catch let error as AppKineticsError where error.code == .damaged || error.code == .unsupportedVersion {
+            return error.code == .unsupportedVersion
+        }
     }
 
     package func stored() throws -> [UInt8] {

@@ -46,27 +46,10 @@ final class DatabaseLock {
         (level, skippedReserved) = (wanted, false)
     }
 
-    func isReserved() throws -> Bool { try level > SQLITE_LOCK_SHARED || file.isLocked(Self.reserved) }
-}
-
-/// Open file description locks. Unlike POSIX's, they tell apart two connections of one process.
-extension Descriptor {
-    private static let getLockCommand: Int32 = 36
-    private static let setLockCommand: Int32 = 37
-
-    /// False where another holder is in the way.
-    func setLock(_ kind: Int32, on bytes: Range<Int>) throws -> Bool {
-        try ignoring(EAGAIN, EACCES) { try request(Self.setLockCommand, kind, bytes) } != nil
+    func isReserved() throws -> Bool {
+        try level > SQLITE_LOCK_SHARED || file.startOfOtherLock(on: Self.reserved) != nil
     }
 
-    fileprivate func isLocked(_ bytes: Range<Int>) throws -> Bool {
-        try request(Self.getLockCommand, F_WRLCK, bytes) != F_UNLCK
-    }
-
-    private func request(_ command: Int32, _ kind: Int32, _ bytes: Range<Int>) throws -> Int32 {
-        var record = flock(
-            l_type: Int16(kind), l_whence: Int16(SEEK_SET), l_start: bytes.lowerBound, l_len: bytes.count, l_pid: 0)
-        try systemCall("lock \(name)") { fcntl(number, command, &record) }
-        return Int32(record.l_type)
-    }
+    /// A connection holds the shared lock for as long as it has the WAL open.
+    func hasOtherHolders() throws -> Bool { try file.startOfOtherLock(on: Self.shared) != nil }
 }

@@ -15,16 +15,23 @@ extension FileStore {
     }
 
     package func openDatabase(_ path: SecurePath, creating: Bool = true) throws -> SQLiteConnection {
-        let flags = Self.databaseFlags(creating: creating)
-        return try SQLiteConnection(
-            owning: openDatabaseHandle("/\(path)", flags: flags), name: path.subject, vfs: .serving(self))
+        try openDatabase(path, creating: creating, through: .serving(self))
+    }
+
+    private func openDatabase(_ path: SecurePath, creating: Bool, through vfs: SecureVFS) throws -> SQLiteConnection {
+        let handle = try openDatabaseHandle("/\(path)", flags: Self.databaseFlags(creating: creating), through: vfs)
+        return SQLiteConnection(owning: handle, name: path.subject, vfs: vfs)
     }
 
     /// A raw handle, which the caller closes with `sqlite3_close`. The flags are those of `sqlite3_open_v2`, and
     /// ":memory:" and "" mean what they do there.
     package func openDatabaseHandle(_ path: String, flags: Int32) throws -> OpaquePointer {
+        try openDatabaseHandle(path, flags: flags, through: .serving(self))
+    }
+
+    private func openDatabaseHandle(_ path: String, flags: Int32, through vfs: SecureVFS) throws -> OpaquePointer {
         _ = try currentKeys
-        let (vfs, parsed) = (try SecureVFS.serving(self), try SecurePath(path))
+        let parsed = try SecurePath(path)
         // The slash keeps SQLite from reading the name as a URI, which could choose another VFS.
         let name = try (path.isEmpty || path == ":memory:" ? path : "/\(parsed)").cString()
         var opened: OpaquePointer?
@@ -41,12 +48,14 @@ extension FileStore {
 
     /// A database as of its last commit, with what its WAL holds and without what a hot journal would undo.
     func snapshot(ofDatabase path: SecurePath) throws -> SealedFile {
-        let (vfs, copy, name) = (try SecureVFS.serving(self), try makeUnnamedPaged(.database), Files.temporaryName())
+        let vfs = try SecureVFS.serving(self, isVisitor: true)
+        let copy = try makeUnnamedPaged(.database)
+        let name = Files.temporaryName()
         vfs.scratchFiles.withLock { $0[name] = copy }
         defer { vfs.scratchFiles.withLock { $0[name] = nil } }
-        let target = try openDatabase(SecurePath(name))
+        let target = try openDatabase(SecurePath(name), creating: true, through: vfs)
         try target.execute(script: "PRAGMA journal_mode = OFF")
-        try openDatabase(path, creating: false).copy(to: target)
+        try openDatabase(path, creating: false, through: vfs).copy(to: target)
         return try makeTemporary { writer in
             try OpenFile.Content.paged(copy).forEachBlock { block, _ in try writer.write(block) }
         }
@@ -54,42 +63,8 @@ extension FileStore {
 
     /// Its key is stored nowhere.
     func makeUnnamedPaged(_ layout: FileHeader.Layout = .paged) throws -> PagedFile {
-        try PagedFile(Files.openUnnamed(in: staging()), header: FileHeader(layout: layout, key: .random()), isNew: true)
-    }
-
-    /// Opens a journal or a WAL. Making one syncs nothing: SQLite says when it, and so its folder, must be on disk.
-    func openLog(_ path: SecurePath, creating: Bool) throws -> (file: PagedFile, folder: Descriptor) {
-        try reporting("open", path) {
-            let entry = try entry(at: path)
-            let file: PagedFile = try locked {
-                // A power cut before the first sync can leave a file with nothing in it.
-                if try entry.status().map({ $0.size > 0 }) ?? !creating {
-                    guard case .paged(let file) = try content(of: entry, flags: O_RDWR, calling: path.subject) else {
-                        throw AppKineticsError(.fileExists, "SQLite needs the name of \(path.subject). Move that file.")
-                    }
-                    return file
-                }
-                let (staging, name) = (try staging(), Files.temporaryName())
-                let descriptor = try Files.open(name, O_RDWR | O_CREAT | O_EXCL, in: staging, calling: path.subject)
-                let header = FileHeader(layout: .paged, key: .random())
-                try header.write(to: descriptor, wrappingKey: currentKeys.wrapping)
-                let file = try PagedFile(descriptor, header: header, isNew: true)
-                try entry.receive(name, from: staging)
-                return file
-            }
-            return (file, entry.folder)
-        }
-    }
-
-    func removeLog(_ path: SecurePath, durably: Bool) throws {
-        try reporting("remove", path) {
-            let entry = try entry(at: path)
-            try locked {
-                _ = try ignoring(ENOENT) { try systemCall("remove") { unlinkat(entry.folder.number, entry.stored, 0) } }
-                try entry.forgetName()
-            }
-            if durably { try entry.folder.sync() }
-        }
+        let header = FileHeader(layout: layout, key: .random())
+        return try PagedFile(Files.openUnnamed(in: staging()), header: header, locking: .wholeFile, isNew: true)
     }
 }
 

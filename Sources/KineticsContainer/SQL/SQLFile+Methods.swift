@@ -85,7 +85,11 @@ extension SQLFile {
             request == SQLITE_FCNTL_PRAGMA ? SQLFile.vetPragma(argument) : SQLITE_NOTFOUND
         }
         table.xSectorSize = { _ in Int32(SQLFile.smallestPage) }
-        table.xDeviceCharacteristics = { _ in SQLITE_IOCAP_POWERSAFE_OVERWRITE }
+        table.xDeviceCharacteristics = { slot in
+            // Without this claim SQLite keeps new writes out of every 4 KiB that it has synced, as a journal needs.
+            SQLFile.held(in: slot).takeUnretainedValue().wal?.sealsEachFrame == true
+                ? SQLITE_IOCAP_POWERSAFE_OVERWRITE : 0
+        }
         table.xShmMap = { slot, region, size, extend, address in
             SQLFile.perform(slot, or: Failure.index) {
                 address?.pointee = try $0.openIndex().map(Int(region), size: Int(size), extending: extend != 0)
@@ -93,7 +97,7 @@ extension SQLFile {
         }
         table.xShmLock = { slot, first, count, flags in
             SQLFile.call(slot, or: Failure.lock) {
-                if first == WALIndex.writeLock, flags & SQLITE_SHM_UNLOCK != 0 { $0.wal?.dropUncommittedFrames() }
+                if first == WALIndex.writeLock, flags & SQLITE_SHM_UNLOCK != 0 { $0.wal?.endTransaction() }
                 // Locks must be given back even after the store has closed.
                 let index = flags & SQLITE_SHM_UNLOCK != 0 ? $0.index : try $0.openIndex()
                 return try index?.lock(Int(first)..<Int(first + count), flags: flags) == false ? SQLITE_BUSY : SQLITE_OK

@@ -6,13 +6,11 @@ import KineticsSystem
 /// A file that SQLite has open.
 ///
 /// SQLite's locks let one connection read a page while another seals it anew, as at the end of the WAL. So a change
-/// holds the file's `flock`, and a read that fails is repeated under that lock before it counts as damage.
+/// holds the file's lock, and a read that fails is repeated under that lock before it counts as damage.
 final class SQLFile {
     enum Role {
         case database
-        /// A journal or a super-journal.
-        case journal
-        case wal
+        case log(SQLLog)
         /// Known to one connection only.
         case temporary
     }
@@ -25,24 +23,25 @@ final class SQLFile {
     let vfs: SecureVFS
     let lock: DatabaseLock
     /// A database's WAL.
-    weak var wal: SQLFile?
+    weak var wal: SQLLog?
     private(set) var index: WALIndex?
     private let file: PagedFile
     private let role: Role
     private let store: FileStore
-    private var unsyncedFolder: Descriptor?
-    private var batch: FrameBatch = FrameBatch()
 
-    init(_ file: PagedFile, role: Role, store: FileStore, vfs: SecureVFS, unsyncedFolder: Descriptor? = nil) {
-        (self.file, self.role, self.store, self.vfs, self.unsyncedFolder) = (file, role, store, vfs, unsyncedFolder)
+    init(_ file: PagedFile, role: Role, store: FileStore, vfs: SecureVFS) {
+        self.file = file
+        self.role = role
+        self.store = store
+        self.vfs = vfs
         lock = DatabaseLock(file.descriptor)
     }
 
     func checkIsOpen() throws { _ = try store.currentKeys }
 
     func size() throws -> Int {
-        try reading { _ in
-            try refresh()
+        try reading { isLocked in
+            try refresh(isLocked: isLocked)
             return file.size
         }
     }
@@ -51,48 +50,66 @@ final class SQLFile {
     func read(into buffer: UnsafeMutableRawBufferPointer, at offset: Int) throws -> Bool {
         var count = 0
         do {
-            count = try reading { isRetry in
-                if isRetry || offset + buffer.count > file.size { try refresh() }
+            count = try reading { isLocked in
+                if isLocked || offset + buffer.count > file.size { try refresh(isLocked: isLocked) }
                 return try file.read(into: buffer, at: offset)
             }
-        } catch let error as AppKineticsError
-            where error.code == .damaged && role == .database && offset + buffer.count <= Self.headerSize
-        {
-            // SQLite peeks at the header before recovery has mended a torn page 1. It takes what it finds as a hint,
-            // and reads the whole page before it trusts it.
+        } catch let error as AppKineticsError where error.code == .damaged {
+            buffer.initializeMemory(as: UInt8.self, repeating: 0)
+            switch role {
+            case .database where offset + buffer.count <= Self.headerSize:
+                // SQLite peeks at the header before recovery has mended a torn page 1. It takes what it finds as a
+                // hint, and reads the whole page before it trusts it.
+                return false
+            case .log(let log) where try log.mayBeTorn(offset..<(offset + buffer.count)):
+                return !log.endsAtShortRead(of: buffer.count)
+            default: throw error
+            }
         }
         UnsafeMutableRawBufferPointer(rebasing: buffer[count...]).initializeMemory(as: UInt8.self, repeating: 0)
         return count == buffer.count
     }
 
     func write(_ bytes: UnsafeRawBufferPointer, at offset: Int) throws {
-        if role == .database,
-            (offset | bytes.count) % Self.smallestPage != 0 || (offset == 0 && Self.declaresSmallPages(bytes))
-        {
-            throw AppKineticsError(.sqlError, Self.smallPageRefusal)
+        try checkIsOpen()
+        switch role {
+        case .database:
+            guard (offset | bytes.count) % Self.smallestPage == 0, offset != 0 || !Self.declaresSmallPages(bytes) else {
+                throw AppKineticsError(.sqlError, Self.smallPageRefusal)
+            }
+            try file.changing { try file.write(bytes, at: offset) }
+        case .log(let log): try log.write(bytes, at: offset)
+        case .temporary: try file.write(bytes, at: offset)
         }
-        if role == .wal, batch.take(bytes, at: offset) { return try checkIsOpen() }
-        try flush()
-        if role == .wal, batch.take(bytes, at: offset) { return }
-        try changing { try file.write(bytes, at: offset) }
     }
 
     func truncate(to length: Int) throws {
-        try flush()
-        try changing { try file.truncate(to: length) }
+        try checkIsOpen()
+        switch role {
+        case .database: try file.changing { try file.truncate(to: length, inOrder: true) }
+        case .log(let log): try log.truncate(to: length)
+        case .temporary: try file.truncate(to: length)
+        }
     }
-
-    /// Frames that still wait when the write lock goes were rolled back, and their place is the next writer's.
-    func dropUncommittedFrames() { batch.clear() }
 
     func sync() throws {
         try checkIsOpen()
-        try flush()
-        guard role != .temporary else { return }
-        if lock.skippedReserved, index == nil { try changing { try file.mendFreePages() } }
-        try systemCall("sync \(file.descriptor.name)") { fdatasync(file.descriptor.number) }
-        try unsyncedFolder?.sync()
-        unsyncedFolder = nil
+        switch role {
+        case .database:
+            if lock.skippedReserved, index == nil { try file.changing { try file.mendFreePages() } }
+            try file.descriptor.syncData()
+        case .log(let log):
+            try log.sync()
+            vfs.syncedLogs.withLock { _ = $0.insert(log.path.description) }
+        case .temporary: break
+        }
+    }
+
+    /// Nil where the header is missing or torn, or the pages are too small to be written.
+    func pageSize() throws -> Int? {
+        var header = [UInt8](repeating: 0, count: Self.headerSize)
+        guard try header.withUnsafeMutableBytes({ try read(into: $0, at: 0) }) else { return nil }
+        return WALFormat.pageSize(header[17] == 1 ? 65536 : Int(header[16]) << 8)
     }
 
     func hasSmallPages() throws -> Bool {
@@ -115,38 +132,32 @@ final class SQLFile {
         header.count >= headerSize && (2..<smallestPage).contains(Int(header[16]) << 8 | Int(header[17]))
     }
 
-    private func flush() throws {
-        guard !batch.bytes.isEmpty else { return }
-        try changing { try batch.bytes.withUnsafeBytes { try file.write($0, at: batch.offset) } }
-        batch.clear()
+    private func refresh(isLocked: Bool) throws {
+        if case .temporary = role { return }
+        try file.refreshSize(estimating: isLocked)
     }
 
-    private func refresh() throws {
-        if role != .temporary { try file.refreshSize() }
-    }
-
-    private func reading<Result>(_ body: (_ isRetry: Bool) throws -> Result) throws -> Result {
+    private func reading<Result>(_ body: (_ isLocked: Bool) throws -> Result) throws -> Result {
         try checkIsOpen()
-        try flush()
+        if case .log(let log) = role { try log.flush() }
         do {
             return try body(false)
         } catch let error as AppKineticsError where error.code == .damaged {
-            return try file.descriptor.locked(exclusively: false) { try body(true) }
-        }
-    }
-
-    private func changing(_ body: () throws -> Void) throws {
-        try checkIsOpen()
-        guard role != .temporary else { return try body() }
-        try file.descriptor.locked(exclusively: true) {
-            // With a stale length, a write would fill what others have added with zeros.
-            try refresh()
-            try body()
+            return try file.locked(exclusively: false) { try body(true) }
         }
     }
 }
 
 extension PagedFile {
+    /// Runs one of SQLite's changes under the lock.
+    func changing(_ body: () throws -> Void) throws {
+        try locked(exclusively: true) {
+            // With a stale length, a write would fill what others have added with zeros.
+            try refreshSize(estimating: true)
+            try body()
+        }
+    }
+
     /// SQLite does not journal a free page that it reuses, so a rollback leaves one torn. Its contents mean nothing,
     /// but `VACUUM` and backups read it.
     fileprivate func mendFreePages() throws {

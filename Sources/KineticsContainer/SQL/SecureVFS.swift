@@ -12,25 +12,31 @@ final class SecureVFS: @unchecked Sendable {
     let name: String = "appkinetics-" + randomBytes(8).hex
     /// Files with no place in the container, which SQLite can open by these names.
     let scratchFiles: Guarded<[String: PagedFile]> = Guarded([:])
+    /// The logs that have been synced, and so must not come back after a power cut once they are deleted.
+    let syncedLogs: Guarded<Set<String>> = Guarded([])
     private weak var owner: FileStore?
+    /// A visitor only reads, and may be the command line beside an app that was built with release 0.1.0. So it makes no
+    /// WAL in a layout which that app could not open.
+    private let isVisitor: Bool
     /// SQLite passes on only a number, so the error behind it waits here for the thread that met it.
     private let failures: Guarded<[pthread_t: (code: Int32, error: AppKineticsError)]> = Guarded([:])
 
-    static func serving(_ store: FileStore) throws -> SecureVFS {
+    static func serving(_ store: FileStore, isVisitor: Bool = false) throws -> SecureVFS {
         try all.withLock { all in
-            if let known = all.first(where: { $0.owner === store }) { return known }
-            let vfs = try SecureVFS(store)
+            if let known = all.first(where: { $0.owner === store && $0.isVisitor == isVisitor }) { return known }
+            let vfs = try SecureVFS(store, isVisitor: isVisitor)
             all.append(vfs)
             return vfs
         }
     }
 
-    private init(_ store: FileStore) throws {
+    private init(_ store: FileStore, isVisitor: Bool) throws {
         // The clock, sleep and randomness stay the system's.
         guard var table = sqlite3_vfs_find("unix")?.pointee else {
             throw AppKineticsError(.sqlError, "SQLite could not start. Check the libsqlite3 installation.")
         }
         owner = store
+        self.isVisitor = isVisitor
         (table.iVersion, table.mxPathname, table.pNext) = (2, Self.longestPath, nil)
         table.szOsFile = Int32(MemoryLayout<SQLFile.Slot>.size)
         table.zName = UnsafePointer(strdup(name))
@@ -98,13 +104,14 @@ final class SecureVFS: @unchecked Sendable {
                 let paged = try store.openPaged(path, layout: .database, creating: creating)
                 file = SQLFile(paged, role: .database, store: store, vfs: self)
                 if try file.hasSmallPages() { flags = flags & ~SQLITE_OPEN_READWRITE | SQLITE_OPEN_READONLY }
+            } else if flags & SQLITE_OPEN_WAL != 0 {
+                let database = SQLFile.held(in: sqlite3_database_file_object(name)).takeUnretainedValue()
+                let log = try LogStore(store: store).openWAL(path, of: database, isVisitor: isVisitor)
+                file = SQLFile(log.file, role: .log(log), store: store, vfs: self)
+                database.wal = log
             } else {
-                let (paged, folder) = try store.openLog(path, creating: creating)
-                let role: SQLFile.Role = flags & SQLITE_OPEN_WAL != 0 ? .wal : .journal
-                file = SQLFile(paged, role: role, store: store, vfs: self, unsyncedFolder: creating ? folder : nil)
-                if role == .wal {
-                    SQLFile.held(in: sqlite3_database_file_object(name)).takeUnretainedValue().wal = file
-                }
+                let log = try LogStore(store: store).openJournal(path, creating: creating)
+                file = SQLFile(log.file, role: .log(log), store: store, vfs: self)
             }
             file.install(in: slot)
             granted?.pointee = flags
@@ -114,7 +121,10 @@ final class SecureVFS: @unchecked Sendable {
 
     private func delete(_ name: UnsafePointer<CChar>?, durably: Bool) -> Int32 {
         attempt(SQLITE_IOERR | 10 << 8) {  // SQLITE_IOERR_DELETE
-            try store.removeLog(path(name), durably: durably)
+            let path = try path(name)
+            // Deleting a journal is what commits, and SQLite syncs that only under "synchronous = EXTRA".
+            let wasSynced = syncedLogs.withLock { $0.remove(path.description) != nil }
+            try LogStore(store: store).remove(path, durably: durably || wasSynced)
             return SQLITE_OK
         }
     }

@@ -5,7 +5,7 @@ import KineticsSystem
 import Synchronization
 
 /// The memory that a database's connections share to find pages in its WAL. It is a plain file of page numbers,
-/// salts and checksums. It lies in the staging folder, which is cleared of files whose `flock` nobody holds.
+/// salts and checksums. It lies in the staging folder, which is cleared of files whose lock nobody holds.
 final class WALIndex {
     static let writeLock: Int32 = 0
     private static let firstLockByte: Int = 120
@@ -16,12 +16,13 @@ final class WALIndex {
     private var regions: [Int: UnsafeMutableRawBufferPointer] = [:]
 
     init(for database: Descriptor, in store: FileStore) throws {
-        let name = "wal-index-\(try database.status().raw.st_ino)"
+        let name = try ContainerFolder.walIndexPrefix + String(database.status().raw.st_ino)
+        let locking = try store.container.locking
         file = try store.locked {
             let file = try Files.open(name, O_RDWR | O_CREAT | O_NOFOLLOW, in: store.staging(), calling: "a WAL index")
             // What nobody holds may be stale. SQLite rebuilds an empty index from the WAL.
-            if try file.lock(wait: false) { try systemCall("empty \(file.name)") { ftruncate(file.number, 0) } }
-            try systemCall("lock \(file.name)") { flock(file.number, LOCK_SH) }
+            if try locking.lock(file, exclusively: true, wait: false) { try file.truncate(to: 0) }
+            try locking.lock(file, exclusively: false, wait: true)
             return file
         }
         (self.store, self.name) = (store, name)

@@ -33,9 +33,12 @@ package struct StoreKeyring: ControlRequest {
     package static let name: String = "storeKeyring"
 
     package var keyring: Data
+    /// The keyring that this one was made from, which must still be the stored one.
+    package var base: Data?
 
-    package init(keyring: Data) {
+    package init(keyring: Data, base: Data? = nil) {
         self.keyring = keyring
+        self.base = base
     }
 }
 

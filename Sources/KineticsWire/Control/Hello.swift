@@ -2,7 +2,7 @@ import FoundationEssentials
 import KineticsModel
 
 package enum Product {
-    package static let version: String = "0.1.0"
+    package static let version: String = "0.2.0"
     package static let protocolVersion: Int = 1
     /// The built-in authentication delegate.
     package static let agentID: String = "org.appkinetics.agent"
@@ -62,6 +62,8 @@ package struct Welcome: Codable, Sendable {
     package var isDevelopment: Bool
     /// Trusted only at activation, when the app pins it.
     package var brokerKey: Data
+    /// The bytes of the path, in the answer to an anonymous hello. A client's own environment may name another folder.
+    package var dataFolder: Data?
     package var version: Int
 
     package init(

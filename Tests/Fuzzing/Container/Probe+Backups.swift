@@ -12,8 +12,10 @@ extension Probe {
             try Files.makeFolder(Path.parent(of: "\(source.data)/\(path)"))
             try Files.replace("\(source.data)/\(path)", with: contents)
         }
-        let original = Backup(home: source)
-        _ = try original.write(to: archive, workspace: original.claimWorkspace().path, isDevelopment: false) {}
+        try Files.replace(folder + "/registry", with: [4])
+        let registry = RegistryCopy(file: try Files.openRegularFile(folder + "/registry"), isDevelopment: false)
+        _ = try Backup(home: source, registry: registry).write(to: archive) {}
+        let whole = files.merging([Backup.registryName: [4]]) { first, _ in first }
         let sound = try Files.read(archive, limit: 4096)
 
         /// The files that a restore would move into place, or nil where it refuses.
@@ -21,22 +23,23 @@ extension Probe {
             try Files.replace(archive, with: bytes)
             try Files.remove(site)
             let home = try Home(root: site)
-            let backup = Backup(home: home)
-            let workspace = try backup.claimWorkspace().path
+            let restoration = Restoration(home: home)
+            try Files.makeFolder(home.data)
             let outcome: Void? = try unlessRefused {
-                try backup.prepareRestore(from: archive, workspace: workspace, expectingDevelopment: nil) {}
+                _ = try restoration.prepare(from: archive, expectingDevelopment: nil) {}
+                try restoration.commit()
             }
-            let expected = ["backup-work"] + (outcome == nil ? [] : ["restoring"])
+            let expected = ["containers"] + (outcome == nil ? [] : ["restoring"])
             try demand(
-                Files.list(site) == ["data"] && Files.list(home.data) == expected
-                    && Files.list(workspace).allSatisfy { $0 == "unpacked" },
+                Files.list(site) == ["data"] && Files.list(home.data).allSatisfy(expected.contains)
+                    && (try? Files.list(home.containers))?.isEmpty != false,
                 "a restore writes inside its own folder only")
             return outcome == nil ? nil : try tree(at: home.data + "/restoring")
         }
         let edited = Probe(name: "edited backup", seeds: Edit.harmless) { script in
             let bytes = Edit.apply(script, to: sound)
             let restored = try restore(bytes)
-            try demand(restored == (bytes == sound ? files : nil), "a backup is restored whole or refused")
+            try demand(restored == (bytes == sound ? whole : nil), "a backup is restored whole or refused")
             return restored != nil
         }
         let forged = Probe(name: "forged backup", seeds: [sound.dropLast(32)]) { bytes in

@@ -23,7 +23,7 @@ extension Probe {
         return try [
             sealed(0).probe("empty file"), sealed(40).probe("short file"),
             sealed(2 * SealedFile.chunkSize + 40).probe("long file", units: (65, SealedFile.chunkSize + 16)),
-            paged.probe("paged file", units: (4096, 4096)), database.probe("database", units: (4096, 4124)),
+            paged.probe("paged file", units: (4096, 512)), database.probe("database", units: (4096, 4124)),
             sealed(1).nameProbe(),
         ]
     }
@@ -66,13 +66,16 @@ private struct StoredFile {
     func nameProbe() -> Probe {
         Probe(name: "name", seeds: Edit.harmless) { script in
             let edited = String(native: Edit.apply(script, to: storedName.nativeBytes))
-            // Listings pass over names with a dot.
-            guard Path.isLegalName(edited), !edited.utf8.contains(UInt8(ascii: ".")) else { return false }
+            // Listings pass over hidden entries.
+            guard Path.isLegalName(edited), edited.utf8.first != UInt8(ascii: ".") else { return false }
             try Files.rename("\(root)/\(storedName)", to: "\(root)/\(edited)")
-            let names = try unlessRefused { try store.list(SecurePath("")).map(\.name) }
+            var strays: [String] = []
+            let names = try unlessRefused { try store.list(SecurePath("")) { strays.append($0) }.map(\.name) }
             try Files.rename("\(root)/\(edited)", to: "\(root)/\(storedName)")
-            try demand(names == nil || names == path.names, "a name is the original or is refused")
-            return names != nil
+            try demand(
+                names == nil || names == path.names || (names == [] && strays.map(Path.name) == [edited]),
+                "a name is the original, is refused, or is reported as a stray")
+            return names == path.names
         }
     }
 

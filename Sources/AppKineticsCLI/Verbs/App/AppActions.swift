@@ -1,4 +1,7 @@
 import KineticsCatalog
+import KineticsContainer
+import KineticsSystem
+import KineticsWire
 
 /// What a management console does to an app from afar.
 extension Verb {
@@ -26,10 +29,32 @@ extension Verb {
             example: "appkinetics app \(action) com.example.notes"
         ) { invocation in
             let bundleID = try await invocation.app(invocation.arguments[0]).registration.bundleID
-            if action == .wipe { try await invocation.confirm("Destroy all data of \(bundleID)?") }
-            try await invocation.ask(
-                ActOnApp(bundleID: bundleID, action: action, message: invocation.arguments.value("--message")))
+            let request = ActOnApp(bundleID: bundleID, action: action, message: invocation.arguments.value("--message"))
+            if action == .wipe {
+                try await invocation.confirm("Destroy all data of \(bundleID)?")
+                try await invocation.wipe(bundleID, by: request)
+            } else {
+                try await invocation.ask(request)
+            }
             return Output(json: try await invocation.app(bundleID).json, text: "\(done) \(bundleID).")
+        }
+    }
+}
+
+extension Invocation {
+    /// Has the broker wipe an app, and says what of its data that does not reach.
+    func wipe(_ bundleID: String, by request: some ControlRequest) async throws {
+        let home = try await servedHome()
+        let isActivated = (try? await app(bundleID).user) != nil
+        let isMissing = try isActivated && !Files.isPresent(home.container(of: bundleID))
+        try await askInTurn(request)
+        if isMissing {
+            Console.say(
+                "Warning: \(bundleID) had no container in \(home.containers.quoted). If it was used with another XDG_DATA_HOME, wipe it again with that."
+            )
+        }
+        for copy in (try? home.setAsideContainers(of: bundleID)) ?? [] {
+            Console.say("Its data from before a reset is still in \(copy.quoted).")
         }
     }
 }

@@ -8,7 +8,12 @@ extension Verb {
         example: "appkinetics app remove com.example.echo"
     ) { invocation in
         let (bundleID, wipe) = (invocation.arguments[0], invocation.arguments.has("--wipe"))
-        try await invocation.ask(RemoveApp(bundleID: bundleID, wipe: wipe))
+        let request = RemoveApp(bundleID: bundleID, wipe: wipe)
+        if wipe {
+            try await invocation.wipe(bundleID, by: request)
+        } else {
+            try await invocation.ask(request)
+        }
         return Output(
             json: ["bundleID": .string(bundleID), "wiped": .bool(wipe)],
             text: "Removed \(bundleID)\(wipe ? " and its data" : ". Its data is kept").")

@@ -36,6 +36,7 @@ extension Verb {
                     check: "sockets", level: .problem, message: error.message.fields(separatedBy: "\n")[0],
                     fix: machine.startCommand), at: 0)
         }
+        findings += try await StorageChecks(invocation: invocation, startCommand: machine.startCommand).all()
         let rows = findings.flatMap {
             [[$0.level.rawValue, $0.check, $0.message]] + ($0.fix.map { [["", "", "Fix: \($0)"]] } ?? [])
         }

@@ -1,4 +1,5 @@
 import AppKinetics
+import Glibc
 import KineticsContainer
 import KineticsSystem
 
@@ -37,7 +38,7 @@ extension Verb {
     ) { invocation in
         let (file, given) = (invocation.arguments[0], invocation.arguments.optional(1))
         guard file != "-" || given != nil else { throw UsageError("Standard input has no name, so PATH is needed.") }
-        let source = file == "-" ? Descriptor.standardInput : try Files.openRegularFile(file)
+        let source = file == "-" ? try readableInput() : try Files.openRegularFile(file)
         return try await invocation.acting { app in
             var path = given ?? ""
             if file != "-", try await app.files.item(at: path)?.isFolder ?? path.hasSuffix("/") {
@@ -45,7 +46,8 @@ extension Verb {
             }
             let meter = ProgressMeter(Path.name(of: path), total: try source.status().size)
             defer { meter.finish() }
-            try await app.files.importFile(source, to: path, progress: meter.update)
+            try await app.files.importFile(
+                source, to: path, progress: meter.update, checkInterruption: invocation.interruption.check)
             return Output(json: ["path": .string(try SecurePath(path).description)], text: nil)
         }
     }
@@ -89,10 +91,20 @@ extension Verb {
         return Output(json: ["path": .string(path)], text: nil)
     }
 
+    private static func readableInput() throws -> Descriptor {
+        guard fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE != O_WRONLY else {
+            throw AppKineticsError(.invalidArgument, "Standard input is closed. Pipe the contents in, or name a file.")
+        }
+        return .standardInput
+    }
+
     private static func walk(_ path: String, in files: SecureFiles) async throws -> [(String, SecureFiles.Item)] {
         if let item = try await files.item(at: path), !item.isFolder { return [(path, item)] }
         var found: [(String, SecureFiles.Item)] = []
-        for item in try await files.list(path) {
+        let items = try await files.list(path) {
+            Console.say("Warning: \($0.quoted) is not one of the app's files. Move it out of the container.")
+        }
+        for item in items {
             let child = path.isEmpty ? item.name : "\(path)/\(item.name)"
             found.append((child, item))
             if item.isFolder { found += try await walk(child, in: files) }
@@ -110,15 +122,13 @@ extension Verb {
                 .fileExists,
                 "\(path.quoted) already exists. Choose another name, or add --force to replace a regular file.")
         }
-        let staged = existing == nil ? path : "\(Path.parent(of: path))/\(Files.temporaryName())"
         let meter = ProgressMeter(attachment.name, total: attachment.size)
         defer { meter.finish() }
         try await Workers.run { checkCancellation in
-            try files.writePlain(attachment, to: staged, isDurable: true) { done in
+            try files.writePlain(attachment, to: path, replacing: replacing) { done in
                 meter.update(done)
                 try checkCancellation()
             }
-            if existing != nil { try Files.rename(staged, to: path) }
         }
     }
 }

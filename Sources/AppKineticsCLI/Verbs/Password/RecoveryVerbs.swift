@@ -1,5 +1,6 @@
 import AppKinetics
 import KineticsCatalog
+import KineticsSystem
 
 extension Verb {
     static let recoveryCodeCreate: Verb = Verb(
@@ -8,8 +9,16 @@ extension Verb {
             "It replaces any earlier code. Keep it away from this machine: with a copy of the disk, it opens everything.",
         example: "appkinetics recovery-code create"
     ) { invocation in
-        let code = try await invocation.person.createRecoveryCode()
-        return Output(json: ["recoveryCode": .string(code)], text: code)
+        try await invocation.person.createRecoveryCode { code in
+            let output = Output(json: ["recoveryCode": .string(code)], text: code)
+            do {
+                try output.write(asJSON: invocation.arguments.has(Option.json.name))
+                if try Descriptor.standardOutput.status().isRegularFile { try Descriptor.standardOutput.sync() }
+            } catch let error as AppKineticsError {
+                throw AppKineticsError(error.code, "\(error.message)\nAn earlier recovery code still works.")
+            }
+        }
+        return .none
     }
 
     static let recover: Verb = Verb(
@@ -36,7 +45,7 @@ extension Verb {
         example: "appkinetics reset"
     ) { invocation in
         try await invocation.confirm("Set every app's data aside and start afresh?")
-        let folder = try await invocation.ask(ResetHome())
+        let folder = try await invocation.askInTurn(ResetHome())
         return Output(
             json: ["setAside": .string(folder)], text: "Reset. The old containers and keyring are in \(folder.quoted).")
     }

@@ -1,0 +1,56 @@
+import KineticsCatalog
+import KineticsContainer
+import KineticsModel
+import KineticsSystem
+import KineticsWire
+
+extension Verb {
+    static let backup: Verb = Verb(
+        name: "backup", summary: "Write all apps, their data and the keyring to one file, while they run.",
+        operands: [Operand("FILE")],
+        details: "Containers stay encrypted, and no password is needed. An earlier backup under that name is replaced.",
+        example: "appkinetics backup apps.akbackup"
+    ) { invocation in
+        let path = invocation.arguments[0]
+        let (home, brokerFailure) = try await invocation.homeWithOrWithoutBroker()
+        if let brokerFailure, try !Files.isPresent(home.registry) || Restoration(home: home).isPending {
+            throw brokerFailure
+        }
+        let lock = try await HomeLock.take(home, for: .backup, on: invocation.loop, onWait: Console.say)
+        defer { withExtendedLifetime(lock) {} }
+        let backup = Backup(home: home, registry: try await invocation.copyRegistry(of: home))
+        // A container's files are all held open at once.
+        DescriptorLimit.current = 1 << 20
+        let count = try await Workers.run { checkCancellation in
+            try backup.checkHomeIsWhole()
+            return try backup.write(to: path, checkCancellation: checkCancellation)
+        }
+        if (try? Keyring.read(from: home.keyrings[0]))?.unprotectedKey != nil {
+            Console.say("Warning: there is no password, so anyone who has this file can read it.")
+        }
+        return Output(
+            json: ["file": .string(path), "containers": .integer(Int64(count))],
+            text: "Backed up \(count) container\(count == 1 ? "" : "s") to \(path.quoted).")
+    }
+}
+
+extension Invocation {
+    /// For what can be done on the data folder alone, as when its disk keeps the broker from starting.
+    func homeWithOrWithoutBroker() async throws -> (home: Home, brokerFailure: AppKineticsError?) {
+        do {
+            return (try await servedHome(), nil)
+        } catch let error as AppKineticsError where error.code == .brokerUnavailable {
+            return (try home, error)
+        }
+    }
+
+    /// The broker makes the copy where one runs. Either way it is made in memory, since the home's disk may be full.
+    func copyRegistry(of home: Home) async throws -> RegistryCopy {
+        let workFolder = try WorkFolder(home: home)
+        defer { workFolder.remove() }
+        return try await workFolder.withFolder { folder in
+            if try !RegistryCopy.copyFiles(of: home, into: folder) { try await ask(CopyRegistry(folder: folder)) }
+            return try RegistryCopy(in: folder, of: home)
+        }
+    }
+}

@@ -1,0 +1,95 @@
+import Glibc
+import KineticsModel
+import KineticsSystem
+
+/// The folders in a container, and the lock on its names. Nothing here needs a key.
+final class ContainerFolder: Sendable {
+    static let rootName: String = "files"
+    static let stagingName: String = "staging"
+    /// Takes the place of the staging folder for new files, in a root that lies on another disk.
+    static let innerStagingName: String = ".staging"
+    static let walIndexPrefix: String = "wal-index-"
+
+    let descriptor: Descriptor
+    let path: String
+    private let knownLocking: Guarded<FileLocking?> = Guarded(nil)
+
+    init(_ path: String) throws {
+        self.path = path
+        descriptor = try Files.openFolder(path)
+    }
+
+    /// The root must exist.
+    var locking: FileLocking {
+        get throws {
+            try knownLocking.withLock { known in
+                let locking = try known ?? FileLocking(for: descriptor)
+                known = locking
+                return locking
+            }
+        }
+    }
+
+    func staging() throws -> Descriptor { try Self.openMaking(Self.stagingName, in: descriptor) }
+
+    /// Each use opens the folder anew, so the lock keeps out threads as well as processes.
+    func locked<Result>(_ body: () throws -> Result) throws -> Result { try staging().locked(exclusively: true, body) }
+
+    /// Opens the root of the secure files, which is made on first use. `isLocked` says whether the caller has the lock.
+    func root(isLocked: Bool) throws -> Descriptor {
+        if try !hasRoot {
+            if isLocked {
+                try makeRoot()
+            } else {
+                try locked(makeRoot)
+            }
+        }
+        return try Files.openFolder(Self.rootName, in: descriptor)
+    }
+
+    /// Where files and folders are made, and go to be removed: one rename away from their place. Call it under the lock.
+    func workFolder() throws -> Descriptor {
+        let staging = try staging()
+        let root = try root(isLocked: true)
+        return try Files.canRename(from: staging, to: root) ? staging : Self.openMaking(Self.innerStagingName, in: root)
+    }
+
+    /// Removes what killed processes left in a staging folder, which is whatever nobody holds. Call it under the lock.
+    func sweep(_ folder: Descriptor) throws {
+        for name in try Files.list(".", in: folder)
+        where name.hasPrefix(Files.temporaryPrefix) || name.hasPrefix(Self.walIndexPrefix) {
+            guard let inner = try? Files.open(name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, in: folder) else {
+                PendingFile.removeIfAbandoned(name, in: folder)
+                continue
+            }
+            if try inner.lock(wait: false) { try Files.remove(name, in: folder) }
+        }
+    }
+
+    private var hasRoot: Bool {
+        get throws { try Files.status("\(Self.rootName)/\(SecureFolder.idFile)", in: descriptor) != nil }
+    }
+
+    private func makeRoot() throws {
+        guard try !hasRoot else { return }
+        let subject = "\(path)/\(Self.rootName)".quoted
+        try Files.checkLeadsSomewhere("\(descriptor.shortPath)/\(Self.rootName)", calling: subject)
+        guard let existing = try ignoring(ENOENT, body: { try Files.openFolder(Self.rootName, in: descriptor) }) else {
+            let folder = try PendingFolder(in: staging())
+            try folder.place(as: Self.rootName, in: descriptor)
+            return try descriptor.sync()
+        }
+        // The user may have made a link to an empty folder or disk. A new ID would shut any names that are there.
+        guard try !Files.list(".", in: existing).contains(where: StoredName.isWellFormed) else {
+            throw AppKineticsError(
+                .damaged, "\(subject) has lost its file \(SecureFolder.idFile). Restore that from a backup.")
+        }
+        try SecureFolder.giveID(to: existing)
+    }
+
+    private static func openMaking(_ name: String, in parent: Descriptor) throws -> Descriptor {
+        let subject = "\(name.quoted) in \(parent.name)"
+        _ = try ignoring(EEXIST) { try Files.makeOneFolder(name, in: parent) }
+        return try Files.open(name, O_RDONLY | O_DIRECTORY, in: parent, calling: subject)
+    }
+}

@@ -1,0 +1,78 @@
+import Glibc
+import KineticsModel
+import KineticsSystem
+
+/// Finds what is missing from a home's data. It needs no key and no broker.
+package struct HomeSurvey {
+    package struct Gap: Sendable {
+        package let cause: String
+        /// The command that ends it, for someone who cannot put back what is missing.
+        package let fix: String
+    }
+
+    private let home: Home
+
+    package init(home: Home) { self.home = home }
+
+    /// What keeps an app from its data, and would keep a backup from being whole.
+    package func gaps(activatedApps: Set<String>) throws -> [Gap] {
+        let links = try ([home.data, home.containers] + home.keyrings).compactMap(brokenLink)
+        guard links.isEmpty else { return links }
+        let names = try home.containerNames()
+        let absent = activatedApps.subtracting(names).sorted().map { bundleID in
+            Gap(
+                cause:
+                    "\(bundleID) is activated, but has no container in \(home.containers.quoted). If it was activated with another XDG_DATA_HOME, run appkinetics doctor with that. Otherwise put the container back, or give it up.",
+                fix: "appkinetics app wipe \(bundleID)")
+        }
+        return try absent + names.compactMap(gap(inContainer:)) + keyringGap(for: names)
+    }
+
+    /// What something other than an app has put among the ciphertext, such as a sync tool's second copy of a file.
+    package func strays() throws -> [String] {
+        var found: [String] = []
+        var folders = try home.containerNames().map { "\(home.container(of: $0))/\(ContainerFolder.rootName)" }
+        while let folder = folders.popLast() {
+            for name in (try? Files.list(folder)) ?? [] where !name.hasPrefix(".") {
+                let path = "\(folder)/\(name)"
+                let status = try Files.status(path, followLinks: false)
+                if StoredName.isStray(name) || status?.isLink == true {
+                    found.append(path)
+                } else if status?.isFolder == true {
+                    folders.append(path)
+                }
+            }
+        }
+        return found.sorted()
+    }
+
+    private func gap(inContainer bundleID: String) throws -> Gap? {
+        let folder = home.container(of: bundleID)
+        let files = "\(folder)/\(ContainerFolder.rootName)"
+        if let link = try [folder, files, folder + "/key"].compactMap(brokenLink).first { return link }
+        guard try Files.isPresent(files), try !Container(bundleID: bundleID, in: home).hasSoundKey else { return nil }
+        return Gap(
+            cause:
+                "The container \(folder.quoted) has files, but its key is missing or damaged. Put the key back from a copy, or remove what is left.",
+            fix: "appkinetics app wipe \(bundleID)")
+    }
+
+    private func keyringGap(for names: [String]) throws -> [Gap] {
+        guard try names.contains(where: { try Container(bundleID: $0, in: home).exists }),
+            try !home.keyrings.contains(where: Keyring.isSound)
+        else { return [] }
+        let cause =
+            "The keyring \(home.keyrings[0].quoted) is missing or damaged. Put it back from a copy, or start afresh."
+        return [Gap(cause: cause, fix: "appkinetics reset")]
+    }
+
+    private func brokenLink(_ path: String) throws -> Gap? {
+        guard try Files.status(path) == nil, try Files.status(path, followLinks: false)?.isLink == true else {
+            return nil
+        }
+        return Gap(
+            cause:
+                "\(path.quoted) is a link to \(try Files.readLink(path).quoted), which is not there. Mount its disk, or point the link at the right place.",
+            fix: "ln -sfn PLACE \(path.shellWord)")
+    }
+}

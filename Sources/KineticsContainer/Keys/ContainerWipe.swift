@@ -1,0 +1,73 @@
+import Glibc
+import KineticsModel
+import KineticsSystem
+
+/// Destroys a container. The key goes first, so that what an interruption leaves cannot be read. It needs no free space,
+/// and doing it again does the rest.
+package struct ContainerWipe {
+    private static let keyNames: [String] = ["key", "background", "identity"]
+
+    private let folder: String
+    private let followsLinks: Bool
+
+    /// With `followingLinks`, a link in the container stands for what it names. A confined app must not be able to aim
+    /// its own wipe at another's files.
+    package init(_ container: Container, followingLinks: Bool) {
+        folder = container.folder
+        followsLinks = followingLinks
+    }
+
+    /// Throws where the key lies on a disk that is not there.
+    package func checkIsReachable() throws {
+        try Files.checkLeadsSomewhere(Path.parent(of: folder))
+        try Files.checkLeadsSomewhere(folder)
+        if followsLinks { try Files.checkLeadsSomewhere(folder + "/key") }
+    }
+
+    package func run() throws {
+        // If a key resists, removing the folder tries it again and reports why.
+        for name in Self.keyNames { try? destroyKey(at: "\(folder)/\(name)") }
+        try? Files.syncFolder(folder)
+        let root = "\(folder)/\(ContainerFolder.rootName)"
+        if followsLinks, try Files.isPresent("\(root)/\(SecureFolder.idFile)") {
+            try emptyIfLink(root, last: SecureFolder.idFile) {
+                StoredName.isWellFormed($0) || $0.hasPrefix(StoredName.nameFilePrefix + StoredName.hashedPrefix)
+                    || $0 == ContainerFolder.innerStagingName
+            }
+        }
+        try emptyIfLink(folder, last: ContainerFolder.rootName) {
+            Self.keyNames.contains($0) || $0 == ContainerFolder.stagingName
+        }
+        try Files.remove(folder)
+        try Files.syncFolder(Path.parent(of: folder))
+    }
+
+    private func destroyKey(at path: String) throws {
+        let target = try Files.destination(of: path)
+        // The app may have put anything in a key's place.
+        let isKey = target == path || (followsLinks && (try? Container.isKeyFile(target)) == true)
+        if isKey, let slot = try? Files.open(target, O_WRONLY | O_NOFOLLOW | O_NONBLOCK),
+            let status = try? slot.status(),
+            status.isRegularFile, status.raw.st_nlink == 1
+        {
+            // A copy-on-write file system may have no room for this, and would keep the old blocks anyway.
+            try? slot.write([UInt8](repeating: 0, count: min(status.size, 4096)))
+            try? slot.sync()
+        }
+        if isKey { try Files.remove(target) }
+        try Files.remove(path)
+    }
+
+    /// The folder that a link names may be a whole disk, or hold other things too. Only a container's own entries go.
+    private func emptyIfLink(_ path: String, last: String, isOurs: (String) -> Bool) throws {
+        guard case let target = try Files.destination(of: path), target != path, try Files.isPresent(target) else {
+            return
+        }
+        for name in try Files.list(target).filter(isOurs) + [last] { try Files.remove("\(target)/\(name)") }
+        try Files.syncFolder(target)
+        // The link goes first, as one that leads nowhere would look like a disk that is not mounted.
+        let whole = try Path.resolved(target)
+        try Files.remove(path)
+        rmdir(try whole.cString())
+    }
+}
