@@ -51,11 +51,14 @@ let package: Package = Package(
             name: "gd-greetings-client", dependencies: ["AppKineticsGD"], path: "examples/gd-greetings-client",
             swiftSettings: [.swiftLanguageMode(.v5)]),
 
-        .target(name: "TestSupport", dependencies: ["KineticsSystem"], path: "Tests/TestSupport"),
+        .target(name: "TestSupport", dependencies: ["KineticsContainer"], path: "Tests/TestSupport"),
         .executableTarget(
             name: "gd-test-app", dependencies: ["AppKineticsGD"], path: "Tests/GDTestApp",
             swiftSettings: [.swiftLanguageMode(.v5)]),
-        .executableTarget(name: "fail-call", path: "Tests/FailCall"),
+        .target(name: "CallSupervisor", path: "Tests/CallSupervisor"),
+        .executableTarget(name: "fail-call", dependencies: ["CallSupervisor"], path: "Tests/FailCall"),
+        .executableTarget(name: "step-calls", dependencies: ["CallSupervisor"], path: "Tests/StepCalls"),
+        .executableTarget(name: "disk-writer", dependencies: ["TestSupport"], path: "Tests/DiskWriter"),
         .executableTarget(name: "file-writer", dependencies: ["AppKinetics"], path: "Tests/FileWriter"),
         .executableTarget(name: "test-app", dependencies: ["AppKinetics"], path: "Tests/TestApp"),
         .executableTarget(name: "soak-app", dependencies: ["AppKinetics", "TestSupport"], path: "Tests/SoakApp"),

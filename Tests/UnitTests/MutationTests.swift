@@ -1,5 +1,6 @@
 import Fuzzing
 import KineticsSystem
+import TestSupport
 import XCTest
 
 /// Runs the fuzzer's probes on their seeds, and on a fixed series of changes to them.

@@ -134,14 +134,9 @@ class FailingCallTestCase: ProductTestCase {
         await app.close(gracePeriod: .zero)
     }
 
-    /// A keyring names its own scrypt cost, so with this one only a new password takes time.
     @discardableResult
     func storeCheapKeyring() throws -> Keyring {
-        let (cost, salt): (Value, [UInt8]) = (["n": 2, "r": 1, "p": 1], randomBytes(16))
-        let wrapped = try cost.decode(Scrypt.self).key(from: Secret(World.password.nativeBytes), salt: salt).wrap(
-            groupKey, bound: Array("AppKinetics group key".utf8))
-        let slot: Value = ["scrypt": cost, "salt": .bytes(Data(salt)), "wrapped": .bytes(Data(wrapped))]
-        let keyring = try Value.dictionary(["generation": 1, "password": slot]).decode(Keyring.self)
+        let keyring = try Keyring.cheap(groupKey, password: World.password)
         try Files.makeFolder(world.home.data)
         for path in keyringPaths { try keyring.write(to: path) }
         return keyring

@@ -3,6 +3,7 @@ import KineticsContainer
 import KineticsCrypto
 import KineticsModel
 import KineticsSystem
+import TestSupport
 import XCTest
 
 /// Random operations on the secure store and on a plain folder must succeed alike and leave the same tree.

@@ -1,4 +1,5 @@
 import KineticsSystem
+import TestSupport
 import XCTest
 
 final class AlarmTests: XCTestCase {

@@ -1,5 +1,6 @@
 import KineticsModel
 import KineticsWire
+import TestSupport
 import XCTest
 
 final class CBORTests: XCTestCase {

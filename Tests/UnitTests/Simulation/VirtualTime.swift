@@ -1,3 +1,5 @@
+import TestSupport
+
 /// Runs events in the order of their times, which are microseconds that never really pass. All chance comes from here.
 final class VirtualTime {
     private(set) var now: Int = 0

@@ -1,0 +1,104 @@
+import Foundation
+import KineticsContainer
+import KineticsCrypto
+import KineticsModel
+import KineticsSystem
+import XCTest
+
+/// Homes that are made once and copied for each trial: one with apps and data, and the same after a reset.
+struct HomeTemplate {
+    enum Start: String { case full, empty }
+
+    static let newPassword: String = "the next password"
+    static let pending: String = "com.example.pending"
+    static let shut: String = "com.example.shut"
+
+    let folder: String
+    let groupKey: Secret = .random()
+    let recoveryCode: TypedCode = TypedCode(groups: 5)
+    private(set) var keyring: Keyring = Keyring()
+    private(set) var accessKey: String = ""
+    private(set) var unlockKey: String = ""
+
+    init(in folder: String, using world: World) throws {
+        self.folder = folder
+        keyring = try Keyring.cheap(groupKey, password: World.password, recoveryCode: recoveryCode)
+        try Files.makeFolder(world.home.data)
+        for path in world.home.keyrings { try keyring.write(to: path) }
+        try world.startBroker(development: false)
+        try writeInputs(in: world)
+        try addApps(to: world)
+        try world.cli("backup", folder + "/backup")
+        try world.stopBroker()
+        try world.shell("cp -a home/data \(folder.shellWord)/full; cp -a in \(folder.shellWord)")
+        try world.startBroker(development: false)
+        try Files.remove(XCTUnwrap(world.cli("reset", "--yes", "--json").json["setAside"]?.string))
+        try world.stopBroker()
+        try world.shell("cp -a home/data \(folder.shellWord)/empty")
+    }
+
+    /// The world gets the home, the files in `in`, and an earlier backup and export in `out`.
+    func install(_ start: Start, in world: World) throws {
+        try world.shell(
+            """
+            from=\(folder.shellWord); mkdir -m 700 home out; cp -a "$from/\(start)" home/data; cp -a "$from/in" in
+            cp "$from/backup" in; cp "$from/backup" out/earlier.backup; echo earlier >out/export
+            """)
+        world.environment["XDG_DATA_HOME"] = world.folder + "/out"
+        world.environment["APPKINETICS_ASKPASS"] = try world.script(
+            "askpass",
+            "case $1 in Choose*) echo \(Self.newPassword.shellWord) ;; *) echo \(World.password.shellWord) ;; esac")
+    }
+
+    private func writeInputs(in world: World) throws {
+        try world.write("in/document", randomBytes(150_000))
+        try world.write("in/policy.json", #"{"idleTimeout": 99, "maxWrongPasswords": 7}"#.utf8)
+        for name in ["old", "new"] {
+            let definition = #"{"service-id": "com.example.\#(name)", "version": "1", "methods": {"a": {}}}"#
+            try world.write("in/\(name).json", definition.utf8)
+            let settings = """
+                <AppPolicyDefinition><pview><pe ref="\(name)"/></pview>
+                <setting name="\(name)"><text><key>\(name)</key></text></setting></AppPolicyDefinition>
+                """
+            try world.write("in/\(name).xml", settings.utf8)
+        }
+    }
+
+    private mutating func addApps(to world: World) throws {
+        try world.addApp(consumer, "--scheme", "notes")
+        let handler = #"cp "$APPKINETICS_INBOX"/* "$APPKINETICS_OUTBOX""#
+        try world.shell(
+            "cd /; appkinetics app register --bundle-id \(provider) --provides \(testService) -- sh -c \(handler.shellWord)"
+        )
+        try world.activate(provider)
+        try world.addApp(Self.shut)
+        for app in [consumer, provider] {
+            for path in ["note", "folder/a", "folder/b"] {
+                try world.cli("files", "--as", app, "put", "-", path, input: app + path)
+            }
+        }
+        try world.cli("app", "register", "--bundle-id", Self.pending)
+        try world.cli("app", "block", Self.shut)
+        try world.cli("app", "lock", Self.shut)
+        try world.cli("service", "add", "in/old.json")
+        try world.cli("app-policy", "define", provider, "in/old.xml")
+        accessKey = try world.accessKey(for: Self.pending)
+        unlockKey = try world.cli("app", "unlock-key", Self.shut).output
+    }
+}
+
+extension Keyring {
+    /// A keyring names its own scrypt cost, so with this one only a new password or code takes time.
+    static func cheap(_ groupKey: Secret, password: String, recoveryCode: TypedCode? = nil) throws -> Keyring {
+        func slot(for passphrase: String) throws -> Value {
+            let cost: Value = ["n": 2, "r": 1, "p": 1]
+            let salt = randomBytes(16)
+            let wrapped = try cost.decode(Scrypt.self).key(from: Secret(passphrase.nativeBytes), salt: salt).wrap(
+                groupKey, bound: Array("AppKinetics group key".utf8))
+            return ["scrypt": cost, "salt": .bytes(Data(salt)), "wrapped": .bytes(Data(wrapped))]
+        }
+        var fields: [String: Value] = ["generation": 1, "password": try slot(for: password)]
+        fields["recovery"] = try recoveryCode.map { try slot(for: $0.canonical) }
+        return try Value.dictionary(fields).decode(Keyring.self)
+    }
+}
