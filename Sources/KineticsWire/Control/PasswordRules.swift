@@ -1,3 +1,5 @@
+import KineticsSystem
+
 /// What policy demands of the password.
 package struct PasswordRules: Codable, Hashable, Sendable {
     package var minimumLength: Int
@@ -13,7 +15,9 @@ package struct PasswordRules: Codable, Hashable, Sendable {
 
     /// A sentence that gives every rule, or nil where the password keeps them. It does not say which were broken,
     /// since that would tell something of the password.
-    package func complaint(about password: String) -> String? {
+    package func complaint(about typed: String) -> String? {
+        // A character's kind is that of its first scalar, which depends on how its accents are encoded.
+        let password = typed.composed
         let rules: [(applies: Bool, isKept: Bool, wording: String)] = [
             (true, password.count >= minimumLength, "at least \(minimumLength) characters"),
             (requiresDigit, password.contains(where: \.isNumber), "a digit"),
