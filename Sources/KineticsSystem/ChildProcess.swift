@@ -17,6 +17,10 @@ package struct Command: Sendable {
     package var grouping: Grouping = .inherited
     /// A soft limit for the child, where this process has raised its own.
     package var descriptorLimit: Int?
+    /// What asks the program to end, when the task that waits for it is cancelled.
+    package var stopSignal: Int32 = SIGTERM
+    /// Whether the program only runs another and ends with it. Signals then go to that other one.
+    package var isWrapper: Bool = false
 
     package init(_ words: [String], environment: [String: String] = Environment.all) {
         self.words = words
@@ -51,7 +55,7 @@ package struct Command: Sendable {
         if descriptorLimit != nil { DescriptorLimit.current = ownLimit }
         withExtendedLifetime((arguments, variables, self)) {}
         guard failure == 0 else { throw AppKineticsError(errno: failure, "run \(words[0].quoted)") }
-        return try ChildProcess(pid: pid, leadsGroup: grouping != .inherited)
+        return try ChildProcess(pid: pid, startedBy: self)
     }
 
     private func configure(_ attributes: inout posix_spawnattr_t) {
@@ -81,6 +85,8 @@ private final class CStringList {
 package enum ExitStatus: Hashable, Sendable, CustomStringConvertible {
     case exited(Int32)
     case killed(signal: Int32)
+    /// The host of the library ignores SIGCHLD, or has collected the status itself.
+    case unknown
 
     package init(waitStatus raw: Int32) {
         self = raw & 0x7F == 0 ? .exited(raw >> 8 & 0xFF) : .killed(signal: raw & 0x7F)
@@ -91,6 +97,7 @@ package enum ExitStatus: Hashable, Sendable, CustomStringConvertible {
         switch self {
         case .exited(let code): code
         case .killed(let signal): 128 + signal
+        case .unknown: 127
         }
     }
 
@@ -98,32 +105,59 @@ package enum ExitStatus: Hashable, Sendable, CustomStringConvertible {
         switch self {
         case .exited(let code): "exited with status \(code)"
         case .killed(let signal): "was killed by signal \(signal)"
+        case .unknown: "ended with an unknown status"
         }
     }
 }
 
-/// A started program. Its PID stays its own until `reap`, so signals cannot reach a stranger.
+/// A started program. Its PID stays its own until it is reaped, which a host of the library may do behind its back.
 package final class ChildProcess: Sendable {
     package let pid: Int32
     /// Readable once the process has ended.
     package let handle: Descriptor
     private let leadsGroup: Bool
+    private let isWrapper: Bool
+    private let stopSignal: Int32
     private let status: Guarded<ExitStatus?> = Guarded(nil)
 
-    fileprivate init(pid: Int32, leadsGroup: Bool) throws {
+    fileprivate init(pid: Int32, startedBy command: Command) throws {
+        self.pid = pid
+        leadsGroup = command.grouping != .inherited
+        isWrapper = command.isWrapper
+        stopSignal = command.stopSignal
+        let opened: Descriptor?
         do {
-            handle = try ProcessID.handle(for: pid)
+            opened = try ignoring(ESRCH) { try ProcessID.handle(for: pid) }
         } catch {
             kill(pid, SIGKILL)
             waitpid(pid, nil, 0)
             throw error
         }
-        (self.pid, self.leadsGroup) = (pid, leadsGroup)
+        if opened == nil { status.withLock { $0 = .unknown } }
+        // For a process that has been reaped already, a pipe with no writer is as ready as its handle would be.
+        handle = try opened ?? Descriptor.pipe().reader
     }
 
     /// Signals the process, and its whole group where it leads one.
     package func signal(_ signal: Int32) {
-        status.withLock { if $0 == nil { kill(leadsGroup ? -pid : pid, signal) } }
+        status.withLock { known in
+            guard known == nil, isUnreaped else { return }
+            if isWrapper {
+                for child in children { kill(child, signal) }
+            }
+            // A wrapper stays for as long as its program does, so that one which will not end can still be killed.
+            if !isWrapper || signal == SIGKILL { kill(leadsGroup ? -pid : pid, signal) }
+        }
+    }
+
+    private var isUnreaped: Bool {
+        var info = siginfo_t()
+        return waitid(P_PID, id_t(pid), &info, WEXITED | WNOHANG | WNOWAIT) == 0
+    }
+
+    private var children: [Int32] {
+        let list = (try? Files.read("/proc/\(pid)/task/\(pid)/children", limit: 4096)) ?? []
+        return String(decoding: list, as: UTF8.self).fields(separatedBy: " ").compactMap { Int32($0) }
     }
 
     /// Collects the status. It blocks unless `handle` is readable.
@@ -132,8 +166,8 @@ package final class ChildProcess: Sendable {
         status.withLock { known in
             if let known { return known }
             var raw: Int32 = 0
-            _ = try? systemCall("wait for a program") { waitpid(pid, &raw, 0) }
-            let status = ExitStatus(waitStatus: raw)
+            let reaped = try? systemCall("wait for a program") { waitpid(pid, &raw, 0) }
+            let status = reaped == nil ? ExitStatus.unknown : ExitStatus(waitStatus: raw)
             known = status
             return status
         }
@@ -145,7 +179,7 @@ package final class ChildProcess: Sendable {
             try await loop.ready(handle, for: .readable)
             return reap()
         } catch {
-            signal(SIGTERM)
+            signal(stopSignal)
             // A task of its own, since this one is cancelled and could not wait.
             await Task(executorPreference: loop) {
                 try? await loop.withTimeout(grace) { try await loop.ready(self.handle, for: .readable) }
