@@ -1,3 +1,4 @@
+import Glibc
 import KineticsSystem
 import KineticsWire
 
@@ -5,6 +6,9 @@ import KineticsWire
 struct Pinentry: Sendable {
     /// The low bits of GPG_ERR_CANCELED and GPG_ERR_NOT_CONFIRMED.
     private static let refusals: [Int] = [99, 114]
+    /// pinentry gives up after a minute unless told otherwise. The delegate ends a prompt sooner than this, which
+    /// removes only a window whose delegate has been killed.
+    private static let timeout: Duration = Limits.person + .seconds(10)
 
     private var command: Command
     private let terminal: String?
@@ -17,20 +21,36 @@ struct Pinentry: Sendable {
             environment: Environment.all.merging(display.filter { OpenChannel.displayVariables.contains($0.key) }) {
                 $1
             })
+        // After SIGTERM, pinentry-tty leaves echo off.
+        command.stopSignal = SIGINT
         terminal = Environment["GPG_TTY"]
         guard terminal != nil || Environment.hasDisplay(in: command.environment) else { return nil }
     }
 
     /// Nil where the person cancels. It throws where pinentry could not show itself.
     func ask(_ prompt: Prompt, on loop: EventLoop) async throws -> String? {
-        var lines =
-            terminal.map {
-                ["OPTION ttyname=\(Self.escape($0))", "OPTION ttytype=\(Self.escape(Environment["TERM"] ?? "vt100"))"]
-            } ?? []
+        try await prompt.answer { try await show($0, on: loop) }
+    }
+
+    private func commands(for prompt: Prompt) -> [String] {
+        var lines: [String] = []
+        if let terminal {
+            // A launched agent may have no locale, and without one pinentry-curses fails on a question with accents.
+            let locale = Environment["LC_ALL"] ?? Environment["LC_CTYPE"] ?? Environment["LANG"] ?? "C.UTF-8"
+            lines.append("OPTION ttyname=\(Self.escape(terminal))")
+            lines.append("OPTION ttytype=\(Self.escape(Environment["TERM"] ?? "vt100"))")
+            lines.append("OPTION lc-ctype=\(Self.escape(locale))")
+        }
+        lines.append("SETTIMEOUT \(Self.timeout.components.seconds)")
         lines += ["SETTITLE AppKinetics", "SETDESC \(Self.escape(prompt.message))", "SETPROMPT Password:"]
-        lines += prompt.problem.map { ["SETERROR \(Self.escape($0))"] } ?? []
-        lines += prompt.kind == .newPassword ? ["SETREPEAT Type it again:"] : []
+        if let problem = prompt.problem { lines.append("SETERROR \(Self.escape(problem))") }
+        if prompt.kind == .newPassword { lines.append("SETREPEAT \(Prompt.repetition.message)") }
         lines.append(prompt.kind == .confirmation ? "CONFIRM" : "GETPIN")
+        return lines
+    }
+
+    private func show(_ prompt: Prompt, on loop: EventLoop) async throws -> Prompt.Entry? {
+        let lines = commands(for: prompt)
         var command = command
         command.input = try .inMemory(Array((lines.joined(separator: "\n") + "\n").utf8))
         let replies = try await command.run(on: loop, outputLimit: 16 << 10).output?.split(separator: 0x0A) ?? []
@@ -40,8 +60,10 @@ struct Pinentry: Sendable {
         }
         let verdict = verdicts.dropFirst(lines.count).first ?? "no answer"
         if verdict.hasPrefix("OK") {
-            return String(
-                native: Self.unescape(replies.filter { $0.starts(with: "D ".utf8) }.flatMap { $0.dropFirst(2) }))
+            let data = replies.filter { $0.starts(with: "D ".utf8) }.flatMap { $0.dropFirst(2) }
+            // Some pinentries say OK to SETREPEAT and then ask only once.
+            let wasRepeated = replies.contains { $0.starts(with: "S PIN_REPEATED".utf8) }
+            return Prompt.Entry(text: String(native: Self.unescape(data)), wasRepeated: wasRepeated)
         }
         if let code = verdict.fields(separatedBy: " ").dropFirst().first.flatMap({ Int($0) }),
             Self.refusals.contains(code & 0xFFFF)
