@@ -5,8 +5,12 @@ public typealias ActivationApprover = @Sendable (_ bundleID: String, _ executabl
 ///
 /// ```swift
 /// var options = AuthorizationOptions()
-/// options.prompter = { prompt in await loginWindow.ask(prompt.message) }
-/// let app = try await Application.authorize(options: options)
+/// options.prompter = { prompt in await loginWindow.ask(prompt.message, twice: prompt.kind == .newPassword) }
+/// do {
+///     try await showNotes(of: Application.authorize(options: options))
+/// } catch {
+///     await loginWindow.show(error)
+/// }
 /// ```
 public struct AuthorizationOptions: Sendable {
     /// The app's own login screen. Where the app is the authentication delegate, every app's prompts appear on it.
