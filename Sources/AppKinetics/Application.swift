@@ -5,11 +5,16 @@ import KineticsWire
 /// An authorized app: its open container and its connection to the broker.
 ///
 /// ```swift
-/// let app = try await Application.authorize()
-/// try await app.provide("com.example.greetings") { request in
-///     Reply(params: "Hello, \(request.sender)")
+/// do {
+///     let app = try await Application.authorize()
+///     try await app.provide("com.example.greetings") { request in
+///         Reply(params: "Hello, \(request.sender)")
+///     }
+///     try await app.waitUntilClosed()
+/// } catch {
+///     try? FileHandle.standardError.write(contentsOf: Data("\(error)\n".utf8))
+///     exit(1)
 /// }
-/// try await app.waitUntilClosed()
 /// ```
 ///
 /// It stays connected, through broker restarts too, until ``close(gracePeriod:)`` or the end of the process.

@@ -8,10 +8,24 @@ enum EditClient {
         let identificationData: Data
     }
 
-    static func main() async throws {
+    static func main() async {
+        do {
+            try await run()
+        } catch {
+            try? FileHandle.standardError.write(contentsOf: Data("\(error)\n".utf8))
+            exit(1)
+        }
+    }
+
+    static func run() async throws {
         let app = try await Application.authorize()
-        let (path, editFile) = ("drafts/note.txt", "com.good.gdservice.edit-file")
-        let (saves, saved) = AsyncStream.makeStream(of: Void.self)
+        let path = "drafts/note.txt"
+        let editFile = "com.good.gdservice.edit-file"
+        let (saves, saved) = AsyncThrowingStream.makeStream(of: Void.self)
+        // No edit can come back to an app that has lost its authorization.
+        Task {
+            do { try await app.waitUntilClosed() } catch { saved.finish(throwing: error) }
+        }
 
         try await app.provide("com.good.gdservice.save-edited-file") { request in
             guard try request.params.decode(Identification.self).identificationData == Data(path.utf8) else {
@@ -22,14 +36,17 @@ enum EditClient {
             return nil
         }
 
-        guard let editor = try await app.providers(of: editFile).first else { return print("No editor is installed.") }
+        guard let editor = try await app.providers(of: editFile).first else {
+            throw AppKineticsError(
+                .serviceNotFound, "No editor is installed. Register an app that provides \(editFile).")
+        }
         try await app.files.write(Data(CommandLine.arguments.dropFirst().joined(separator: " ").utf8), to: path)
         try await app.call(
             editor.address, service: editFile, method: "editFile",
             encoding: Identification(identificationData: Data(path.utf8)),
             attachments: [app.files.attachment(at: path)], foreground: .receiver)
 
-        for await _ in saves {}
+        for try await _ in saves {}
         print(String(decoding: try await app.files.read(path), as: UTF8.self))
         await app.close()
     }

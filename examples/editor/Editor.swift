@@ -4,7 +4,16 @@ import Foundation
 /// Provides edit-file. Its one edit is to put the text in capitals.
 @main
 enum Editor {
-    static func main() async throws {
+    static func main() async {
+        do {
+            try await run()
+        } catch {
+            try? FileHandle.standardError.write(contentsOf: Data("\(error)\n".utf8))
+            exit(1)
+        }
+    }
+
+    static func run() async throws {
         let app = try await Application.authorize()
 
         try await app.provide("com.good.gdservice.edit-file") { request in

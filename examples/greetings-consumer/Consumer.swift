@@ -20,7 +20,7 @@ enum Consumer {
                 print(try thanks.params.decode(String.self))
             }
         } catch {
-            FileHandle.standardError.write(Data("\(error)\n".utf8))
+            try? FileHandle.standardError.write(contentsOf: Data("\(error)\n".utf8))
             exit(1)
         }
     }

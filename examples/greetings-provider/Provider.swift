@@ -1,9 +1,19 @@
 import AppKinetics
+import Foundation
 
 /// Greets whoever calls, and keeps the files that it is sent.
 @main
 enum Provider {
-    static func main() async throws {
+    static func main() async {
+        do {
+            try await run()
+        } catch {
+            try? FileHandle.standardError.write(contentsOf: Data("\(error)\n".utf8))
+            exit(1)
+        }
+    }
+
+    static func run() async throws {
         let app = try await Application.authorize()
 
         try await app.provide("com.good.gd.example.services.greetings") { request in
