@@ -111,6 +111,7 @@ public struct Reply: Sendable {
 public final class Receipt: Sendable {
     private let call: PendingCall
     private let session: Session
+    private let isAwaited: Guarded<Bool> = Guarded(false)
 
     init(_ call: PendingCall, session: Session) { (self.call, self.session) = (call, session) }
 
@@ -118,13 +119,28 @@ public final class Receipt: Sendable {
 
     /// Nil where the channel ends first, which after delivery is no failure.
     package func replyIfAny() async throws -> Reply? {
-        guard let answer = try? await call.lateReply?.value else { return nil }
+        guard let answer = try? await answer() else { return nil }
         return try withExtendedLifetime(self) { try Reply(answer, to: call.route, session: session) }
     }
 
-    /// Waits for the reply. A provider need not send one, so cancel the task to stop waiting. Call it once.
+    /// Waits for the reply. A provider need not send one, so cancel the task to stop waiting.
+    ///
+    /// Only one task can wait. While it does, this throws `invalidArgument` in any other.
     public func reply() async throws -> Reply {
-        guard let answer = try await call.lateReply?.value else { return Reply() }
+        guard let answer = try await answer() else { return Reply() }
         return try withExtendedLifetime(self) { try Reply(answer, to: call.route, session: session) }
+    }
+
+    private func answer() async throws -> PendingCall.Answer? {
+        try isAwaited.withLock { isAwaited in
+            guard !isAwaited else {
+                throw AppKineticsError(
+                    .invalidArgument, "Another task is waiting for this reply. Wait in one task, and share its result."
+                ).delivered(.yes)
+            }
+            isAwaited = true
+        }
+        defer { isAwaited.withLock { $0 = false } }
+        return try await call.lateReply?.value
     }
 }

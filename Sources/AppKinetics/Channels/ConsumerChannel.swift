@@ -213,8 +213,7 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
         while answerable[oldestAnswerable] == nil { oldestAnswerable += 1 }
         let reason = AppKineticsError(
             .limitExceeded, "Only the latest \(Limits.answerableSends) sends on a channel can be answered.")
-        releaseRoom(for: oldestAnswerable)
-        answerable.removeValue(forKey: oldestAnswerable)?.end(with: .failure(reason.delivered(.yes)))
+        if let oldest = answerable[oldestAnswerable] { abandon(oldest, because: reason) }
     }
 
     private func delivery(of call: PendingCall) -> Delivery {
