@@ -91,6 +91,15 @@ final class Clients {
         connection.account.connections.removeAll { $0 === connection }
     }
 
+    /// Hangs up on everybody, as the broker stops. Each connection holds the broker, so none may be kept.
+    func closeAll() {
+        for connection in all {
+            connection.cancelDeadline()
+            connection.stream.close()
+        }
+        for account in [strangers, administrators] + accounts.values { account.connections = [] }
+    }
+
     func charge(_ connection: Connection, _ usage: Usage) {
         connection.account.usage.replace(connection.usage, with: usage)
         total.replace(connection.usage, with: usage)
