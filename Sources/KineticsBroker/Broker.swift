@@ -90,7 +90,8 @@ package final class Broker: @unchecked Sendable {
             policies.stop()
             lock.stop()
             router.stop()
-            for connection in clients.all { connection.stream.close() }
+            for connection in clients.all { monitor.remove(connection) }
+            clients.closeAll()
             listeners = []
         }
         audit.finish()
