@@ -1,7 +1,9 @@
 SWIFT_FILES := Package.swift Sources ServiceDefinitions Tests Benchmarks examples
+SHELL_SCRIPTS = $(shell grep -rlzE '^\#!/bin/(ba)?sh' .ci scripts packaging examples Benchmarks)
+COMPAT_TESTS := ProductTests.ReleaseCallTests,ProductTests.ReleaseHomeTests,ProductTests.ReleaseUpgradeTests
 STATIC_BUILD := swift build -c release --static-swift-stdlib --scratch-path .build/static
 
-.PHONY: build demo test soak sanitize test-tutorial docs lint format fuzz api-check bench bench-limits clean
+.PHONY: build demo test compat soak sanitize test-tutorial docs lint format fuzz api-check bench bench-limits clean
 
 build:
 	@scripts/packages build
@@ -15,6 +17,13 @@ test:
 	@scripts/packages build test
 	swift build --build-tests $(SWIFT_FLAGS)
 	@scripts/run-tests .build/debug $(FILTER)
+
+# Mixes the programs of release 0.1.0, built from git history, with the present ones.
+compat:
+	@scripts/packages build test compat
+	@scripts/build-old-release .build/compat
+	swift build --build-tests $(SWIFT_FLAGS)
+	@OLD_PROGRAMS=.build/compat/bin scripts/run-tests .build/debug $(COMPAT_TESTS)
 
 # The long form of SoakTests, against the programs as `make install` builds them.
 soak:
@@ -35,7 +44,9 @@ docs: build
 	@scripts/build-docs .build/debug
 
 lint:
+	@scripts/packages lint
 	swift format lint --strict --recursive --parallel $(SWIFT_FILES)
+	shellcheck $(SHELL_SCRIPTS)
 
 format:
 	swift format --in-place --recursive --parallel $(SWIFT_FILES)
