@@ -63,6 +63,9 @@ package final class Broker: @unchecked Sendable {
         catalog = try Catalog(registry: registry, policies: policies)
         volatileFolder = try home.volatileFolder()
         audit = AuditLog(registry: registry, log: configuration.log)
+        // The process may outlive a failed start, so that must leave no lock, timer or watch behind.
+        var hasStarted = false
+        defer { if !hasStarted { stop() } }
         try Files.makePrivateFolder(home.containers)
         keyrings.mendCopies(log: audit.note)
         try loop.withLock {
@@ -78,8 +81,9 @@ package final class Broker: @unchecked Sendable {
                     "systemd passed the socket \(stray.path.quoted), but this home's sockets are in \(home.run.quoted). Make appkinetics.socket agree with the service."
                 )
             }
-            listeners = try [false, true].map { try Listener(isAdmin: $0, broker: self) }
+            for isAdmin in [false, true] { listeners.append(try Listener(isAdmin: isAdmin, broker: self)) }
         }
+        hasStarted = true
     }
 
     /// Stops without ending any channel, so that apps resume them with the next broker.
@@ -88,7 +92,7 @@ package final class Broker: @unchecked Sendable {
             for listener in listeners { listener.stop() }
             launcher.stop()
             policies.stop()
-            lock.stop()
+            lock?.stop()
             router.stop()
             for connection in clients.all { connection.stream.close() }
             listeners = []
