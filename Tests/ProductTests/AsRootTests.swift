@@ -54,22 +54,6 @@ final class AsRootTests: ProductTestCase {
         try withOwnMounts(before: "mkdir -p home/data; mount -t tmpfs -o size=4m tmpfs home/data", script)
     }
 
-    /// Runs `script` as root with mounts of its own, beside an unprivileged broker that has the app a.b.
-    /// `$user` runs a command as that broker's user.
-    private func withOwnMounts(before preparation: String, _ script: String) throws {
-        let whole = """
-            \(preparation)
-            mkfifo ready; chown -R -h 65534 ready askpass* home 2>/dev/null || true; chown 65534 .
-            user='setpriv --reuid=65534 --regid=65534 --clear-groups'
-            start_broker() { $user appkineticsd >ready & read line <ready; }
-            start_broker
-            $user appkinetics app register --bundle-id a.b --provides a.b -- cat
-            $user appkinetics access-key issue a.b --user a@b | $user appkinetics activate --as a.b --user a@b
-            \(script)
-            """
-        _ = try World.succeeded(world.start(["unshare", "--mount", "bash", "-euc", whole]).finish(), ["unshare"])
-    }
-
     func testBackupIsRestoredByAnotherUser() throws {
         let script = """
             $user appkinetics files --as a.b put - note <<<kept
@@ -105,17 +89,6 @@ final class AsRootTests: ProductTestCase {
             ["a.good active", "org.appkinetics.agent active"])
     }
 
-    /// Runs a script in the home folder of a temporary user who has a systemd user manager.
-    private func underSystemd(_ script: String) throws -> String {
-        guard let tool = Checkout.shared("tools/with-user-systemd") else {
-            throw XCTSkip("../shared/tools/with-user-systemd is not there.")
-        }
-        let path = "\(World.program("")):/usr/sbin:/usr/bin:/sbin:/bin"
-        return try World.succeeded(
-            world.start([tool, "bash", "-euc", "cd; " + script], variables: ["PATH": path]).finish(), ["systemd"]
-        ).output
-    }
-
     func testAnotherUserIsRefusedInBothDirections() throws {
         let asNobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
         try world.shell("chown 65534 .")
@@ -124,5 +97,35 @@ final class AsRootTests: ProductTestCase {
         try expectRefusal("status", is: "notAllowed", saying: "user 65534")
         XCTAssertNotNil(try LineReader(UnixSocket.connect(to: world.home.adminSocket)).read(upTo: "is user 0"))
         XCTAssertEqual(try world.start(asNobody + ["appkinetics", "status"]).finish().code, 0)
+    }
+}
+
+/// These need root, so they are for classes with AsRoot in their name.
+extension ProductTestCase {
+    /// Runs `script` as root with mounts of its own, beside an unprivileged broker that has the app a.b.
+    /// `$user` runs a command as that broker's user.
+    func withOwnMounts(before preparation: String, _ script: String) throws {
+        let whole = """
+            \(preparation)
+            mkfifo ready; chown -R -h 65534 ready askpass* home 2>/dev/null || true; chown 65534 .
+            user='setpriv --reuid=65534 --regid=65534 --clear-groups'
+            start_broker() { $user appkineticsd >ready & read line <ready; }
+            start_broker
+            $user appkinetics app register --bundle-id a.b --provides a.b -- cat
+            $user appkinetics access-key issue a.b --user a@b | $user appkinetics activate --as a.b --user a@b
+            \(script)
+            """
+        _ = try World.succeeded(world.start(["unshare", "--mount", "bash", "-euc", whole]).finish(), ["unshare"])
+    }
+
+    /// Runs a script in the home folder of a temporary user who has a systemd user manager.
+    func underSystemd(_ script: String) throws -> String {
+        guard let tool = Checkout.shared("tools/with-user-systemd") else {
+            throw XCTSkip("../shared/tools/with-user-systemd is not there.")
+        }
+        let path = "\(World.program("")):/usr/sbin:/usr/bin:/sbin:/bin"
+        return try World.succeeded(
+            world.start([tool, "bash", "-euc", "cd; " + script], variables: ["PATH": path]).finish(), ["systemd"]
+        ).output
     }
 }
