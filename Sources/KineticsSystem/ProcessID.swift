@@ -3,18 +3,36 @@ import Glibc
 import KineticsModel
 
 /// One process for all time: a PID alone may be used again.
+///
+/// Where `/proc` is mounted with `hidepid`, a process shows its start only until it makes itself non-dumpable. An app
+/// is therefore visible to its first broker and hidden from the next, and both must take it for the same process. So
+/// an unknown start is equal to any, and the PID alone decides.
 package struct ProcessID: Hashable, Sendable, Codable {
+    private static let unknownStart: Int64 = 0
+
     package let pid: Int32
-    /// Clock ticks from boot to the start of the process.
+    /// Clock ticks from boot to the start of the process, or zero where it was hidden.
     package let started: Int64
 
     /// Nil where no such process is alive.
     package init?(pid: Int32) {
-        guard let fields = Self.statusFields(of: pid), fields.count > 19, let started = Int64(fields[19]) else {
+        self.pid = pid
+        if let fields = Self.statusFields(of: pid), fields.count > 19, let started = Int64(fields[19]) {
+            self.started = started
+        } else if Self.exists(pid) {
+            started = Self.unknownStart
+        } else {
             return nil
         }
-        (self.pid, self.started) = (pid, started)
     }
+
+    package static func == (left: ProcessID, right: ProcessID) -> Bool {
+        left.pid == right.pid && (left.started == right.started || !left.isStartKnown || !right.isStartKnown)
+    }
+
+    package func hash(into hasher: inout Hasher) { hasher.combine(pid) }
+
+    private var isStartKnown: Bool { started != Self.unknownStart }
 
     /// Reads `fileName` back.
     package init?(fileName: String) {
@@ -26,19 +44,22 @@ package struct ProcessID: Hashable, Sendable, Codable {
     package static var current: ProcessID? { ProcessID(pid: getpid()) }
 
     package var isRunning: Bool {
-        // The file can also be unreadable because this process is out of descriptors.
-        guard let fields = Self.statusFields(of: pid), fields.count > 19 else { return pid > 0 && kill(pid, 0) == 0 }
-        return fields[0] != "Z" && Int64(fields[19]) == started
+        guard ProcessID(pid: pid) == self else { return false }
+        // It exists, and the handle can be lacking because this process is out of descriptors.
+        guard let handle = try? Self.handle(for: pid) else { return Self.exists(pid) }
+        // The handle of a process that has ended, but has not been reaped, is readable.
+        var entry = pollfd(fd: handle.number, events: Int16(POLLIN), revents: 0)
+        return withExtendedLifetime(handle) { poll(&entry, 1, 0) != 1 }
     }
 
-    /// Whether it belongs to the process group that a terminal's keyboard goes to.
-    package var isInTerminalForeground: Bool {
-        Self.statusFields(of: pid).map { $0.count > 5 && $0[2] == $0[5] } ?? false
+    /// Whether it belongs to the process group that a terminal's keyboard goes to. Nil where it is hidden.
+    package var isInTerminalForeground: Bool? {
+        Self.statusFields(of: pid).map { $0.count > 5 && $0[2] == $0[5] }
     }
 
-    /// `bootTime` is on `bootClock`. Within one clock tick, the answer is no.
+    /// `bootTime` is on `bootClock`. Within one clock tick, or where the start is unknown, the answer is no.
     package func startedBefore(bootTime: Int64) -> Bool {
-        started < bootTime / (1_000_000_000 / Int64(sysconf(Int32(_SC_CLK_TCK))))
+        isStartKnown && started < bootTime / (1_000_000_000 / Int64(sysconf(Int32(_SC_CLK_TCK))))
     }
 
     package var fileName: String { "\(pid)-\(started)" }
@@ -50,9 +71,15 @@ package struct ProcessID: Hashable, Sendable, Codable {
 
     /// The PIDs of this process's children, those not yet reaped included.
     package static var children: [Int32] {
-        ((try? Files.list("/proc")) ?? []).compactMap { Int32($0) }.filter {
+        let visible = ((try? Files.list("/proc")) ?? []).compactMap { Int32($0) }.filter {
             statusFields(of: $0)?[1] == String(getpid())
         }
+        // These lists have the hidden children too, but a kernel can be built without them.
+        let listed = ((try? Files.list("/proc/self/task")) ?? []).flatMap { thread in
+            let list = (try? Files.read("/proc/self/task/\(thread)/children", limit: 1 << 24)) ?? []
+            return String(decoding: list, as: UTF8.self).fields(separatedBy: " ").compactMap { Int32($0) }
+        }
+        return Set(visible + listed).sorted()
     }
 
     /// Calls `handler` when the process ends. Nil where it already has.
@@ -71,9 +98,13 @@ package struct ProcessID: Hashable, Sendable, Codable {
         if watch != nil { try await ended.value }
     }
 
-    static func handle(for pid: Int32) throws -> Descriptor {
+    /// A descriptor that becomes readable when the process ends.
+    package static func handle(for pid: Int32) throws -> Descriptor {
         Descriptor(try systemCall("watch process \(pid)") { ak_pidfd_open(pid) }, name: "process \(pid)")
     }
+
+    /// Whether this user has such a process, hidden or not.
+    private static func exists(_ pid: Int32) -> Bool { pid > 0 && kill(pid, 0) == 0 }
 
     /// The kernel marks a program that was rebuilt or upgraded while it ran.
     private static func executable(of process: String) -> String? {

@@ -39,7 +39,7 @@ struct BackgroundKeys {
                     "Run it once while the apps are unlocked, for example with: appkinetics files --as \(app.bundleID) ls"
             )
         }
-        guard process?.isInTerminalForeground != true else {
+        guard process.map(isInTerminalForeground) != true else {
             throw Self.refusal(app, "it was started in the foreground of a terminal")
         }
         guard !isLowPower else { throw Self.refusal(app, "the machine is in low power mode") }
@@ -75,6 +75,12 @@ struct BackgroundKeys {
             throw Self.refusal(app, "the password has not been typed within its policy's period")
         }
         return expiry
+    }
+
+    /// Under `hidepid` an app is hidden by the time that it asks, so what its connection first showed counts.
+    private func isInTerminalForeground(_ process: ProcessID) -> Bool {
+        process.isInTerminalForeground
+            ?? broker.clients.all.contains { $0.process == process && $0.wasInTerminalForeground }
     }
 
     private func storedKey(of app: AppRecord) throws -> Data? {

@@ -39,7 +39,8 @@ struct Privileges {
         let conditions: [(holds: Bool, otherwise: String)] = [
             (registration.bypassScreens.contains(screen), "it is not declared as a bypass screen"),
             (
-                connection.process.startedBefore(bootTime: broker.lock.state.lockedAt),
+                connection.connectedAt < broker.lock.state.lockedAt
+                    || connection.process.startedBefore(bootTime: broker.lock.state.lockedAt),
                 "the user has not authenticated since this process started"
             ),
             (

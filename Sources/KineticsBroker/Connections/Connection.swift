@@ -17,6 +17,10 @@ final class Connection: FrameStreamDelegate {
 
     let stream: FrameStream
     let process: ProcessID
+    /// When it connected, on `bootClock`. Its process is at least that old, even if it hides its start.
+    let connectedAt: Int64 = bootClock
+    /// As it was on connecting, before the process hid itself.
+    let wasInTerminalForeground: Bool
     let isAdmin: Bool
     @exclusivity(unchecked) var account: Account
     @exclusivity(unchecked) var usage: Usage = Usage()
@@ -39,6 +43,7 @@ final class Connection: FrameStreamDelegate {
 
     private init(_ socket: Descriptor, process: ProcessID, isAdmin: Bool, broker: Broker) {
         (self.process, self.isAdmin, self.broker, router) = (process, isAdmin, broker, broker.router)
+        wasInTerminalForeground = process.isInTerminalForeground ?? false
         stream = FrameStream(socket, on: broker.loop)
         account = isAdmin ? broker.clients.administrators : broker.clients.strangers
     }

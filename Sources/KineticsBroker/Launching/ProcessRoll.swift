@@ -45,7 +45,10 @@ final class ProcessRoll {
     }
 
     func removeWorkFolder(of process: ProcessID) {
-        let path = Home.workFolder(of: process, in: volatileFolder)
-        if Files.exists(path) { Workers.submit { try? Files.remove(path) } }
+        // The process named the folder after its start, which it may have hidden from this broker.
+        let parent = Path.parent(of: Home.workFolder(of: process, in: volatileFolder))
+        for name in (try? Files.list(parent)) ?? [] where ProcessID(fileName: name) == process {
+            Workers.submit { try? Files.remove("\(parent)/\(name)") }
+        }
     }
 }
