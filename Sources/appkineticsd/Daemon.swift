@@ -32,15 +32,31 @@ enum Daemon {
         }
         if arguments.contains("--help") || arguments.contains("-h") { return print(usage, terminator: "") }
         if arguments.contains("--version") { return print("appkineticsd \(Product.version)") }
-        if arguments.contains("--exit-with-parent") { ak_set_parent_death_signal(SIGTERM) }
         do {
-            try serve(isDevelopment: arguments.contains("--dev"))
+            let parent = arguments.contains("--exit-with-parent") ? try followParent() : nil
+            try serve(isDevelopment: arguments.contains("--dev"), until: parent)
         } catch {
             fail("\(error)", status: 1)
         }
     }
 
-    private static func serve(isDevelopment: Bool) throws {
+    /// A descriptor that becomes readable when the parent process ends.
+    ///
+    /// The kernel's own signal comes when the parent's thread ends, so it is used only for a parent in another PID
+    /// namespace, which has no number here.
+    private static func followParent() throws -> Descriptor? {
+        let parent = getppid()
+        guard parent != 0 else {
+            ak_set_parent_death_signal(SIGTERM)
+            return nil
+        }
+        guard let handle = try ignoring(ESRCH, body: { try ProcessID.handle(for: parent) }), getppid() == parent else {
+            exit(0)
+        }
+        return handle
+    }
+
+    private static func serve(isDevelopment: Bool, until parent: Descriptor?) throws {
         if !isDevelopment { ak_set_dumpable(false) }
         var configuration = Broker.Configuration(home: try Home.locate())
         configuration.isDevelopment = isDevelopment
@@ -52,13 +68,15 @@ enum Daemon {
 
         let loop = try EventLoop()
         let signals = try Watch.signals([SIGTERM, SIGINT, SIGHUP], on: loop) { _ in loop.stop() }
-        let current = Guarded<Broker?>(nil)
+        let parentWatch = try parent.map { try Watch($0, for: .readable, on: loop) { _ in loop.stop() } }
+        let supervisor = Guarded<Supervisor?>(nil)
         configuration.reload = {
             loop.post {
-                do { try current.withLock { $0 = try $0?.successor() } } catch { fail("\(error)", status: 1) }
+                do { try supervisor.value?.start() } catch { fail("\(error)", status: 1) }
             }
         }
-        try current.withLock { $0 = try Broker(configuration, on: loop) }
+        supervisor.withLock { $0 = Supervisor(configuration, on: loop) }
+        try supervisor.value?.start()
         // The loop itself reports, so that a stuck loop is a silent one.
         var watchdog: Alarm?
         if let interval = ServiceManager.watchdogInterval {
@@ -69,10 +87,10 @@ enum Daemon {
             loop.withLock { watchdog?.set(after: interval) }
         }
         ServiceManager.notify("READY=1")
-        try? Descriptor.standardOutput.write("ready\n")
-        withExtendedLifetime(signals) { loop.run() }
+        if supervisor.value?.isServing == true { try? Descriptor.standardOutput.write("ready\n") }
+        withExtendedLifetime((signals, parentWatch)) { loop.run() }
         ServiceManager.notify("STOPPING=1")
-        current.value?.stop()
+        supervisor.value?.stop()
     }
 
     private static func fail(_ message: String, status: Int32) -> Never {
