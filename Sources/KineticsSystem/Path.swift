@@ -35,7 +35,19 @@ package enum Path {
 
     /// One of the product's programs, which are installed side by side.
     package static func sibling(named name: String) -> String? {
-        ProcessID.ownExecutable.flatMap { program(named: "\(parent(of: $0))/\(name)") } ?? program(named: name)
+        let beside = ProcessID.ownExecutable.flatMap { program(named: "\(parent(of: $0))/\(name)") }
+        return beside.map(preferringLink) ?? program(named: name)
+    }
+
+    /// The path to remember for one of the product's programs. An upgrade may remove a versioned folder and point a
+    /// link at the next, so this is a link to it where the way this process was started, or `PATH`, shows one.
+    package static func preferringLink(to path: String) -> String {
+        guard let real = try? resolved(path) else { return path }
+        let started = CommandLine.unsafeArgv[0].flatMap { program(named: String(native: $0)) }
+        let candidates = [
+            started, started.map { "\(parent(of: $0))/\(name(of: path))" }, program(named: name(of: path)),
+        ]
+        return candidates.compactMap { $0 }.first { $0 != real && (try? resolved($0)) == real } ?? path
     }
 
     /// Whether `name` can be one entry of a folder.

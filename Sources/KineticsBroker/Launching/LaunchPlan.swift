@@ -21,7 +21,9 @@ struct LaunchPlan: Sendable {
 
     init(for bundleID: String, occasion: Occasion, broker: Broker) throws {
         func commandLine() throws -> String {
-            guard let path = broker.configuration.commandLine else {
+            // An upgrade may have removed the program that was beside the broker when it started.
+            let known = broker.configuration.commandLine
+            guard let path = known.flatMap({ Path.program(named: $0) ?? Path.program(named: Path.name(of: $0)) }) else {
                 throw AppKineticsError(
                     .launchFailed,
                     "The appkinetics program is neither beside the broker nor on its PATH. Install AppKinetics again.")
