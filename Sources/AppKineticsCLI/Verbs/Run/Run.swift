@@ -20,7 +20,7 @@ extension Verb {
         let family = try ProcessFamily(on: invocation.loop)
         var environment = Environment.all
         environment["APPKINETICS_HOME"] = home.root
-        if let folder = ProcessID.ownExecutable.map(Path.parent),
+        if let folder = Path.sibling(named: "appkinetics").map(Path.parent),
             Path.program(named: "appkinetics").map(Path.parent) != folder
         {
             environment["PATH"] = folder + ":" + (environment["PATH"] ?? "/usr/bin:/bin")
