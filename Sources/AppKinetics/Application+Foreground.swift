@@ -7,6 +7,8 @@ package enum ForegroundService {
     static let raise: (service: String, method: String) = ("org.appkinetics.foreground", "raise")
     static let openURL: (service: String, method: String) = ("org.appkinetics.url", "open")
 
+    package static let all: [String] = [frontRequest.service, raise.service, openURL.service]
+
     static func includes(_ service: String) -> Bool { service == frontRequest.service || raisesReceiver(service) }
 
     static func raisesReceiver(_ service: String) -> Bool { service == raise.service || service == openURL.service }
