@@ -4,7 +4,7 @@ import KineticsWire
 /// Which requests policy refuses: those that are disabled, and those from consumers that a rule keeps out.
 package struct AccessRules: Sendable {
     /// The requests that one entry is about. What it leaves out matches anything.
-    private struct Scope: Sendable {
+    struct Scope: Sendable {
         static let keys: [String] = ["service", "version", "methods", "provider"]
 
         let service: Pattern
@@ -35,12 +35,13 @@ package struct AccessRules: Sendable {
     }
 
     /// An ID, a prefix such as `com.example.*`, or `*`.
-    private struct Pattern: Sendable {
+    struct Pattern: Sendable {
+        let text: String
         private let stem: String
         private let isPrefix: Bool
 
         init(_ spelled: String, at key: String, in fields: Fields) throws {
-            let text = spelled.trimmed
+            text = spelled.trimmed
             isPrefix = text == "*" || text.hasSuffix(".*")
             stem = isPrefix ? String(text.dropLast()) : text
             let sample = isPrefix ? stem + "x" : text
@@ -53,8 +54,8 @@ package struct AccessRules: Sendable {
         func matches(_ id: String) -> Bool { isPrefix ? id.hasPrefix(stem) : id == stem }
     }
 
-    private var disabled: [Scope] = []
-    private var rules: [(scope: Scope, allow: [Pattern]?, deny: [Pattern])] = []
+    private(set) var disabled: [Scope] = []
+    private(set) var rules: [(scope: Scope, allow: [Pattern]?, deny: [Pattern])] = []
 
     init(_ policy: Fields) throws {
         disabled = try policy.objects("disabled", known: Scope.keys).map(Scope.init)

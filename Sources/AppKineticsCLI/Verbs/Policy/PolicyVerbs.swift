@@ -35,11 +35,21 @@ extension Verb {
 }
 
 extension Invocation {
+    func unmatchedNames(in report: PolicyReport) async throws -> [UnmatchedName] {
+        // A newer broker may report keys that this program does not know.
+        let policy = try Policy(.dictionary(report.settings.filter { Policy.defaults[$0.key] != nil }))
+        let names = PolicyNames(
+            apps: try await ask(ListApps()).map(\.registration), definitions: try await definitions(),
+            universalServices: ForegroundService.all)
+        return names.unmatched(in: policy)
+    }
+
     fileprivate func policyOutput() async throws -> Output {
         let report = try await ask(FetchPolicy())
         if let problem = report.managedProblem {
             Console.say("Warning: the last good managed policy is in force. \(problem)")
         }
+        for name in try await unmatchedNames(in: report) { Console.say("Warning: \(name.message)") }
         let rows = report.settings.sorted { $0.key < $1.key }.map {
             [$0.key, $0.value.description + (report.managedKeys.contains($0.key) ? " (managed)" : "")]
         }
