@@ -9,11 +9,13 @@ struct BrokerChecks {
     private let status: BrokerStatus
     private let apps: [AppSummary]
     private let policy: PolicyReport
+    private let unmatchedNames: [UnmatchedName]
 
     init(_ invocation: Invocation) async throws {
         (status, apps, policy) = try await invocation.administering {
             (try await $0.request(FetchStatus()), try await $0.request(ListApps()), try await $0.request(FetchPolicy()))
         }
+        unmatchedNames = try await invocation.unmatchedNames(in: policy)
     }
 
     func all(sockets: [Finding]) -> [Finding] {
@@ -29,7 +31,26 @@ struct BrokerChecks {
                 "recovery", recovery,
                 otherwise: status.keyring?.hasPassword == true
                     ? "There is a recovery code." : "There is no password to forget.")
-            + Finding.all("policy", managed, otherwise: "The policy is sound.")
+            + Finding.all("policy", managed + policyNames, otherwise: "The policy is sound.")
+            + Finding.all("desktop", apps.compactMap(desktopTrouble), otherwise: "No desktop entry is out of date.")
+    }
+
+    /// Delegates are left out, since they have a check of their own.
+    private var policyNames: [Trouble] {
+        unmatchedNames.filter { $0.key != "authDelegates" }.map { name in
+            let isManaged = policy.managedKeys.contains(name.key)
+            let fix = isManaged ? "sudoedit /etc/appkinetics/policy.json" : "appkinetics policy set \(name.key) JSON"
+            return (.warning, name.message, fix)
+        }
+    }
+
+    private func desktopTrouble(of app: AppSummary) -> Trouble? {
+        let bundleID = app.registration.bundleID
+        guard let fault = try? DesktopEntry(bundleID: bundleID).fault(for: app.registration) else { return nil }
+        let option = DesktopEntry.types(of: app.registration).isEmpty ? " --remove" : ""
+        return (
+            .warning, "The desktop entry of \(bundleID) \(fault).", "appkinetics app desktop-entry \(bundleID)\(option)"
+        )
     }
 
     private func troubles(of app: AppSummary) -> [Trouble] {

@@ -27,14 +27,11 @@ extension Verb {
         example: "appkinetics doctor"
     ) { invocation in
         let machine = MachineChecks(home: try invocation.home, loop: invocation.loop)
-        var findings = machine.permissions() + (await machine.units()) + machine.prompts()
+        var findings = machine.permissions() + (await machine.units()) + (await machine.prompts())
         do {
             findings = try await BrokerChecks(invocation).all(sockets: machine.sockets()) + findings
         } catch let error as AppKineticsError where error.code != .cancelled {
-            findings.insert(
-                Finding(
-                    check: "sockets", level: .problem, message: error.message.fields(separatedBy: "\n")[0],
-                    fix: machine.startCommand), at: 0)
+            findings.insert(machine.brokerFailure(error), at: 0)
         }
         let rows = findings.flatMap {
             [[$0.level.rawValue, $0.check, $0.message]] + ($0.fix.map { [["", "", "Fix: \($0)"]] } ?? [])

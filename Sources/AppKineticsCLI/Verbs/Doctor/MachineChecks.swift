@@ -14,13 +14,26 @@ struct MachineChecks {
 
     private var user: String { getpwuid(geteuid())?.pointee.pw_name.map { String(native: $0) } ?? String(geteuid()) }
 
+    private var restartCommand: String {
+        home.root == nil ? "systemctl --user restart appkinetics.socket appkinetics.service" : startCommand
+    }
+
+    /// What to do about a broker that did not answer, or that answered with this error.
+    func brokerFailure(_ error: AppKineticsError) -> Finding {
+        let lines = error.message.fields(separatedBy: "\n")
+        var fix = startCommand
+        if (try? UnixSocket.connect(to: home.adminSocket)) != nil {
+            // Something listens, so starting it would change nothing. Its own advice follows its first line.
+            fix = lines.count > 1 ? lines.dropFirst().joined(separator: " ") : restartCommand
+        }
+        return Finding(check: "sockets", level: .problem, message: lines.first ?? "", fix: fix)
+    }
+
     /// The admin socket has answered by now, so this is about the other.
     func sockets() -> [Finding] {
-        let restart =
-            home.root == nil ? "systemctl --user restart appkinetics.socket appkinetics.service" : startCommand
         let isReachable = (try? UnixSocket.connect(to: home.appSocket)) != nil
         return Finding.all(
-            "sockets", isReachable ? [] : [(.problem, "Nothing listens at \(home.appSocket.quoted).", restart)],
+            "sockets", isReachable ? [] : [(.problem, "Nothing listens at \(home.appSocket.quoted).", restartCommand)],
             otherwise: "The broker answers on both sockets.")
     }
 
@@ -78,7 +91,7 @@ struct MachineChecks {
                     ], otherwise: "The broker runs while you are logged out.")
     }
 
-    func prompts() -> [Finding] {
+    func prompts() async -> [Finding] {
         var troubles: [(Finding.Level, String, String)] = []
         if let askpass = Environment["APPKINETICS_ASKPASS"], Path.program(named: askpass) == nil {
             troubles.append(
@@ -88,18 +101,34 @@ struct MachineChecks {
                 ))
         }
         let hasDisplay = Environment.hasDisplay()
-        if hasDisplay, Path.program(named: Environment["APPKINETICS_PINENTRY"] ?? "pinentry") == nil {
-            troubles.append(
-                (
-                    .warning, "There is no pinentry, so apps without a terminal wait for appkinetics unlock.",
-                    "sudo apt-get install pinentry-gnome3"
-                ))
+        if hasDisplay, let lack = await pinentryLack() {
+            let fix =
+                Environment["APPKINETICS_PINENTRY"] == nil
+                ? "sudo apt-get install pinentry-gnome3" : "unset APPKINETICS_PINENTRY"
+            troubles.append((.warning, "\(lack), so apps without a terminal wait for appkinetics unlock.", fix))
         }
         return Finding.all(
             "prompts", troubles,
             otherwise: hasDisplay
                 ? "The password can be asked for on the display."
                 : "With no display, commands ask on their terminal or wait for appkinetics unlock.")
+    }
+
+    /// The start of a sentence that says why pinentry cannot appear on the display. Nil where it can.
+    private func pinentryLack() async -> String? {
+        guard let program = Path.program(named: Environment["APPKINETICS_PINENTRY"] ?? "pinentry") else {
+            return "There is no pinentry"
+        }
+        let outcome = try? await loop.withTimeout(.seconds(5)) { [loop] in
+            var command = Command([program])
+            command.input = try .inMemory(Array("GETINFO flavor\n".utf8))
+            return try await command.run(on: loop, outputLimit: 4096)
+        }
+        let lines = String(decoding: outcome?.output ?? [], as: UTF8.self).fields(separatedBy: "\n")
+        guard lines.first?.hasPrefix("OK") == true else { return "The pinentry \(program.quoted) does not answer" }
+        // A graphical one that cannot reach its display falls back to text, and answers as in "gnome3:curses".
+        let needsTerminal = lines.contains { $0 == "D tty" || $0 == "D curses" || $0.hasSuffix(":curses") }
+        return needsTerminal ? "The pinentry \(program.quoted) cannot use the display" : nil
     }
 
     private func succeeds(_ words: [String]) async -> Bool {
