@@ -53,13 +53,21 @@ extension Broker {
         registration.isConfined = request.isConfined ?? registration.isConfined
         try checkAddresses(of: registration)
         let entitlement = registration.entitlement
+        var wasWithdrawn = false
         if !catalog.isEntitled(AppRecord(registration: registration)) {
+            // Registering grants it, so an app that is registered without it has had it withdrawn.
+            wasWithdrawn = registry.apps.values.contains {
+                $0.registration.entitlement.id == entitlement.id && !catalog.isEntitled($0)
+            }
             try catalog.changeEntitlements { $0.append(entitlement) }
+            audit.record(.entitlementChanged, app: bundleID, "Granted \(entitlement) by registering.")
         }
         try registry.register(registration)
         audit.record(.registered, app: bundleID, "")
         stateChanged()
-        return summary(of: try registry.app(bundleID))
+        var answer = summary(of: try registry.app(bundleID))
+        answer.isEntitledAgain = wasWithdrawn
+        return answer
     }
 
     /// Schemes and bundle IDs are both addresses, so neither may take over another app's.

@@ -53,6 +53,8 @@ package struct AppSummary: Codable, Sendable {
     package var isBlocked: Bool
     package var invalidPermissions: [Permission]
     package var pids: [Int32]
+    /// True in the answer to a registration that granted an entitlement which had been withdrawn.
+    package var isEntitledAgain: Bool?
 
     package init(
         registration: AppRegistration, user: String? = nil, isInstalled: Bool, isEntitled: Bool, isLockedOut: Bool,

@@ -65,6 +65,12 @@ extension Verb {
         for warning in (manifest?.warnings ?? [])
             + app.invalidPermissions.filter({ $0.scheme == Permission.localScheme }).map(\.foreignWarning)
         { Console.say("Warning: \(warning)") }
+        if app.isEntitledAgain == true {
+            let entitlement = app.registration.entitlement
+            Console.say(
+                "Warning: the entitlement to \(entitlement.id) had been withdrawn, and registering has granted \(entitlement).\nWithdraw it again with: appkinetics entitlement withdraw \(entitlement)"
+            )
+        }
         if app.user == nil, case let status = try await invocation.ask(FetchStatus()), status.development,
             !status.locked
         {
