@@ -9,6 +9,14 @@ struct Parser {
         case version
     }
 
+    /// The verbs and options that destroy, replace or shut something. People run what they are offered, so none of
+    /// these is ever offered as a guess.
+    private static let destructive: Set<String> = [
+        "app remove", "app lock", "app block", "app wipe", "service remove", "files put", "files rm", "policy apply",
+        "entitlement withdraw", "lock", "recovery-code create", "reset", "restore",
+        "--clear", "--force", "--recursive", "--remove", "--wipe", "--yes",
+    ]
+
     private var words: [String] = []
     private var options: [(name: String, value: String?)] = []
     private let tail: [String]?
@@ -102,7 +110,10 @@ struct Parser {
         return Arguments(operands: Array(operands), values: values, command: verb.command == nil ? nil : tail)
     }
 
-    private static func hint(_ suggestion: String?) -> String { suggestion.map { " Did you mean \"\($0)\"?" } ?? "" }
+    private static func hint(_ suggestion: String?) -> String {
+        guard let suggestion, !destructive.contains(suggestion) else { return "" }
+        return " Did you mean \"\(suggestion)\"?"
+    }
 }
 
 /// A command line that fits its verb.
