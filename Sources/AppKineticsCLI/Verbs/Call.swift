@@ -14,6 +14,7 @@ extension Verb {
                 help: "The provider, by bundle ID or URL scheme. Without it, the only or default one."),
             Option("--attach", value: "FILE", help: "Send this file along.").repeating,
             Option("--save", value: "DIR", help: "Write the reply's files here. Nothing is overwritten."),
+            Option("--list-saved", help: "With --save, print an object with the reply's params and the files' paths."),
             Option("--foreground", value: "me|peer|none", help: "Which app should be in front. The default is none."),
             Option("--no-reply", help: "End once the provider has the request."),
             Option(
@@ -26,6 +27,9 @@ extension Verb {
         let arguments = invocation.arguments
         guard !(arguments.has("--no-reply") && arguments.has("--save")) else {
             throw UsageError("With --no-reply there is nothing to --save.")
+        }
+        guard arguments.has("--save") || !arguments.has("--list-saved") else {
+            throw UsageError("--list-saved needs --save DIR.")
         }
         let limit = try arguments.seconds("--timeout")
         let command = try CallCommand(
@@ -81,11 +85,11 @@ private struct CallCommand {
                 address, service: wanted.id, version: version, method: arguments[1], params: params,
                 attachments: attachments, foreground: foreground, timeout: timeout)
             do {
-                try await save(reply.attachments, from: app.files, in: folder)
+                let saved = try await save(reply.attachments, from: app.files, in: folder)
+                return arguments.has("--list-saved") ? ["params": reply.params, "files": .array(saved)] : reply.params
             } catch {
                 throw AppKineticsError(wrapping: error).delivered(.yes)
             }
-            return reply.params
         }
     }
 
@@ -148,14 +152,18 @@ private struct CallCommand {
         return attachments
     }
 
-    private func save(_ attachments: [Attachment], from files: SecureFiles, in folder: String?) async throws {
-        guard !attachments.isEmpty else { return }
+    /// Returns the name that each file came with, and the path that it got.
+    private func save(_ attachments: [Attachment], from files: SecureFiles, in folder: String?) async throws -> [Value]
+    {
+        guard !attachments.isEmpty else { return [] }
         guard let folder else {
-            return Console.say(
+            Console.say(
                 "The reply has \(attachments.count == 1 ? "a file" : "\(attachments.count) files"). To keep such files, add: --save DIR"
             )
+            return []
         }
         try Files.makeFolder(folder)
+        var saved: [Value] = []
         for attachment in attachments {
             let meter = ProgressMeter(attachment.name, total: attachment.size)
             defer { meter.finish() }
@@ -166,6 +174,8 @@ private struct CallCommand {
                 }
             }
             if Descriptor.standardError.isTerminal { Console.say("Saved \(path.quoted).") }
+            saved.append(["name": .string(attachment.name), "path": .string(path)])
         }
+        return saved
     }
 }

@@ -62,6 +62,36 @@ final class HandlerTests: ProductTestCase {
         XCTAssertEqual(try plainFiles(), [])
     }
 
+    func testScriptCanLearnWhereEachFileWasSaved() throws {
+        _ = try serve(#"echo new >"$APPKINETICS_OUTBOX/a.txt"; echo 5"#)
+        try world.write("out/a.txt", "old".utf8)
+        XCTAssertEqual(
+            try world.cli("call", "--as", consumer, testService, "m", "--save", "out", "--list-saved").json,
+            ["params": 5, "files": [["name": "a.txt", "path": "out/a (2).txt"]]])
+        XCTAssertEqual(try world.read("out/a (2).txt"), Array("new\n".utf8))
+        let plain = try world.cli("call", "--as", consumer, testService, "m", "--save", "out")
+        XCTAssertEqual([plain.output, plain.errors], ["5\n", ""])
+    }
+
+    func testOnlyFilesAndLinksToFilesLeaveTheOutbox() throws {
+        try world.write("elsewhere", "linked".utf8)
+        let server = try serve(
+            """
+            cd "$APPKINETICS_OUTBOX"; echo 1
+            [ $APPKINETICS_METHOD = dangle ] && exec ln -s absent broken
+            [ $APPKINETICS_METHOD = tidy ] && exec rmdir "$PWD"
+            mkdir $(seq 300); echo scratch >1/inner; mkfifo pipe; ln -s 1 folder
+            echo plain >file; ln -s \(world.folder)/elsewhere link
+            """)
+        try world.cli("call", "--as", consumer, testService, "m", "--save", "out")
+        XCTAssertEqual(try Files.list(world.folder + "/out"), ["file", "link"])
+        XCTAssertEqual(try world.read("out/link"), Array("linked".utf8))
+        assertContains(server.errorsSoFar, "is not sent")
+        XCTAssertEqual(try world.cli("call", "--as", consumer, testService, "tidy").output, "1\n")
+        try expectRefusal("call", "--as", consumer, testService, "dangle", is: "fileNotFound", saying: "\"broken\"")
+        XCTAssertEqual(try plainFiles(), [])
+    }
+
     func testHandlersRunSideBySideAndOutliveASender() throws {
         try world.shell("mkfifo meeting")
         _ = try serve(#"if [ $APPKINETICS_METHOD = give ]; then cat >meeting; else cat meeting; fi"#)
