@@ -164,8 +164,9 @@ package final class FrameStream: Flushable {
                 let batch = numbers[..<Int(arrived)].map { Descriptor($0, name: "an attachment") }
                 // Closing a socket can block, and holding one can keep a connection alive, so only files are taken.
                 let areFiles = batch.allSatisfy { (try? $0.status().isRegularFile) == true }
+                let taken = areFiles ? batch : (try? Array(repeating: .standIn(), count: batch.count)) ?? []
                 // A truncated batch means that this process has run out of descriptors. That fails one message only.
-                arrivedBatches.append(isTruncated || !areFiles ? [] : batch)
+                arrivedBatches.append(isTruncated ? [] : taken)
                 if !areFiles { Workers.discard(consume batch) }
             }
             return count
