@@ -62,6 +62,12 @@ extension MessageBody {
                 "The attachments were lost, because the receiver or the broker had too many open files. Send them again later."
             )
         }
+        guard !message.descriptors.contains(where: \.isStandIn) else {
+            throw AppKineticsError(
+                .invalidParams,
+                "An attachment's descriptor is not a regular file. Seal the contents of a pipe, socket or device into a file, and attach that."
+            )
+        }
         var (entries, options, items): ([AttachmentEntry], Value?, Int) = ([], nil, 0)
         params = try message.body.withUnsafeBytes { bytes in
             var reader = CBORReader(bytes)
