@@ -47,12 +47,30 @@ struct ValueDecoder: Decoder, SingleValueDecodingContainer {
         case is Data.Type: try expect(value.bytes as? Target, "bytes")
         case is Double.Type: try expect(value.number as? Target, "a number")
         case is Float.Type: try expect(value.number.map(Float.init) as? Target, "a number")
-        case is Date.Type: try expect(value.string.flatMap(ISO8601.date) as? Target, "an ISO 8601 date")
-        case is URL.Type: try expect(value.string.flatMap { URL(string: $0) } as? Target, "a URL")
+        case is Date.Type:
+            try convert(
+                expect(value.string, "an ISO 8601 date"),
+                to: "an ISO 8601 date with a time and a zone, such as 2030-01-31T09:00:00Z"
+            ) { ISO8601.date(from: $0) as? Target }
+        case is URL.Type:
+            try convert(expect(value.string, "a URL"), to: "a well-formed URL") { URL(string: $0) as? Target }
         case let integer as any FixedWidthInteger.Type:
-            try expect(value.integer.flatMap { integer.init(exactly: $0) } as? Target, "an integer that fits \(type)")
+            try convert(expect(value.integer, "an integer that fits \(type)"), to: "an integer that fits \(type)") {
+                integer.init(exactly: $0) as? Target
+            }
         default: try Target(from: self)
         }
+    }
+
+    /// For a value of the right type, where only its content can be at fault.
+    private func convert<Content, Wanted>(
+        _ content: Content, to wanted: @autoclosure () -> String, with conversion: (Content) -> Wanted?
+    ) throws -> Wanted {
+        guard let converted = conversion(content) else {
+            let complaint = "must be \(wanted())."
+            throw DecodingError.typeMismatch(Wanted.self, .init(codingPath: codingPath, debugDescription: complaint))
+        }
+        return converted
     }
 
     private func expect<Wanted>(_ found: Wanted?, _ wanted: @autoclosure () -> String) throws -> Wanted {

@@ -172,14 +172,20 @@ package final class SQLiteConnection {
 
     private func failure(_ result: Int32, cause: String) -> AppKineticsError {
         if let known = vfs?.takeFailure(behind: result) { return known }
+        let code: AppKineticsError.Code = vfs == nil ? .ioError : .sqlError
+        let sentence = cause.hasSuffix(".") ? cause : cause + "."
         switch result & 0xFF {
         case SQLITE_CORRUPT, SQLITE_NOTADB:
             return AppKineticsError(.damaged, "Cannot use \(name): \(cause). It was left as it is.")
         case SQLITE_FULL:
             return AppKineticsError(.ioError, "Cannot write \(name): \(cause). Free some space and try again.")
-        default:
+        case SQLITE_CONSTRAINT, SQLITE_ERROR, SQLITE_MISMATCH, SQLITE_RANGE, SQLITE_TOOBIG:
+            return AppKineticsError(code, "SQLite refused a statement on \(name): \(sentence)")
+        case SQLITE_BUSY:
             return AppKineticsError(
-                vfs == nil ? .ioError : .sqlError, "Cannot use \(name): \(cause)\(cause.hasSuffix(".") ? "" : ".")")
+                code, "Another connection is using \(name): \(sentence) Try again when its transaction has ended.")
+        default:
+            return AppKineticsError(code, "Cannot use \(name): \(sentence)")
         }
     }
 }

@@ -43,6 +43,16 @@ final class CodableTests: XCTestCase {
         assertThrows(.invalidParams) { try Value.integer(1).decode(Bool.self) }
     }
 
+    func testValueOfTheRightTypeIsNotBlamedForItsType() {
+        XCTAssertEqual(
+            assertThrows(.invalidParams) { try Value.string("2031-05-06").decode(Date.self) },
+            "The value must be an ISO 8601 date with a time and a zone, such as 2030-01-31T09:00:00Z.")
+        XCTAssertEqual(
+            assertThrows(.invalidParams) { try Value.integer(256).decode(UInt8.self) },
+            "The value must be an integer that fits UInt8.")
+        assertContains(assertThrows(.invalidParams) { try Value.integer(1).decode(Date.self) }, "but is an integer")
+    }
+
     func testErrorsNameTheFieldAndNotItsContent() {
         let changes: [(key: String, value: Value?, field: String)] = [
             ("to", [["name": "Ana"], ["age": 1]], "to[1].name"), ("to", [["name": "Ana", "age": 256]], "to[0].age"),
