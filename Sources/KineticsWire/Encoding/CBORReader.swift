@@ -77,7 +77,7 @@ package struct CBORReader {
                     case .string(let key) = try read(depth: depth)
                 else { throw malformed("a key that is not text") }
                 guard entries.updateValue(try read(depth: depth + 1), forKey: key) == nil else {
-                    throw malformed("one key twice")
+                    throw malformed("one key twice, or two that differ only in Unicode form")
                 }
             }
             return .dictionary(entries)

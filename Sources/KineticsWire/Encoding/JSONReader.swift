@@ -14,7 +14,12 @@ package enum JSONReader {
             try survey.run()
             let tree = try JSONDecoder().decode(Tree.self, from: Data(survey.marked))
             guard tree.keys == survey.keys else {
-                throw AppKineticsError(.invalidArgument, "an object has the same key twice. Remove one of them.")
+                let mayDifferInForm = text.contains { $0 >= 0x80 } || text.firstRange(of: #"\u"#.utf8) != nil
+                let note =
+                    " Keys that differ only in Unicode form, such as by a composed or a combining accent, are the same key."
+                throw AppKineticsError(
+                    .invalidArgument,
+                    "an object has the same key twice. Remove one of them.\(mayDifferInForm ? note : "")")
             }
             return tree.value
         } catch let error as AppKineticsError where error.code == .invalidArgument {

@@ -45,7 +45,8 @@ struct JSONSurvey {
             case "-", "0"..."9":
                 budget.items += 1
                 guard try isDouble(from: start) else { continue }
-                marked += text[copied..<start] + "{\"\(Self.doubleMark)\":".utf8 + text[start..<offset] + "}".utf8
+                marked += text[copied..<start] + "{\"\(Self.doubleMark)\":".utf8
+                marked += try Self.readable(text[start..<offset]) + "}".utf8
                 copied = offset
             default: continue
             }
@@ -70,6 +71,18 @@ struct JSONSurvey {
                 "an integer does not fit 64 signed bits. Write it as a string, or add \".0\" for a double.")
         }
         return false
+    }
+
+    /// Foundation refuses some zeros that have an exponent, such as 0e1, so a zero is handed over without it.
+    private static func readable(_ number: ArraySlice<UInt8>) throws -> ArraySlice<UInt8> {
+        guard let exponent = number.firstIndex(where: "eE".utf8.contains),
+            let value = Double(String(decoding: number, as: UTF8.self)), value == 0 || value.isInfinite
+        else { return number }
+        guard number[..<exponent].allSatisfy("-0.".utf8.contains) else {
+            throw AppKineticsError(
+                .invalidArgument, "a number is too large or too small for a double. Write it as a string.")
+        }
+        return number[..<exponent]
     }
 
     private mutating func blankComment(from start: Int) {

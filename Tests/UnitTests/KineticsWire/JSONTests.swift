@@ -28,6 +28,23 @@ final class JSONTests: XCTestCase {
         XCTAssertEqual(try read(#"{"a": {"a": "\":"}}"#), ["a": ["a": "\":"]])
     }
 
+    func testKeysThatDifferOnlyInUnicodeFormAreRefusedWithTheReason() {
+        for text in ["{\"\u{E9}\": 1, \"e\u{301}\": 2}", #"{"\u00e9": 1, "e\u0301": 2}"#] {
+            assertContains(assertThrows(.invalidArgument) { try read(text) }, "Unicode form")
+        }
+    }
+
+    func testZeroIsReadWithAnyExponent() throws {
+        for mantissa in ["0", "-0", "0.0", "0.00", "-0.000", "0.0000000"] {
+            for exponent in ["", "e1", "E5", "e+12", "e-999"] where mantissa.contains(".") || !exponent.isEmpty {
+                XCTAssertEqual(try read("[\(mantissa)\(exponent)]"), [0.0], mantissa + exponent)
+            }
+        }
+        XCTAssertEqual(try read("-0e1").double?.sign, .minus)
+        for text in ["00e1", "0e", "0e1.5", "0.e1", "-e1"] { assertThrows(.invalidArgument, text) { try read(text) } }
+        for text in ["1e400", "1e-400"] { assertContains(assertThrows(.invalidArgument) { try read(text) }, "double") }
+    }
+
     func testCommentsAreReadOnlyWhereAllowed() throws {
         let text = "// one: 1.5\n{\"url\": /* \"two\": */ \"http://a/*b*/\"}"
         XCTAssertEqual(try read(text, allowComments: true), ["url": "http://a/*b*/"])
