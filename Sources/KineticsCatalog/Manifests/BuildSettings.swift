@@ -47,13 +47,18 @@ package struct BuildSettings {
     }
 
     private static func apply(_ modifier: String, to text: String) throws -> String {
-        func replacingOthers(than allowed: String, with filler: Character) -> String {
-            String(text.map { $0.isASCII && ($0.isLetter || $0.isNumber || allowed.contains($0)) ? $0 : filler })
+        // As in Xcode, each character that may not stand in its place is replaced, and so is a leading digit.
+        func identifier(filler: Character, allowsUnicode: Bool = false) -> String {
+            String(
+                text.enumerated().map { index, character in
+                    let fits = character.isLetter || (character.isNumber && index > 0)
+                    return fits && (character.isASCII || allowsUnicode) ? character : filler
+                })
         }
         switch modifier {
-        case "rfc1034identifier": return replacingOthers(than: "-.", with: "-")
-        case "identifier", "c99extidentifier":
-            return (text.first?.isNumber == true ? "_" : "") + replacingOthers(than: "_", with: "_")
+        case "rfc1034identifier": return identifier(filler: "-")
+        case "identifier": return identifier(filler: "_")
+        case "c99extidentifier": return identifier(filler: "_", allowsUnicode: true)
         case "lower": return text.lowercased()
         case "upper": return text.uppercased()
         case _ where modifier.hasPrefix("default="): return text

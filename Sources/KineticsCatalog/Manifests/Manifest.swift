@@ -22,17 +22,26 @@ package struct Manifest: Codable, Sendable {
         variables[BuildSettings.bundleIDVariable] = given ?? variables[BuildSettings.bundleIDVariable]
         self = try Document.reading(source) {
             let text = bytes.starts(with: "bplist".utf8) ? nil : try Document.text(bytes, source: source)
-            let isPropertyList = text?.trimmed.hasPrefix("<") ?? true
+            // A property list that is meant for Xcode's preprocessor may start with a directive.
+            let isPropertyList =
+                text.map { $0.trimmed.hasPrefix("<") || ($0.trimmed.hasPrefix("#") && $0.contains("<plist")) } ?? true
             guard isPropertyList || ["{", "/"].contains(text?.trimmed.first) else {
                 throw AppKineticsError(.invalidArgument, "It is neither an Info.plist nor a settings.json.")
             }
-            let document =
-                isPropertyList
-                ? try PropertyList.read(text.map(Document.xml) ?? bytes) : try Document.json(bytes, source: source)
-            return try Manifest(
-                Fields(document), settings: BuildSettings(variables),
+            let list = isPropertyList ? try PropertyList.read(text.map(Document.xml) ?? bytes) : nil
+            var manifest = try Manifest(
+                Fields(list?.value ?? Document.json(bytes, source: source)), settings: BuildSettings(variables),
                 givenID: variables[BuildSettings.bundleIDVariable], isPropertyList: isPropertyList)
+            manifest.warnings += (list?.repeatedKeys ?? []).filter { Self.isRead($0.name) }.map {
+                "The key \($0.name.quoted) is at line \($0.firstLine) and again at line \($0.line), and only the last counts. Merge the two."
+            }
+            return manifest
         }
+    }
+
+    /// Whether the key's value makes any difference here. Real files often repeat other keys.
+    private static func isRead(_ key: String) -> Bool {
+        usedKeys.contains(key) || key == "CFBundleURLSchemes" || key.hasPrefix("GD")
     }
 
     private init(_ fields: Fields, settings: BuildSettings, givenID: String?, isPropertyList: Bool) throws {
@@ -50,7 +59,8 @@ package struct Manifest: Codable, Sendable {
 
         let entitlementID = try expanded("GDApplicationID")
         if let entitlementID { try fields.checking("GDApplicationID") { try Entitlement.checkID(entitlementID) } }
-        guard entitlementID != nil || (isPropertyList && fields["CFBundleIdentifier"] != nil) else {
+        // Since Xcode 13 the build adds the identifiers, so a project's Info.plist may have none of these keys.
+        guard entitlementID != nil || isPropertyList else {
             throw fields.problem("GDApplicationID", "is missing, so this does not look like an app's manifest.")
         }
         guard let bundleID = try expanded("CFBundleIdentifier") ?? givenID else {

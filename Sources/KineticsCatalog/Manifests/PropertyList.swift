@@ -5,13 +5,16 @@ import KineticsWire
 
 /// Reads an XML or binary property list into a `Value`.
 enum PropertyList {
-    static func read(_ bytes: [UInt8]) throws -> Value {
-        if !bytes.starts(with: "bplist".utf8) { try checkNesting(of: bytes) }
+    static func read(_ bytes: [UInt8]) throws -> (value: Value, repeatedKeys: [PropertyListSurvey.RepeatedKey]) {
+        let survey = bytes.starts(with: "bplist".utf8) ? nil : try PropertyListSurvey(bytes)
         let decoder = PropertyListDecoder()
         decoder.userInfo[Node.budgetKey] = Guarded(0)
         do {
-            return try decoder.decode(Node.self, from: Data(bytes)).value
+            return (try decoder.decode(Node.self, from: Data(bytes)).value, survey?.repeatedKeys ?? [])
         } catch DecodingError.dataCorrupted(let context) {
+            if let fault = survey?.fault {
+                throw AppKineticsError(.invalidArgument, "Not a well-formed property list \(fault).")
+            }
             let detail = (context.underlyingError as? CocoaError)?.userInfo["NSDebugDescription"] as? String
             // Foundation's line numbers are wrong on Linux.
             let words = (detail ?? context.debugDescription).fields(separatedBy: " ")
@@ -25,22 +28,7 @@ enum PropertyList {
         }
     }
 
-    /// Foundation's parser recurses without a limit.
-    private static func checkNesting(of xml: [UInt8]) throws {
-        var depth = 0
-        for tag in xml.split(separator: UInt8(ascii: "<")) {
-            let name = tag.prefix { $0 != UInt8(ascii: ">") }
-            guard
-                ["array", "dict", "plist"].contains(where: {
-                    name.drop { $0 == UInt8(ascii: "/") }.starts(with: $0.utf8)
-                }), name.last != UInt8(ascii: "/")
-            else { continue }
-            depth = max(0, depth + (name.first == UInt8(ascii: "/") ? -1 : 1))
-            guard depth <= Limits.parameterDepth else { throw excess }
-        }
-    }
-
-    private static let excess: AppKineticsError = AppKineticsError(
+    static let excess: AppKineticsError = AppKineticsError(
         .limitExceeded, "The property list is too large or too deeply nested to be a manifest.")
 
     /// A binary list can refer to one object many times, or to itself, so its expansion is bounded.

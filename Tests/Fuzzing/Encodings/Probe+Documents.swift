@@ -39,6 +39,10 @@ extension Probe {
             <key>CFBundleIdentifier</key><string>a.$(NAME:rfc1034identifier:lower)</string><key>CFBundleURLTypes</key>
             <array><dict><key>CFBundleURLSchemes</key><array><string>notes</string></array></dict></array></dict></plist>
             """,
+            """
+            <!DOCTYPE plist><plist><dict><!-- <key>A</key> --><key>CFBundleName</key><string><![CDATA[<a>]]></string>
+            <key>CFBundleName</key><string/><key>B</key><true/></dict></plist>
+            """,
         ]
         let variables = ["NAME": "My App", BuildSettings.bundleIDVariable: "a.my-app"]
         return Probe(name: "manifest", seeds: seeds.map { Array($0.utf8) }) { bytes in

@@ -91,6 +91,65 @@ final class ManifestTests: XCTestCase {
         }
     }
 
+    private func urlTypes(_ scheme: String) -> String {
+        "<key>CFBundleURLTypes</key><array><dict><key>CFBundleURLSchemes</key><array><string>\(scheme)</string></array></dict></array>"
+    }
+
+    func testPropertyListWithoutIdentifiersTakesTheGivenBundleID() throws {
+        let text = "<plist><dict>\(urlTypes("notes"))</dict></plist>"
+        let manifest = try read(text.utf8, bundleID: "com.example.Notes")
+        XCTAssertEqual([manifest.bundleID, manifest.entitlement.id], ["com.example.Notes", "com.example.notes"])
+        XCTAssertEqual(manifest.urlSchemes, ["notes"])
+        assertContains(assertThrows(.invalidArgument) { try read(text.utf8) }, "--bundle-id ID")
+    }
+
+    func testRepeatedKeyIsNamedWhereItMatters() throws {
+        let text = """
+            <plist><dict><key>CFBundleIdentifier</key><string>a.b</string>
+            \(urlTypes("first"))
+            <!-- \(urlTypes("unused")) -->
+            <key>UIFileSharingEnabled</key><true/><key>UIFileSharingEnabled</key><true/>
+            \(urlTypes("last"))
+            </dict></plist>
+            """
+        let manifest = try read(text.utf8)
+        XCTAssertEqual(manifest.urlSchemes, ["last"])
+        let repeats = manifest.warnings.filter { $0.contains("again") }
+        XCTAssertEqual(repeats.count, 1)
+        assertContains(repeats.joined(), "\"CFBundleURLTypes\" is at line 2 and again at line 5")
+    }
+
+    func testMalformedPropertyListIsRefusedWithItsLine() {
+        let key = "<key>GDApplicationID</key>"
+        let cases = [
+            (Self.plist.replacing(key, with: "#ifdef DEBUG\n" + key), "line 7: \"#ifdef\""),
+            ("#include \"Version.h\"\n" + Self.plist, "line 1: \"#include\""),
+            (Self.plist.replacing(key, with: "<key>GDApplicationID"), "line 7: <key> is never closed"),
+            (Self.plist.replacing(key, with: "<Key>GDApplicationID</Key>"), "line 7: <Key>"),
+            (Self.plist.replacing(key, with: "=======\n" + key), "line 7: there is text"),
+        ]
+        for (text, place) in cases { assertContains(assertThrows(.invalidArgument) { try read(text.utf8) }, place) }
+    }
+
+    func testCommentsDoNotHideNesting() {
+        let text = "<plist>" + String(repeating: "<array><!-- </array> -->", count: 40_000)
+        assertContains(assertThrows(.limitExceeded) { try read(text.utf8) }, "too deeply nested")
+    }
+
+    func testIdentifierModifiersReplaceWhatXcodeReplaces() throws {
+        let cases = [
+            ("My.App", "rfc1034identifier", "My-App"), ("3DView", "rfc1034identifier", "-DView"),
+            ("a_b-c 2é", "rfc1034identifier", "a-b-c-2-"), ("My.App", "identifier", "My_App"),
+            ("3DView", "identifier", "_DView"), ("a_b-c 2é", "identifier", "a_b_c_2_"),
+            ("3D Café", "c99extidentifier", "_D_Café"),
+        ]
+        for (name, modifier, expected) in cases {
+            let text =
+                "<plist><dict><key>CFBundleName</key><string>$(NAME:\(modifier))</string><key>CFBundleIdentifier</key><string>a.b</string></dict></plist>"
+            XCTAssertEqual(try read(text.utf8, variables: ["NAME": name]).name, expected)
+        }
+    }
+
     /// A typed decoding, with a plain replacement of the one variable, is the reference.
     func testEveryPublicSampleGivesItsIdentifiersOrSaysThatItHoldsAPlaceholder() throws {
         var (sound, placeholders): (Int, [String]) = (0, [])
