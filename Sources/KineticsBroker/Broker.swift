@@ -67,7 +67,10 @@ package final class Broker: @unchecked Sendable {
         catalog = try Catalog(registry: registry, policies: policies)
         volatileFolder = try home.volatileFolder()
         audit = AuditLog(registry: registry, log: configuration.log)
-        // Without its containers the broker can still say what is wrong, and lock or reset the home.
+        // The process may outlive a failed start, so that must leave no lock, timer or watch behind.
+        var hasStarted = false
+        defer { if !hasStarted { stop() } }
+        // Without its containers the broker can still say what is wrong, and lock the home.
         do { try Files.makePrivateFolder(home.containers) } catch { audit.note("\(error)") }
         keyrings.mendCopies(log: audit.note)
         try loop.withLock {
@@ -85,8 +88,9 @@ package final class Broker: @unchecked Sendable {
                     "systemd passed the socket \(stray.path.quoted), but this home's sockets are in \(home.run.quoted). Make appkinetics.socket agree with the service."
                 )
             }
-            listeners = try [false, true].map { try Listener(isAdmin: $0, broker: self) }
+            for isAdmin in [false, true] { listeners.append(try Listener(isAdmin: isAdmin, broker: self)) }
         }
+        hasStarted = true
     }
 
     /// Stops without ending any channel, so that apps resume them with the next broker.
@@ -95,7 +99,7 @@ package final class Broker: @unchecked Sendable {
             for listener in listeners { listener.stop() }
             launcher.stop()
             policies.stop()
-            lock.stop()
+            lock?.stop()
             router.stop()
             for connection in clients.all { monitor.remove(connection) }
             clients.closeAll()
