@@ -190,7 +190,7 @@ public struct SecureFiles: Sendable {
 
     /// Writes into a folder under the attachment's name, numbered where that is taken. Returns the path.
     package func writePlain(
-        _ attachment: Attachment, into folder: String, isDurable: Bool, progress: (Int) throws -> Void
+        _ attachment: Attachment, into folder: String, progress: (Int) throws -> Void
     ) throws -> String {
         let file = try PendingFile(in: Files.openFolder(folder), calling: "\(folder)/\(attachment.name)".quoted)
         try writePlain(attachment, to: file.descriptor, progress: progress)

@@ -168,7 +168,7 @@ private struct CallCommand {
             let meter = ProgressMeter(attachment.name, total: attachment.size)
             defer { meter.finish() }
             let path = try await Workers.run { checkCancellation in
-                try files.writePlain(attachment, into: folder, isDurable: true) { done in
+                try files.writePlain(attachment, into: folder) { done in
                     meter.update(done)
                     try checkCancellation()
                 }

@@ -56,15 +56,16 @@ extension Broker {
         try checkAddresses(of: registration)
         let entitlement = registration.entitlement
         var wasWithdrawn = false
-        if !catalog.isEntitled(AppRecord(registration: registration)) {
+        if catalog.isEntitled(AppRecord(registration: registration)) {
+            try registry.register(registration)
+        } else {
             // Registering grants it, so an app that is registered without it has had it withdrawn.
             wasWithdrawn = registry.apps.values.contains {
                 $0.registration.entitlement.id == entitlement.id && !catalog.isEntitled($0)
             }
-            try catalog.changeEntitlements { $0.append(entitlement) }
+            try catalog.registerAndEntitle(registration)
             audit.record(.entitlementChanged, app: bundleID, "Granted \(entitlement) by registering.")
         }
-        try registry.register(registration)
         audit.record(.registered, app: bundleID, "")
         stateChanged()
         var answer = summary(of: try registry.app(bundleID))

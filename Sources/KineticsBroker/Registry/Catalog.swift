@@ -69,6 +69,12 @@ final class Catalog {
         return known
     }
 
+    /// Registers an app and grants its entitlement, as one change.
+    func registerAndEntitle(_ registration: AppRegistration) throws {
+        try entitlements.update(
+            { $0.append(registration.entitlement) }, alongside: { try registry.register(registration) })
+    }
+
     func changeEntitlements(_ change: (inout [Entitlement]) throws -> Void) throws { try entitlements.update(change) }
 
     func setDefault(_ bundleID: String?, for service: String) throws {

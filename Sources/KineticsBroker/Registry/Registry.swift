@@ -24,7 +24,8 @@ final class Registry: @unchecked Sendable {
     private let folder: Descriptor
     /// It is not the data folder where the registry is a link.
     private let databaseFolder: Descriptor
-    private let database: Guarded<SQLiteConnection?>
+    private let databaseLock: RecursiveLock = RecursiveLock()
+    private var database: SQLiteConnection?
 
     init(home: Home, isDevelopment: Bool, hasKeyring: Bool) throws {
         let path = home.data
@@ -50,7 +51,7 @@ final class Registry: @unchecked Sendable {
                     )
             }
             brokerKey = try KeyPair(privateKey: Secret(key))
-            self.database = Guarded(database)
+            self.database = database
             try loadApps(from: database)
             refillReserve()
         } catch {
@@ -58,7 +59,7 @@ final class Registry: @unchecked Sendable {
         }
     }
 
-    func close() { database.withLock { $0.take().map(RegistryFile.close) } }
+    func close() { databaseLock.withLock { database.take().map(RegistryFile.close) } }
 
     /// Nil where it was never set.
     func setting<Content: Decodable>(_ name: String) throws -> Content? {
@@ -76,10 +77,10 @@ final class Registry: @unchecked Sendable {
         )
     }
 
-    /// Safe on any thread.
+    /// Safe on any thread, and within itself.
     @discardableResult
     func withDatabase<Result>(_ body: (SQLiteConnection) throws -> Result) throws -> Result {
-        try database.withLock { database in
+        try databaseLock.withLock {
             guard let database else { throw AppKineticsError(.brokerUnavailable, "The broker is stopping.") }
             return try body(database)
         }

@@ -11,11 +11,16 @@ final class Stored<Content: Codable> {
         value = try registry.setting(name) ?? initial
     }
 
-    /// If `change` or the write throws, nothing has changed.
-    func update(_ change: (inout Content) throws -> Void) throws {
+    /// If `change` or the write throws, nothing has changed. What `alongside` writes is in the same transaction.
+    func update(_ change: (inout Content) throws -> Void, alongside: () throws -> Void = {}) throws {
         var changed = value
         try change(&changed)
-        try registry.withDatabase { try $0.setSetting(name, changed) }
+        try registry.withDatabase { database in
+            try database.transaction {
+                try database.setSetting(name, changed)
+                try alongside()
+            }
+        }
         value = changed
     }
 }

@@ -40,8 +40,8 @@ extension Verb {
         if !doomed.isEmpty {
             try await invocation.confirm("This destroys all data of \(doomed.map(\.bundleID).cell). Go on?")
         }
-        let wiped = try await invocation.ask(
-            ChangeEntitlement(id: wanted.id, version: wanted.version, isGranted: false))
+        let request = ChangeEntitlement(id: wanted.id, version: wanted.version, isGranted: false)
+        let wiped = wanted.version == nil ? try await invocation.askInTurn(request) : try await invocation.ask(request)
         return Output(
             json: ["id": .string(wanted.id), "wiped": .strings(wiped)],
             text: "Withdrew \(invocation.arguments[0])." + (wiped.isEmpty ? "" : " Wiped \(wiped.cell)."))

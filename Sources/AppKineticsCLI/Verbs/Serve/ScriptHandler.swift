@@ -35,7 +35,7 @@ struct ScriptHandler: Sendable {
         command.input = try await Workers.run { checkCancellation in
             for folder in [inbox, outbox] { try Files.makeFolder(folder) }
             for attachment in request.attachments {
-                _ = try files.writePlain(attachment, into: inbox, isDurable: false) { _ in try checkCancellation()
+                _ = try files.writePlain(attachment, into: inbox) { _ in try checkCancellation()
                 }
             }
             return try .inMemory(Array(request.params.description.utf8) + [0x0A])
