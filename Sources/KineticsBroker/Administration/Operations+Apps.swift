@@ -60,7 +60,9 @@ extension Broker {
                 $0.registration.entitlement.id == entitlement.id && !catalog.isEntitled($0)
             }
             try catalog.changeEntitlements { $0.append(entitlement) }
-            audit.record(.entitlementChanged, app: bundleID, "Granted \(entitlement) by registering.")
+        }
+        if wasWithdrawn {
+            audit.record(.entitlementChanged, app: bundleID, "Granted \(entitlement) again by registering.")
         }
         try registry.register(registration)
         audit.record(.registered, app: bundleID, "")
