@@ -64,7 +64,9 @@ extension Broker {
                 $0.registration.entitlement.id == entitlement.id && !catalog.isEntitled($0)
             }
             try catalog.registerAndEntitle(registration)
-            audit.record(.entitlementChanged, app: bundleID, "Granted \(entitlement) by registering.")
+        }
+        if wasWithdrawn {
+            audit.record(.entitlementChanged, app: bundleID, "Granted \(entitlement) again by registering.")
         }
         audit.record(.registered, app: bundleID, "")
         stateChanged()
