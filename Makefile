@@ -3,7 +3,7 @@ SHELL_SCRIPTS = $(shell grep -rlzE '^\#!/bin/(ba)?sh' .ci scripts packaging exam
 COMPAT_TESTS := ProductTests.ReleaseCallTests,ProductTests.ReleaseHomeTests,ProductTests.ReleaseUpgradeTests
 STATIC_BUILD := swift build -c release --static-swift-stdlib --scratch-path .build/static
 
-.PHONY: build demo test compat soak sanitize test-tutorial docs lint format fuzz api-check bench bench-limits clean
+.PHONY: build demo test compat power-cuts interruptions soak sanitize test-tutorial docs lint format fuzz api-check bench bench-limits clean
 
 build:
 	@scripts/packages build
@@ -24,6 +24,13 @@ compat:
 	@scripts/build-old-release .build/compat
 	swift build --build-tests $(SWIFT_FLAGS)
 	@OLD_PROGRAMS=.build/compat/bin scripts/run-tests .build/debug $(COMPAT_TESTS)
+
+# The long forms of the power-cut tests, and of the tests that interrupt each verb.
+power-cuts:
+	@POWER_CUT_SEEDS=$(or $(SEEDS),10) $(MAKE) --no-print-directory test FILTER=ProductTests.StorePowerCutTests,ProductTests.HomePowerCutTests
+
+interruptions:
+	@INTERRUPT_EVERY_CALL=1 $(MAKE) --no-print-directory test FILTER=ProductTests.InterruptedVerbTests
 
 # The long form of SoakTests, against the programs as `make install` builds them.
 soak:

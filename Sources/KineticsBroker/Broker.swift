@@ -70,8 +70,8 @@ package final class Broker: @unchecked Sendable {
         // The process may outlive a failed start, so that must leave no lock, timer or watch behind.
         var hasStarted = false
         defer { if !hasStarted { stop() } }
-        // Without its containers the broker can still say what is wrong, and lock the home.
-        do { try Files.makePrivateFolder(home.containers) } catch { audit.note("\(error)") }
+        // The containers may lie on a disk that is mounted later.
+        if (try? Files.checkLeadsSomewhere(home.containers)) != nil { try Files.makePrivateFolder(home.containers) }
         keyrings.mendCopies(log: audit.note)
         try loop.withLock {
             lock = try LockKeeper(broker: self)
@@ -108,12 +108,6 @@ package final class Broker: @unchecked Sendable {
         audit.finish()
         registry.close()
         loop.withLock { instanceLocks = [] }
-    }
-
-    /// Stops, and starts a broker that reads the home anew.
-    package func successor() throws -> Broker {
-        stop()
-        return try Broker(configuration, on: loop)
     }
 
     /// Brings everything that depends on the registry or the lock up to date.

@@ -40,9 +40,9 @@ final class MachinesAsRootTests: ProductTestCase {
             """
         let lines = try underSystemd(script).fields(separatedBy: "\n")
         XCTAssertEqual(lines.count, 4, "\(lines)")
-        for part in ["brokerUnavailable", "registry.db", "Restore the registry"] { assertContains(lines[0], part) }
+        for part in ["brokerUnavailable", "registry.db", "To start again, move"] { assertContains(lines[0], part) }
         XCTAssertNotNil(
-            lines[1].firstMatch(of: /"fix":"Restore the registry[^}]*"problem","message":"The broker cannot start/),
+            lines[1].firstMatch(of: /"fix":"To start again, move[^}]*"problem","message":"The broker cannot start/),
             lines[1])
         XCTAssertEqual(Array(lines.suffix(2)), ["0", "\"the same process\""])
     }

@@ -11,6 +11,8 @@ package final class DiskWorkload {
     package enum Kind: String, CaseIterable, Sendable {
         case files, handle
         case deleteJournal, truncateJournal, persistJournal, wal
+        /// The journal then stays open from one transaction to the next.
+        case exclusiveJournal
         /// With `synchronous = NORMAL`, under which SQLite promises a sound database but not the last commits.
         case lazyWAL
 
@@ -20,6 +22,7 @@ package final class DiskWorkload {
             case .deleteJournal: "PRAGMA journal_mode = DELETE"
             case .truncateJournal: "PRAGMA journal_mode = TRUNCATE"
             case .persistJournal: "PRAGMA journal_mode = PERSIST"
+            case .exclusiveJournal: "PRAGMA locking_mode = EXCLUSIVE"
             case .wal: "PRAGMA journal_mode = WAL"
             case .lazyWAL: "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
             }
@@ -59,8 +62,8 @@ package final class DiskWorkload {
         guard kind.pragmas != nil else { return try tree(SecurePath("")) }
         let database = try self.database ?? store.openDatabase(SecurePath("db"))
         guard try database.run("PRAGMA integrity_check") == [["ok"]] else { return ["unsound": Data()] }
-        // A snapshot reads the free pages too.
-        _ = try store.open(SecurePath("db")).data()
+        // A snapshot reads the free pages too. It needs a connection of its own, which an exclusive one keeps out.
+        if self.database == nil { _ = try store.open(SecurePath("db")).data() }
         guard try !database.run("SELECT 1 FROM sqlite_schema").isEmpty else { return [:] }
         let rows = try database.run("SELECT CAST(key AS TEXT), CAST(body AS BLOB) FROM t")
         return State(uniqueKeysWithValues: rows.map { ($0[0].string ?? "", $0[1].bytes ?? Data()) })

@@ -37,6 +37,8 @@ struct MaintenanceSteps {
     private func wipe(_ bundleID: String, reason: AppKineticsError? = nil) throws -> (any Error)? {
         let wiped = AppKineticsError(.wiped, "\(bundleID) has been wiped. Activate it again to use it.")
         broker.disconnect(bundleID, because: reason ?? wiped)
+        // After a crash, the broker may start before the container's disk is mounted.
+        try containerWipe(of: bundleID).checkIsReachable()
         var leftover: (any Error)?
         do {
             try containerWipe(of: bundleID).run()

@@ -73,7 +73,7 @@ final class Registry: @unchecked Sendable {
         let cause = error.code == .damaged ? error.message : "A row of the registry is damaged. It was left as it is."
         return AppKineticsError(
             .damaged,
-            "\(cause)\nRestore the registry from a backup. Or move \(RegistryFile.name)* out of \(home.data.quoted), then register and activate the apps again: they keep their data."
+            "\(cause)\nTo start again, move \(RegistryFile.name)* out of \(home.data.quoted). Then register and activate the apps again: they keep their data. Or reset the home, and restore a backup."
         )
     }
 

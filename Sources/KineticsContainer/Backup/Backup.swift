@@ -22,9 +22,7 @@ package struct Backup: Sendable {
                 .notAllowed,
                 "A reset or wipe was interrupted. The broker finishes it as it starts, so start that first.")
         }
-        // On a development home, an app without a container just makes a new one.
-        let expected = registry.isDevelopment ? [] : registry.activatedApps
-        guard let gap = try HomeSurvey(home: home).gaps(activatedApps: expected).first else { return }
+        guard let gap = try registry.survey(of: home).gaps().first else { return }
         throw AppKineticsError(.damaged, "No backup was made, as it would not be whole. \(gap.cause)\nFix: \(gap.fix)")
     }
 
@@ -41,8 +39,8 @@ package struct Backup: Sendable {
             try archive.beginFolder("containers")
             for name in names {
                 let snapshot = try ContainerSnapshot(
-                    of: home.container(of: name), followingLinks: !registry.confinedApps.contains(name),
-                    spillingInto: Path.parent(of: target))
+                    of: home.container(of: name), followingLinks: registry.trustedApps.contains(name),
+                    spillingInto: Path.parent(of: target), checkCancellation: checkCancellation)
                 try archive.beginFolder(name)
                 try snapshot.write(to: archive, checkCancellation: checkCancellation)
                 try archive.endFolder()

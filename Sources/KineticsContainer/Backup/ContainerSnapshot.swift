@@ -1,6 +1,7 @@
 import Glibc
 import KineticsModel
 import KineticsSystem
+import KineticsWire
 
 /// One container as it was at one instant, taken without its keys while its app runs.
 ///
@@ -34,16 +35,38 @@ struct ContainerSnapshot {
 
     /// Copies go to a file without a name in `spillFolder`. With `followingLinks`, a link in the container's own folder
     /// stands for what it names.
-    init(of path: String, followingLinks: Bool, spillingInto spillFolder: String) throws {
+    init(
+        of path: String, followingLinks: Bool, spillingInto spillFolder: String, checkCancellation: () throws -> Void
+    ) throws {
         self.spillFolder = spillFolder
         followsLinks = followingLinks
         let container = try ContainerFolder(path)
-        // Where the staging folder cannot be made, the app cannot change a name either.
-        guard let staging = try ignoring(EROFS, ENOSPC, EDQUOT, EACCES, body: container.staging) else {
-            try take(container)
-            return
+        // The app may be stopped or hostile, and while the backup waits for it, no other app can be wiped.
+        func wait(until isLocked: () throws -> Bool) throws {
+            let deadline = Instant.now + Limits.homeLock
+            while try !isLocked() {
+                try checkCancellation()
+                guard Instant.now < deadline else {
+                    throw AppKineticsError(
+                        .timedOut,
+                        "No backup was made: \(Path.name(of: path)) has kept its files locked for \(Limits.homeLock.inSeconds). End its processes if they are stuck, and try again."
+                    )
+                }
+                usleep(200)
+            }
         }
-        try staging.locked(exclusively: true) { try take(container) }
+        // Where the staging folder cannot be made, the app cannot change a name either.
+        let staging = try ignoring(EROFS, ENOSPC, EDQUOT, EACCES, body: container.staging)
+        defer { withExtendedLifetime(staging) {} }
+        try wait { try staging?.lock(wait: false) ?? true }
+        try collect(container.descriptor, at: path, depth: 0)
+        // Each lock goes with its descriptor, and the first copy is made only when all are held.
+        for case .file(_, let contents) in changeable.map({ entries[$0] }) {
+            try wait { try container.locking.lock(contents.source, exclusively: false, wait: false) }
+        }
+        for index in changeable {
+            if case .file(let name, let contents) = entries[index] { entries[index] = .file(name, try copy(contents)) }
+        }
     }
 
     func write(to archive: ArchiveWriter, checkCancellation: () throws -> Void) throws {
@@ -56,17 +79,6 @@ struct ContainerSnapshot {
                     name, from: contents.source, bytes: contents.bytes, modified: contents.modified,
                     checkCancellation: checkCancellation)
             }
-        }
-    }
-
-    private mutating func take(_ container: ContainerFolder) throws {
-        try collect(container.descriptor, at: container.path, depth: 0)
-        // Each lock goes with its descriptor, and the first copy is made only when all are held.
-        for case .file(_, let contents) in changeable.map({ entries[$0] }) {
-            try container.locking.lock(contents.source, exclusively: false, wait: true)
-        }
-        for index in changeable {
-            if case .file(let name, let contents) = entries[index] { entries[index] = .file(name, try copy(contents)) }
         }
     }
 

@@ -10,16 +10,17 @@ package struct RegistryCopy: Sendable {
     package static let unfinishedWorkSetting: String = "unfinishedWork"
 
     let file: Descriptor
-    package let isDevelopment: Bool
-    package let activatedApps: Set<String>
-    let confinedApps: Set<String>
+    let isDevelopment: Bool
+    private let activatedApps: Set<String>
+    /// Those that are registered and not confined.
+    let trustedApps: Set<String>
     package let hasUnfinishedWork: Bool
 
     package init(file: Descriptor, isDevelopment: Bool) {
         self.file = file
         self.isDevelopment = isDevelopment
         activatedApps = []
-        confinedApps = []
+        trustedApps = []
         hasUnfinishedWork = false
     }
 
@@ -40,11 +41,16 @@ package struct RegistryCopy: Sendable {
             hasUnfinishedWork = try setting(Self.unfinishedWorkSetting)?.array?.isEmpty == false
             let apps = try database.run("SELECT registration, bundle_id, user FROM apps")
             activatedApps = Set(apps.filter { $0[2] != .null }.compactMap { $0[1].string })
-            confinedApps = Set(
-                try apps.filter { try Self.decode($0)["isConfined"] == true }.compactMap { $0[1].string })
+            trustedApps = Set(
+                try apps.filter { try Self.decode($0)["isConfined"] == false }.compactMap { $0[1].string })
             try database.execute(script: "PRAGMA journal_mode = DELETE")
         }
         file = try Files.openRegularFile(Backup.registryName, in: place)
+    }
+
+    package func survey(of home: Home) -> HomeSurvey {
+        // On a development home, an app without a container just makes a new one.
+        HomeSurvey(home: home, activatedApps: isDevelopment ? [] : activatedApps, trustedApps: trustedApps)
     }
 
     /// Copies the registry's files into a folder. False, with nothing done, while a broker has them.

@@ -74,17 +74,15 @@ final class ContainerFolder: Sendable {
         guard try !hasRoot else { return }
         let subject = "\(path)/\(Self.rootName)".quoted
         try Files.checkLeadsSomewhere("\(descriptor.shortPath)/\(Self.rootName)", calling: subject)
-        guard let existing = try ignoring(ENOENT, body: { try Files.openFolder(Self.rootName, in: descriptor) }) else {
-            let folder = try PendingFolder(in: staging())
-            try folder.place(as: Self.rootName, in: descriptor)
-            return try descriptor.sync()
-        }
-        // The user may have made a link to an empty folder or disk. A new ID would shut any names that are there.
-        guard try !Files.list(".", in: existing).contains(where: StoredName.isWellFormed) else {
+        // A disk that is not mounted leaves an empty folder, which must not be taken for a new store.
+        guard try Files.status(Self.rootName, in: descriptor) == nil else {
             throw AppKineticsError(
-                .damaged, "\(subject) has lost its file \(SecureFolder.idFile). Restore that from a backup.")
+                .damaged,
+                "\(subject) lacks its file \(SecureFolder.idFile). If it stands for another disk, mount that. Otherwise restore it from a backup."
+            )
         }
-        try SecureFolder.giveID(to: existing)
+        try PendingFolder(in: staging()).place(as: Self.rootName, in: descriptor)
+        try descriptor.sync()
     }
 
     private static func openMaking(_ name: String, in parent: Descriptor) throws -> Descriptor {

@@ -1,5 +1,6 @@
 import CLinux
 import Glibc
+import KineticsModel
 import KineticsSystem
 
 /// How the processes of an app take turns at a file that changes in place.
@@ -17,8 +18,12 @@ enum FileLocking: Sendable {
         let path = "\(ContainerFolder.rootName)/\(SecureFolder.idFile)"
         let holder = try Files.open(path, O_RDONLY | O_NONBLOCK, in: container)
         let observer = try Files.open(path, O_RDONLY | O_NONBLOCK, in: container)
-        let doMeet = try holder.locked(exclusively: false) { try observer.startOfOtherLock(on: Self.byte) != nil }
-        self = doMeet ? .oneByte : .wholeFile
+        guard try Self.wholeFile.lock(holder, exclusively: false, wait: false) else {
+            throw AppKineticsError(errno: EWOULDBLOCK, "lock \(holder.name)")
+        }
+        self =
+            try withExtendedLifetime(holder) { try observer.startOfOtherLock(on: Self.byte) } == nil
+            ? .wholeFile : .oneByte
     }
 
     /// The lock lasts until the descriptor is closed. False if it is taken and `wait` is not set.

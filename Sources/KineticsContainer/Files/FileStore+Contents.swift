@@ -9,7 +9,7 @@ extension FileStore {
     package func open(_ path: SecurePath) throws -> SealedFile {
         switch try content(of: path, flags: O_RDONLY) {
         case .sealed(let file): return file
-        case .paged(let file) where file.layout == .database: return try snapshot(ofDatabase: path)
+        case .paged(let file) where try file.isDatabase(): return try snapshot(ofDatabase: path)
         case .paged(let file):
             return try file.locked(exclusively: false) {
                 try file.refreshSize()
@@ -35,7 +35,12 @@ extension FileStore {
                 creating
                 ? try ignoring(ENOENT) { try content(of: path, flags: O_RDWR) } : try content(of: path, flags: O_RDWR)
             if case .paged(let file) = found, layout != .database || file.layout == .database {
-                return file.layout == .paged ? upgraded(file, at: path) : file
+                guard file.layout == .paged else { return file }
+                if let converted = upgraded(file, at: path) { return converted }
+                // Another process may have converted it just after it was opened here.
+                let present = try locked { try entry(at: path).status() }
+                if try present?.isSameFile(as: file.descriptor.status()) == true { return file }
+                continue
             }
             if case .paged(let file) = found { try file.locked(exclusively: false) { try file.refreshSize() } }
             if layout == .database { try found?.checkIsDatabase(path) }
@@ -44,14 +49,13 @@ extension FileStore {
         }
     }
 
-    /// Gives a file of release 0.1.0 the layout that is safe in a power cut. While another process has it open, whose
-    /// writes would be lost, or if there is no room, the file stays as it is and still works.
-    private func upgraded(_ file: PagedFile, at path: SecurePath) -> PagedFile {
-        let converted = try? file.locked(exclusively: false) {
+    /// Gives a file of release 0.1.0 the layout that is safe in a power cut. Nil while another process has it open, whose
+    /// writes would be lost, or if there is no room. The file then still works as it is.
+    private func upgraded(_ file: PagedFile, at path: SecurePath) -> PagedFile? {
+        try? file.locked(exclusively: false) {
             try file.refreshSize()
             return try convert(.paged(file), at: path, to: .sectors) { file.descriptor.isOnlyOpening }
         }
-        return converted ?? file
     }
 
     /// Replaces a file with a copy in another layout. It fails with `EEXIST` if the path no longer holds `original`.

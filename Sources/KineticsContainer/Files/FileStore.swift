@@ -162,7 +162,7 @@ package final class FileStore: Sendable {
             if child.isFolder {
                 let inner = try makeChild(at: entry)
                 try fill(inner, standingFor: copy, from: original, checkCancellation: checkCancellation)
-            } else {
+            } else if !isLog(original) {
                 try stageCopy(of: open(original), for: copy, checkCancellation: checkCancellation).commit(at: entry)
             }
         }

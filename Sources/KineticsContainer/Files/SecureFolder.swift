@@ -17,7 +17,7 @@ struct SecureFolder {
     private let cipher: DeterministicCipher
 
     init(_ descriptor: Descriptor, cipher: DeterministicCipher) throws {
-        let id = try Files.read(Self.idFile, in: descriptor, limit: 4096)
+        let id = try Files.open(Self.idFile, O_RDONLY | O_NONBLOCK, in: descriptor).readToEnd(limit: 4096)
         guard id.count == Self.idSize else {
             throw AppKineticsError(.damaged, "A folder of the container is damaged. Restore it from a backup.")
         }

@@ -44,8 +44,10 @@ package final class HomeLock: Sendable {
         if let other = try Self.holder(seenFrom: folder) { throw Self.refusal(other.description) }
         do {
             try Restoration(home: home).discardWorkspace()
-        } catch let error as AppKineticsError where operation != .wipe && error.code != .notAllowed {
+        } catch let error as AppKineticsError where error.systemCode != 0 {
             // Only a wipe depends on it: a killed backup of release 0.1.0 left links to the keys there.
+            guard operation == .wipe else { return }
+            throw AppKineticsError(errno: error.systemCode, "clear the scratch space in \(home.data.quoted)")
         }
     }
 

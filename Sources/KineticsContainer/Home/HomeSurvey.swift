@@ -11,11 +11,19 @@ package struct HomeSurvey {
     }
 
     private let home: Home
+    private let activatedApps: Set<String>
+    private let trustedApps: Set<String>
 
-    package init(home: Home) { self.home = home }
+    /// `activatedApps` must each have a container. `trustedApps` are registered and not confined, so a link in one's
+    /// container is the user's own.
+    package init(home: Home, activatedApps: Set<String>, trustedApps: Set<String>) {
+        self.home = home
+        self.activatedApps = activatedApps
+        self.trustedApps = trustedApps
+    }
 
     /// What keeps an app from its data, and would keep a backup from being whole.
-    package func gaps(activatedApps: Set<String>) throws -> [Gap] {
+    package func gaps() throws -> [Gap] {
         let links = try ([home.data, home.containers] + home.keyrings).compactMap(brokenLink)
         guard links.isEmpty else { return links }
         let names = try home.containerNames()
@@ -49,11 +57,26 @@ package struct HomeSurvey {
     private func gap(inContainer bundleID: String) throws -> Gap? {
         let folder = home.container(of: bundleID)
         let files = "\(folder)/\(ContainerFolder.rootName)"
+        let container = Container(bundleID: bundleID, in: home)
+        if !trustedApps.contains(bundleID), let link = try container.links().first {
+            return Gap(
+                cause:
+                    "\(link.quoted) is a link, and those of an app that is confined or not registered are not followed. If you made it, put what it names in its place. Otherwise remove it.",
+                fix: "rm \(link.shellWord)")
+        }
         if let link = try [folder, files, folder + "/key"].compactMap(brokenLink).first { return link }
-        guard try Files.isPresent(files), try !Container(bundleID: bundleID, in: home).hasSoundKey else { return nil }
+        let hasFiles = try Files.isPresent(files)
+        let lack: String
+        if try (hasFiles || activatedApps.contains(bundleID)) && !container.hasSoundKey {
+            lack = "its key is missing or damaged"
+        } else if try hasFiles && !Files.isPresent("\(files)/\(SecureFolder.idFile)") {
+            lack = "its folder \"files\" lacks \(SecureFolder.idFile), as when its disk is not mounted"
+        } else {
+            return nil
+        }
         return Gap(
             cause:
-                "The container \(folder.quoted) has files, but its key is missing or damaged. Put the key back from a copy, or remove what is left.",
+                "The container \(folder.quoted) cannot be read: \(lack). Put that right, or else remove what is left.",
             fix: "appkinetics app wipe \(bundleID)")
     }
 

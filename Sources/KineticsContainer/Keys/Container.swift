@@ -40,8 +40,14 @@ package struct Container: Sendable {
     var hasSoundKey: Bool { get throws { try KeySlot.isSound(keyPath) } }
     package var hasIdentity: Bool { get throws { try Files.isPresent(identityPath) } }
 
+    /// The links in the container's own folder, which only the user, and not a confined app, may have made.
+    package func links() throws -> [String] {
+        let paths = try ignoring(ENOENT) { try Files.list(folder) }?.map { "\(folder)/\($0)" } ?? []
+        return try paths.filter { try Files.status($0, followLinks: false)?.isLink == true }
+    }
+
     static func isKeyFile(_ path: String) throws -> Bool {
-        try Files.status(path)?.isRegularFile == true && (KeySlot.isSound(path) || Identity.isSound(path))
+        try KeySlot.isSound(path) || Identity.isSound(path)
     }
 
     package func identity() throws -> Identity {

@@ -7,12 +7,14 @@ import KineticsSystem
 package struct ContainerWipe {
     private static let keyNames: [String] = ["key", "background", "identity"]
 
+    private let container: Container
     private let folder: String
     private let followsLinks: Bool
 
     /// With `followingLinks`, a link in the container stands for what it names. A confined app must not be able to aim
     /// its own wipe at another's files.
     package init(_ container: Container, followingLinks: Bool) {
+        self.container = container
         folder = container.folder
         followsLinks = followingLinks
     }
@@ -24,7 +26,9 @@ package struct ContainerWipe {
         if followsLinks { try Files.checkLeadsSomewhere(folder + "/key") }
     }
 
+    /// It throws where anything is left, also behind a link that it may not follow.
     package func run() throws {
+        let unfollowed = followsLinks ? [] : (try? container.links().map(Files.destination)) ?? []
         // If a key resists, removing the folder tries it again and reports why.
         for name in Self.keyNames { try? destroyKey(at: "\(folder)/\(name)") }
         try? Files.syncFolder(folder)
@@ -40,6 +44,11 @@ package struct ContainerWipe {
         }
         try Files.remove(folder)
         try Files.syncFolder(Path.parent(of: folder))
+        guard !unfollowed.isEmpty else { return }
+        throw AppKineticsError(
+            .notAllowed,
+            "The container of \(container.bundleID) is gone, but it had links, and those of an app that is confined or not registered are not followed. If you made them, remove what they named yourself: \(unfollowed.prefix(5).map(\.quoted).joined(separator: ", "))"
+        )
     }
 
     private func destroyKey(at path: String) throws {
@@ -54,8 +63,9 @@ package struct ContainerWipe {
             try? slot.write([UInt8](repeating: 0, count: min(status.size, 4096)))
             try? slot.sync()
         }
-        if isKey { try Files.remove(target) }
+        // The link goes first, as one that leads nowhere would look like a disk that is not mounted.
         try Files.remove(path)
+        if isKey { try Files.remove(target) }
     }
 
     /// The folder that a link names may be a whole disk, or hold other things too. Only a container's own entries go.
@@ -65,7 +75,6 @@ package struct ContainerWipe {
         }
         for name in try Files.list(target).filter(isOurs) + [last] { try Files.remove("\(target)/\(name)") }
         try Files.syncFolder(target)
-        // The link goes first, as one that leads nowhere would look like a disk that is not mounted.
         let whole = try Path.resolved(target)
         try Files.remove(path)
         rmdir(try whole.cString())

@@ -1,3 +1,4 @@
+import Glibc
 import KineticsCrypto
 import KineticsModel
 import KineticsSystem
@@ -36,7 +37,10 @@ extension Record {
             try Files.checkLeadsSomewhere(path)
             return nil
         }
-        return try Self(stored: Files.read(path, limit: Limits.documentBytes), source: path.quoted)
+        // An app can put a pipe in its key's place, which must not make anyone wait.
+        let file = try Files.open(path, O_RDONLY | O_NONBLOCK)
+        let bytes = try file.status().isRegularFile ? file.readToEnd(limit: Limits.documentBytes) : []
+        return try Self(stored: bytes, source: path.quoted)
     }
 
     /// False where it is missing or damaged. One of a newer format is not this release's to judge.

@@ -71,10 +71,39 @@ extension FileStore {
 extension OpenFile.Content {
     /// Keeps some other file from being converted to a database's layout by mistake.
     func checkIsDatabase(_ path: SecurePath) throws {
-        let magic = Array("SQLite format 3\0".utf8)
-        var start = [UInt8](repeating: 0, count: magic.count)
-        guard try start.withUnsafeMutableBytes({ try read(into: $0, at: 0) }) == 0 || start == magic else {
+        guard try size == 0 || startsAsDatabase() else {
             throw AppKineticsError(.damaged, "Cannot use \(path.subject): it is not a database. It was left as it is.")
         }
+    }
+
+    fileprivate func startsAsDatabase() throws -> Bool {
+        let magic = Array("SQLite format 3\0".utf8)
+        var start = [UInt8](repeating: 0, count: magic.count)
+        _ = try start.withUnsafeMutableBytes { try read(into: $0, at: 0) }
+        return start == magic
+    }
+}
+
+extension PagedFile {
+    /// Journals have the layout of a database too.
+    func isDatabase() throws -> Bool {
+        guard layout == .database else { return false }
+        do {
+            return try OpenFile.Content.paged(self).startsAsDatabase()
+        } catch let error as AppKineticsError where error.code == .damaged {
+            // SQLite can mend a first page that a crash has torn.
+            return true
+        }
+    }
+}
+
+extension FileStore {
+    /// Whether this is the journal or WAL of a database beside it. A snapshot of that has all that it holds.
+    func isLog(_ path: SecurePath) -> Bool {
+        guard let suffix = ["-journal", "-wal"].first(where: path.description.hasSuffix),
+            let database = try? entry(at: SecurePath(String(path.description.dropLast(suffix.count)))),
+            case .paged(let file) = try? content(of: database, flags: O_RDONLY, calling: path.subject)
+        else { return false }
+        return file.layout == .database
     }
 }

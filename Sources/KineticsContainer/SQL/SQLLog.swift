@@ -18,6 +18,8 @@ final class SQLLog {
     /// Frames that wait to be sealed together. Nobody else reads a frame before its transaction commits.
     private var held: [UInt8] = []
     private var heldOffset: Int = 0
+    /// Set until a transaction's first write.
+    private var isAtStart: Bool = true
     /// Set between the header of a commit frame and its page.
     private var isCommitting: Bool = false
     /// How far this connection has written. No crash has come between, so nothing below it can be torn.
@@ -57,7 +59,8 @@ final class SQLLog {
     // MARK: Writing
 
     func write(_ bytes: UnsafeRawBufferPointer, at offset: Int) throws {
-        if kind == .wal, offset == 0 { endTransaction() }
+        // In exclusive locking mode a log stays open, and only its header shows that it is being used again.
+        if offset == 0, bytes.count != Self.recordCountSize { endTransaction() }
         let isFrameHeader = kind == .wal && bytes.count == WALFormat.frameHeaderSize
         let followsHeld = !held.isEmpty && offset == heldOffset + held.count
         if !followsHeld || (isFrameHeader && held.count >= Self.mostHeldBytes) { try flush() }
@@ -109,6 +112,7 @@ final class SQLLog {
     /// Frames that still wait when the write lock goes were rolled back, and their place is the next writer's.
     func endTransaction() {
         held.removeAll(keepingCapacity: true)
+        isAtStart = true
         isCommitting = false
         writtenEnd = 0
         completeEnd = nil
@@ -116,8 +120,9 @@ final class SQLLog {
 
     private func store(_ bytes: UnsafeRawBufferPointer, at offset: Int) throws {
         try file.changing {
-            // A log is used again from its start, which is the only time that synced bytes are written over.
-            if offset == 0 { try file.forgetSynced(from: 0) }
+            // Synced bytes are written over when a log starts again, or after a writer was killed as it committed.
+            if isAtStart { try file.forgetSynced(from: offset) }
+            isAtStart = false
             try file.write(bytes, at: offset)
         }
     }

@@ -43,12 +43,42 @@ final class CompatibilityTests: ProductTestCase {
     }
 
     func testNewerSecureFilesAreRefusedUntouched() async throws {
-        try await install("\(fixtures)/\(Product.version)/password")
-        let stored = try world.files(under: world.home.container(of: consumer) + "/files").filter {
+        try await checkNewerFiles(of: "0.1.0", layouts: [1, 2, 3])
+        try await checkNewerFiles(of: Product.version, layouts: [1, 3, 4, 12])
+    }
+
+    func testFileHandlesAndWALsOfTheFirstReleaseGetTheLayoutsThatAreSafeInAPowerCut() async throws {
+        try await install("\(fixtures)/0.1.0/password")
+        try world.startBroker(development: false)
+        try world.cli("unlock")
+        let files = try await world.open(consumer).files
+        // A reader stands for a process of that release, whose writes a conversion would lose.
+        let reader = try await files.open("paged")
+        let beside = try await files.open("paged", for: .appending)
+        try await beside.write(Data("1".utf8))
+        try await beside.sync()
+        expect(try await reader.size(), 5001)
+        for handle in [reader, beside] { handle.close() }
+
+        try await files.open("paged", for: .appending).write(Data("2".utf8))
+        expect(try await files.read("paged"), Data((String(repeating: "abcdefghij", count: 500) + "12").utf8))
+        let (journaled, logged) = (try await files.database(at: "delete.db"), try await files.database(at: "wal.db"))
+        for database in [journaled, logged] { expect(try await database.query("SELECT count(*) FROM notes")[0][0], 2) }
+        XCTAssertEqual(try Set(storedFiles().map { try world.read($0)[4] }), [1, 3, 4, 12])
+        for database in [journaled, logged] { await database.close() }
+    }
+
+    private func storedFiles() throws -> [String] {
+        try world.files(under: world.home.container(of: consumer) + "/files").filter {
             !Path.name(of: $0).hasPrefix(".")
         }
+    }
+
+    private func checkNewerFiles(of release: String, layouts: Set<UInt8>) async throws {
+        try await install("\(fixtures)/\(release)/password")
+        let stored = try storedFiles()
         let newer = try stored.map { try raiseVersion(at: 3, of: $0) }
-        XCTAssertEqual(Set(newer.map { $0[4] }), [1, 2, 3], "Every layout is there.")
+        XCTAssertEqual(Set(newer.map { $0[4] }), layouts, "Every layout is there.")
         try world.startBroker(development: false)
         try world.cli("unlock")
         let files = try await world.open(consumer).files

@@ -28,6 +28,8 @@ struct FixtureMaker {
         try addRegistry(to: world)
         let databases = try await addFiles(to: world.open(consumer).files)
         try Files.replace(output + "/recovery-code", with: world.cli("recovery-code", "create").output.nativeBytes)
+        // A code that could not be shown stays in the keyring as an offer.
+        try world.shell("! appkinetics recovery-code create >/dev/full")
         let key = try world.cli(
             "access-key", "issue", "com.example.pending", "--user", World.user, "--expires-in", "900000000")
         try Files.replace(output + "/access-key", with: key.output.nativeBytes)

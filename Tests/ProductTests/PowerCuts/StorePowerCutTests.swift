@@ -15,6 +15,7 @@ final class StorePowerCutTests: ProductTestCase {
     func testRollbackJournalKeepsEveryCommit() throws { try check(.deleteJournal, steps: 12) }
     func testTruncatedJournalKeepsEveryCommit() throws { try check(.truncateJournal, steps: 8) }
     func testPersistentJournalKeepsEveryCommit() throws { try check(.persistJournal, steps: 8) }
+    func testJournalThatStaysOpenKeepsEveryCommit() throws { try check(.exclusiveJournal, steps: 10) }
     func testWALKeepsEveryCommit() throws { try check(.wal, steps: 25) }
     func testWALWithoutSyncsAtCommitsStaysSound() throws { try check(.lazyWAL, steps: 25) }
 

@@ -59,9 +59,30 @@ final class PlacesTests: PasswordTestCase {
     func testConfinedAppsLinkLeadsNeitherBackupNorWipeToOthersFiles() throws {
         try world.addApp(provider, "--confined")
         try world.shell("ln -s \(container)/files \(world.home.container(of: provider))/files")
-        try expectRefusal("backup", "copy", is: "invalidPath", saying: "is a link")
-        try world.cli("app", "wipe", provider, "--yes")
+        try expectRefusal("backup", "copy", is: "damaged", saying: "is a link")
+        assertContains(try world.attempt(["doctor"]).output, "is a link")
+        try world.cli("app", "remove", provider)
+        try expectRefusal("backup", "copy", is: "damaged", saying: "is a link")
+        try expectRefusal("app", "remove", provider, "--wipe", is: "notAllowed", saying: container + "/files")
+        XCTAssertFalse(Files.exists(world.home.container(of: provider)))
         try assertNoteOpens()
+    }
+
+    func testAppThatKeepsItsFilesLockedCannotHoldUpABackupForGood() throws {
+        let staging = try Files.openFolder(container + "/staging")
+        try staging.locked(exclusively: true) {
+            try expectRefusal("backup", "copy", is: "timedOut", saying: "\(consumer) has kept its files locked")
+        }
+        try world.shell("rm \(container)/key; mkfifo \(container)/key")
+        try expectRefusal("backup", "copy", is: "damaged", saying: "its key is missing or damaged")
+        try world.cli("app", "wipe", consumer, "--yes")
+    }
+
+    func testEmptyMountPointIsNotTakenForAnEmptyStore() throws {
+        try world.shell("mv \(container)/files unmounted; mkdir mount; ln -s $PWD/mount \(container)/files")
+        try expectRefusal("files", "--as", consumer, "put", "-", "new", is: "damaged", saying: "mount that")
+        try expectRefusal("backup", "copy", is: "damaged", saying: "not mounted")
+        XCTAssertEqual(try Files.list(world.folder + "/mount"), [])
     }
 
     func testClientsUseTheBrokersFolderAndBringOverWhatIsInTheirOwn() async throws {

@@ -60,6 +60,18 @@ final class TornLogTests: XCTestCase {
         withExtendedLifetime(file) {}
     }
 
+    func testFolderWithADatabaseAndItsLogCanBeReadAndCopied() throws {
+        for (mode, log) in [("PERSIST", "a/db-journal"), ("WAL", "a/db-wal")] {
+            let store = try FileStore(folder: makeScratchFolder(), key: key)
+            let database = try store.openDatabase(SecurePath("a/db"))
+            try database.run("PRAGMA journal_mode = \(mode); CREATE TABLE t (body); INSERT INTO t VALUES (7)")
+            XCTAssertGreaterThan(try store.open(SecurePath(log)).size, 0)
+            try store.copy(SecurePath("a"), to: SecurePath("b"))
+            XCTAssertEqual(try store.openDatabase(SecurePath("b/db")).run("SELECT * FROM t"), [[7]], mode)
+            withExtendedLifetime(database) {}
+        }
+    }
+
     private func makeDatabase(mode: String) throws -> (folder: String, database: SQLiteConnection) {
         let folder = try makeScratchFolder()
         let store = try FileStore(folder: folder, key: key)

@@ -80,22 +80,19 @@ struct StorageChecks {
     }
 
     private func contents(of home: Home, hasBroker: Bool) async throws -> [Trouble] {
-        var troubles: [Trouble] = []
-        var activated: Set<String> = []
-        if hasBroker {
-            let status = try await invocation.ask(FetchStatus())
-            if let work = status.unfinishedWork { return [(.problem, work.cause, work.fix)] }
-            if !status.development {
-                activated = Set(
-                    try await invocation.ask(ListApps()).filter { $0.user != nil }.map(\.registration.bundleID))
-            }
-        } else if let trouble = try await registryTrouble(in: home) {
-            return [trouble]
-        }
-        let survey = HomeSurvey(home: home)
-        let gaps = try survey.gaps(activatedApps: activated)
+        guard hasBroker else { return try await contentsWithoutBroker(of: home) }
+        let status = try await invocation.ask(FetchStatus())
+        if let work = status.unfinishedWork { return [(.problem, work.cause, work.fix)] }
+        let apps = try await invocation.ask(ListApps())
+        let activated = apps.filter { $0.user != nil && !status.development }.map(\.registration.bundleID)
+        let trusted = apps.map(\.registration).filter { !$0.isConfined }.map(\.bundleID)
+        return try troubles(in: home, HomeSurvey(home: home, activatedApps: Set(activated), trustedApps: Set(trusted)))
+    }
+
+    private func troubles(in home: Home, _ survey: HomeSurvey) throws -> [Trouble] {
+        let gaps = try survey.gaps()
         guard gaps.isEmpty else { return gaps.map { (.problem, $0.cause, $0.fix) } }
-        troubles += try survey.strays().prefix(Self.mostStraysNamed).map {
+        var troubles: [Trouble] = try survey.strays().prefix(Self.mostStraysNamed).map {
             (
                 .warning, "\($0.quoted) is not one of the app's files. A sync tool may have put it there.",
                 "mv \($0.shellWord) ~/"
@@ -109,18 +106,23 @@ struct StorageChecks {
         return troubles
     }
 
-    private func registryTrouble(in home: Home) async throws -> Trouble? {
-        guard try Files.isPresent(home.registry), try !Restoration(home: home).isPending else { return nil }
+    private func contentsWithoutBroker(of home: Home) async throws -> [Trouble] {
+        guard try !Restoration(home: home).isPending else { return [] }
+        guard try Files.isPresent(home.registry) else {
+            return try troubles(in: home, HomeSurvey(home: home, activatedApps: [], trustedApps: []))
+        }
+        let registry: RegistryCopy
         do {
-            guard try await invocation.copyRegistry(of: home).hasUnfinishedWork else { return nil }
-            return (.problem, "A reset or wipe was interrupted. The broker finishes it when it starts.", startCommand)
+            registry = try await invocation.copyRegistry(of: home)
         } catch let error as AppKineticsError where [.damaged, .invalidParams].contains(error.code) {
             let message =
-                "The registry \(home.registry.quoted) is damaged, so the broker cannot start. Move it aside. Then restore a backup, or register and activate the apps again: they keep their data."
-            return (
-                .problem, message,
-                "mv \(home.registry.shellWord)* \"$(mktemp -d -p \(home.data.shellWord) damaged-XXXX)\""
-            )
+                "The registry \(home.registry.quoted) is damaged, so the broker cannot start. Move it aside. Then register and activate the apps again, and they keep their data; or reset the home and restore a backup."
+            let fix = "mv \(home.registry.shellWord)* \"$(mktemp -d -p \(home.data.shellWord) damaged-XXXX)\""
+            return [(.problem, message, fix)]
         }
+        guard !registry.hasUnfinishedWork else {
+            return [(.problem, "A reset or wipe was interrupted. The broker finishes it when it starts.", startCommand)]
+        }
+        return try troubles(in: home, registry.survey(of: home))
     }
 }
