@@ -75,20 +75,21 @@ final class ReleaseHomeTests: ReleaseTestCase {
         }
     }
 
-    func testSecureFilesOfOneReleaseAreReadAndExtendedByTheOther() async throws {
-        for first in Release.allCases {
-            _ = try await makeHome(broker: .new)
-            try addApp(consumer, by: first)
-            var log = ""
-            for writer in [first, first.other] {
-                XCTAssertEqual(try startWriter("file-writer", "2", of: writer).finish().output, "1\n2\n")
-                for round in 1...2 { log += String(repeating: "PLAINTEXT \(round)\n", count: 500) }
-                XCTAssertEqual(try cli(writer.other, "files", "--as", consumer, "get", "state/log").output, log)
-                XCTAssertEqual(
-                    try cli(writer.other, "files", "--as", consumer, "get", "state/whole").output,
-                    String(repeating: "PLAINTEXT 2\n", count: 10_000))
-            }
+    func testWholeFilesGoBothWaysAndFileHandlesGoForward() async throws {
+        _ = try await makeHome(broker: .new)
+        try addApp(consumer, by: .old)
+        var log = ""
+        for writer in [Release.old, .new] {
+            XCTAssertEqual(try startWriter("file-writer", "2", of: writer).finish().output, "1\n2\n")
+            for round in 1...2 { log += String(repeating: "PLAINTEXT \(round)\n", count: 500) }
+            XCTAssertEqual(try cli(.new, "files", "--as", consumer, "get", "state/log").output, log)
+            XCTAssertEqual(
+                try cli(writer.other, "files", "--as", consumer, "get", "state/whole").output,
+                String(repeating: "PLAINTEXT 2\n", count: 10_000))
         }
+        // The old release does not know the layout that a handle now gives a file. It says so, and leaves it alone.
+        assertContains(try startWriter("file-writer", "1", of: .old).finish().errors, "newer than this program")
+        XCTAssertEqual(try cli(.new, "files", "--as", consumer, "get", "state/log").output, log)
     }
 
     func testDatabaseIsWrittenByBothReleasesInTurn() async throws {

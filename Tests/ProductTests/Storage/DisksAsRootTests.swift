@@ -1,4 +1,5 @@
 import KineticsSystem
+import TestSupport
 import XCTest
 
 /// Disks that are full, read-only or layered.
@@ -12,9 +13,9 @@ final class DisksAsRootTests: ProductTestCase {
         let script = """
             cat /dev/zero >home/run/filler && exit 1
             $user appkinetics lock
-            $user appkinetics doctor | grep 'private" is full'
             kill -9 %1; wait || true; start_broker
             $user appkinetics status --json | grep '"locked":true'
+            $user appkinetics doctor | grep 'private" is full'
             rm home/run/filler prompts
             $user appkinetics files --as a.b ls
             test -s prompts
@@ -22,7 +23,7 @@ final class DisksAsRootTests: ProductTestCase {
         try withOwnMounts(before: "mkdir -p home/run; mount -t tmpfs -o size=1m tmpfs home/run", script)
     }
 
-    func testRemovalMoveAndResetWorkOnOverlayfs() throws {
+    func testRemovalAndResetWorkOnOverlayfs() throws {
         let script = """
             for path in gone/inner/a moved/inner/a; do $user appkinetics files --as a.b put - $path <<<kept; done
             kill %1; wait
@@ -40,6 +41,26 @@ final class DisksAsRootTests: ProductTestCase {
             [[ $($user appkinetics files --as a.b get moved/inner/a) == kept ]]
             """
         try withOwnMounts(before: "", script)
+    }
+
+    func testMovesCopiesAndRemovalsGiveTheSameOnOverlayfsAsElsewhere() throws {
+        let script = """
+            mkdir plain layered layers; : >progress; mount -t tmpfs tmpfs layers
+            disk-writer files plain 0 40 progress; cp -a plain lower
+            for seed in $(seq 30); do
+                # Each round finds every folder in the lower layer.
+                mkdir layers/upper$seed layers/work$seed
+                mount -t overlay overlay -o lowerdir=lower,upperdir=layers/upper$seed,workdir=layers/work$seed,redirect_dir=off layered
+                for folder in plain layered; do disk-writer files $folder $seed 4 progress; done
+                cp -a layered next; umount layered; rm -r lower; mv next lower
+            done
+            """
+        _ = try World.succeeded(world.start(["unshare", "--mount", "bash", "-euc", script]).finish(), ["unshare"])
+        let states = try ["plain", "lower"].map {
+            try DiskWorkload(.files, in: "\(world.folder)/\($0)", seed: 0).state()
+        }
+        XCTAssertFalse(states[0].isEmpty)
+        XCTAssertEqual(states[1], states[0])
     }
 
     func testFullOrReadOnlyDiskIsNamedAndCanBeBackedUp() throws {

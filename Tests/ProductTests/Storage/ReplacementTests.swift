@@ -5,23 +5,25 @@ import XCTest
 
 /// An operation that is interrupted, or that fails, leaves what was there.
 final class ReplacementTests: PasswordTestCase {
-    func testCtrlCOnAPipelineKeepsTheOldFile() async throws {
-        // The order in which the two ends of a pipeline get the signal is the kernel's, so both are tried.
-        for endsInputFirst in [true, false] {
-            var command = world.command(["appkinetics", "files", "--as", consumer, "put", "-", "note"])
-            var pipe: (reader: Descriptor, writer: Descriptor)? = try Descriptor.pipe()
-            command.input = pipe?.reader
-            let put = try RunningProcess(command)
-            // More than the pipe holds, so the command is reading when this returns.
-            try pipe?.writer.write(randomBytes(200_000))
-            put.freeze()
-            if endsInputFirst { pipe = nil }
-            put.signal(SIGINT)
-            put.signal(SIGCONT)
-            XCTAssertEqual(try put.finish().status, .killed(signal: SIGINT))
-            withExtendedLifetime(pipe) {}
-            try assertNoteOpens()
-        }
+    func testCtrlCThatAlsoEndsThePipelineKeepsTheOldFile() throws {
+        let (put, stepper) = try world.startStepping(["files", "--as", consumer, "put", "-", "note"], input: "part")
+        // The input has ended before the signal is noticed, as when Ctrl-C reaches the writer first.
+        XCTAssertTrue(try stepper.advance(until: put, to: \.isSync))
+        put.signal(SIGINT)
+        try stepper.release()
+        XCTAssertEqual(try put.finish().status, .killed(signal: SIGINT))
+        try assertNoteOpens()
+    }
+
+    func testCtrlCWhileThePipeIsSilentKeepsTheOldFile() throws {
+        var command = world.command(["appkinetics", "files", "--as", consumer, "put", "-", "note"])
+        let pipe = try Descriptor.pipe()
+        command.input = pipe.reader
+        let put = try RunningProcess(command)
+        // It is more than the pipe holds, so the command is reading when this returns.
+        try pipe.writer.write(randomBytes(200_000))
+        XCTAssertEqual(try withExtendedLifetime(pipe) { try put.finish(after: SIGINT).status }, .killed(signal: SIGINT))
+        try assertNoteOpens()
     }
 
     func testClosedInputIsNotAnEmptyFile() throws {
