@@ -194,7 +194,7 @@ package enum Files {
         guard try status(path) == nil, try status(path, followLinks: false)?.isLink == true else { return }
         throw AppKineticsError(
             .ioError,
-            "\(subject ?? path.quoted) is a link to \(try readLink(path).quoted), which is not there. Mount its disk, or mend the link."
+            "\(subject ?? path.quoted) is a link to \(try readLink(path).quoted), which is not there. Mount its disk, or mend or remove the link."
         )
     }
 

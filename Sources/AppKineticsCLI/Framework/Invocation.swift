@@ -26,7 +26,17 @@ struct Invocation: Sendable {
     /// For a request that destroys data or sets it aside, and so has to wait its turn at the whole home.
     @discardableResult
     func askInTurn<Request: ControlRequest>(_ request: Request) async throws -> Request.Answer {
-        try await HomeLock.whenFree(servedHome(), on: loop, onWait: Console.say) { try await ask(request) }
+        try await HomeLock.whenFree(servedHome(), on: loop, onWait: Console.say) {
+            try await administering { link in
+                do {
+                    return try await link.request(request)
+                } catch let error as AppKineticsError where error.code == .brokerUnavailable {
+                    let outlook =
+                        "If it had begun this, it or the next broker finishes it. See whether with: appkinetics log"
+                    throw AppKineticsError(error.code, "\(error.message)\n\(outlook)")
+                }
+            }
+        }
     }
 
     func administering<Result>(_ body: (BrokerLink) async throws -> Result) async throws -> Result {

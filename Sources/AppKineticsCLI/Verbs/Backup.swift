@@ -14,7 +14,9 @@ extension Verb {
         let path = invocation.arguments[0]
         let (home, brokerFailure) = try await invocation.homeWithOrWithoutBroker()
         if let brokerFailure, try !Files.isPresent(home.registry) || Restoration(home: home).isPending {
-            throw brokerFailure
+            throw AppKineticsError(
+                brokerFailure.code,
+                "There is nothing to back up without the broker in \(home.data.quoted). \(brokerFailure)")
         }
         let lock = try await HomeLock.take(home, for: .backup, on: invocation.loop, onWait: Console.say)
         defer { withExtendedLifetime(lock) {} }

@@ -25,6 +25,9 @@ extension Verb {
         try await Task(executorPreference: invocation.loop) { try await commit(restoration, of: home, invocation) }
             .value
         withExtendedLifetime(workspace) {}
+        if brokerFailure != nil, home.root == nil {
+            Console.say("No broker runs, so the data is in \(home.data.quoted), as this shell's XDG_DATA_HOME has it.")
+        }
         return Output(
             json: ["file": .string(path), "restored": true],
             text: "Restored \(path.quoted). Check that each app's program is here with: appkinetics doctor")

@@ -99,11 +99,22 @@ final class ArchiveReader {
         guard (try? source.readToEnd(limit: expected.count)) == expected else { throw damage }
     }
 
+    /// Reads only as far as the first container, which follows the registry. Use it in place of `extract`.
+    func hasContainers() throws -> Bool {
+        while try take(1)[0] == Archive.Tag.file.rawValue {
+            _ = try takeName()
+            let size = try takeFileFields()[0]
+            guard size >= 0 else { throw damage }
+            try systemCall("read \(source.name)") { lseek(source.number, size, SEEK_CUR) }
+        }
+        return try takeName() == "containers" && take(1)[0] == Archive.Tag.folder.rawValue
+    }
+
     private func extract(into folder: Descriptor, depth: Int, checkCancellation: () throws -> Void) throws {
         while true {
             guard let tag = Archive.Tag(rawValue: try take(1)[0]), depth <= Archive.deepest else { throw damage }
             guard tag != .end else { return try folder.sync() }
-            let name = String(native: try take(Int(take(1)[0])))
+            let name = try takeName()
             let isExpected = depth == 0 && tag == .folder && name == "containers"
             guard Path.isLegalName(name), try isExpected || Files.status(name, in: folder) == nil else { throw damage }
             if tag == .folder {
@@ -112,9 +123,7 @@ final class ArchiveReader {
                     into: Files.openFolder(name, in: folder), depth: depth + 1, checkCancellation: checkCancellation)
                 continue
             }
-            let numbers = try (0..<3).map { _ in
-                Int(try take(8).withUnsafeBytes { $0.loadUnaligned(as: Int64.self) }.bigEndian)
-            }
+            let numbers = try takeFileFields()
             let file = try Files.open(name, O_WRONLY | O_CREAT | O_EXCL, in: folder, calling: "a restored file")
             for offset in stride(from: 0, to: numbers[0], by: Archive.blockSize) {
                 try checkCancellation()
@@ -123,6 +132,13 @@ final class ArchiveReader {
             futimens(file.number, Array(repeating: timespec(tv_sec: numbers[1], tv_nsec: numbers[2]), count: 2))
             try file.sync()
         }
+    }
+
+    private func takeName() throws -> String { String(native: try take(Int(take(1)[0]))) }
+
+    /// A file's size, and the seconds and nanoseconds of its last change.
+    private func takeFileFields() throws -> [Int] {
+        try (0..<3).map { _ in Int(try take(8).withUnsafeBytes { $0.loadUnaligned(as: Int64.self) }.bigEndian) }
     }
 
     private func take(_ count: Int) throws -> [UInt8] {

@@ -29,8 +29,8 @@ package struct Backup: Sendable {
     /// An earlier backup at `path` is replaced only by a complete one. Returns the number of containers.
     package func write(to path: String, checkCancellation: () throws -> Void) throws -> Int {
         let isReplacing = try Files.isPresent(path)
-        if isReplacing { try checkIsBackup(path) }
         let names = try home.containerNames()
+        if isReplacing { try checkMayReplace(path, isHomeEmpty: names.isEmpty) }
         let target = try Files.destination(of: path)
         try Files.checkWritableFolder(Path.parent(of: target))
         try Files.write(to: target, replacing: isReplacing, checkCancellation: checkCancellation) { file in
@@ -55,8 +55,14 @@ package struct Backup: Sendable {
         return names.count
     }
 
-    private func checkIsBackup(_ path: String) throws {
-        guard (try? ArchiveReader(Files.openRegularFile(path))) == nil else { return }
-        throw AppKineticsError(.fileExists, "\(path.quoted) exists and is not a backup. Choose another name.")
+    private func checkMayReplace(_ path: String, isHomeEmpty: Bool) throws {
+        guard let earlier = try? ArchiveReader(Files.openRegularFile(path)) else {
+            throw AppKineticsError(.fileExists, "\(path.quoted) exists and is not a backup. Choose another name.")
+        }
+        // A nightly backup may come between a reset and the restore of that very file.
+        guard isHomeEmpty, (try? earlier.hasContainers()) == true else { return }
+        throw AppKineticsError(
+            .fileExists,
+            "This home is empty, and the backup \(path.quoted) is not. Choose another name, or remove it first.")
     }
 }

@@ -6,7 +6,7 @@ import KineticsSystem
 package struct HomeSurvey {
     package struct Gap: Sendable {
         package let cause: String
-        /// The command that ends it, for someone who cannot put back what is missing.
+        /// A command that ends it and destroys nothing.
         package let fix: String
     }
 
@@ -66,18 +66,19 @@ package struct HomeSurvey {
         }
         if let link = try [folder, files, folder + "/key"].compactMap(brokenLink).first { return link }
         let hasFiles = try Files.isPresent(files)
-        let lack: String
         if try (hasFiles || activatedApps.contains(bundleID)) && !container.hasSoundKey {
-            lack = "its key is missing or damaged"
-        } else if try hasFiles && !Files.isPresent("\(files)/\(SecureFolder.idFile)") {
-            lack = "its folder \"files\" lacks \(SecureFolder.idFile), as when its disk is not mounted"
-        } else {
-            return nil
+            return Gap(
+                cause:
+                    "The container \(folder.quoted) cannot be read: its key is missing or damaged. Put the key back from a backup. Or set the container aside, and register and activate the app anew.",
+                fix:
+                    "appkinetics app remove \(bundleID); mv \(folder.shellWord) \"$(mktemp -d -p \(home.data.shellWord) set-aside-XXXX)\""
+            )
         }
+        guard try hasFiles && !Files.isPresent("\(files)/\(SecureFolder.idFile)") else { return nil }
         return Gap(
             cause:
-                "The container \(folder.quoted) cannot be read: \(lack). Put that right, or else remove what is left.",
-            fix: "appkinetics app wipe \(bundleID)")
+                "\(files.quoted) lacks its file \(SecureFolder.idFile), as when its disk is not mounted. Mount that, or put the file back from a backup.",
+            fix: "sudo mount -a")
     }
 
     private func keyringGap(for names: [String]) throws -> [Gap] {
@@ -95,7 +96,7 @@ package struct HomeSurvey {
         }
         return Gap(
             cause:
-                "\(path.quoted) is a link to \(try Files.readLink(path).quoted), which is not there. Mount its disk, or point the link at the right place.",
+                "\(path.quoted) is a link to \(try Files.readLink(path).quoted), which is not there. Mount its disk, or point the link at the right place, or remove it if that is gone for good.",
             fix: "ln -sfn PLACE \(path.shellWord)")
     }
 }

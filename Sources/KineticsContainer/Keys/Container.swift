@@ -134,7 +134,7 @@ package struct Container: Sendable {
     private var missing: AppKineticsError {
         AppKineticsError(
             .notActivated,
-            "The container \(folder.quoted) has lost its keys. Restore it from a backup, or activate \(bundleID) again."
+            "The container \(folder.quoted) has lost its keys. Restore it from a backup, or activate \(bundleID) again.\nSee which will work with: appkinetics doctor"
         )
     }
 }

@@ -33,7 +33,9 @@ package struct ContainerWipe {
         for name in Self.keyNames { try? destroyKey(at: "\(folder)/\(name)") }
         try? Files.syncFolder(folder)
         let root = "\(folder)/\(ContainerFolder.rootName)"
-        if followsLinks, try Files.isPresent("\(root)/\(SecureFolder.idFile)") {
+        let distantRoot = (try? Files.destination(of: root)) ?? root
+        let isRootThere = try followsLinks && Files.isPresent("\(root)/\(SecureFolder.idFile)")
+        if isRootThere {
             try emptyIfLink(root, last: SecureFolder.idFile) {
                 StoredName.isWellFormed($0) || $0.hasPrefix(StoredName.nameFilePrefix + StoredName.hashedPrefix)
                     || $0 == ContainerFolder.innerStagingName
@@ -44,6 +46,12 @@ package struct ContainerWipe {
         }
         try Files.remove(folder)
         try Files.syncFolder(Path.parent(of: folder))
+        if followsLinks, distantRoot != root, !isRootThere {
+            throw AppKineticsError(
+                .ioError,
+                "The key of \(container.bundleID) is destroyed, but its files were not found at \(distantRoot.quoted). If that disk is not mounted, remove them from it yourself."
+            )
+        }
         guard !unfollowed.isEmpty else { return }
         throw AppKineticsError(
             .notAllowed,
@@ -52,7 +60,7 @@ package struct ContainerWipe {
     }
 
     private func destroyKey(at path: String) throws {
-        let target = try Files.destination(of: path)
+        let target = (try? Files.destination(of: path)) ?? path
         // The app may have put anything in a key's place.
         let isKey = target == path || (followsLinks && (try? Container.isKeyFile(target)) == true)
         if isKey, let slot = try? Files.open(target, O_WRONLY | O_NOFOLLOW | O_NONBLOCK),

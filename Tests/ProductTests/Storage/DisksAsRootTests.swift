@@ -11,14 +11,17 @@ final class DisksAsRootTests: ProductTestCase {
 
     func testLockHoldsThroughARestartWithTheRuntimeFolderFull() throws {
         let script = """
+            $user appkinetics app register --bundle-id a.b --exec "$(command -v test-app)"
+            mkfifo events; $user test-app a.b >events & exec 9<events
+            next() { read -r line <&9; [[ $line == $1 ]] || { echo "Got $line" >&2; exit 1; }; }
+            next ready; next 'event authorized'
             cat /dev/zero >home/run/filler && exit 1
-            $user appkinetics lock
-            kill -9 %1; wait || true; start_broker
-            $user appkinetics status --json | grep '"locked":true'
+            $user appkinetics lock; next 'event * locked'
+            kill -9 %1; wait %1 || true; start_broker
+            until $user appkinetics app show a.b | grep -q running; do :; done
+            # Had the app been told that it is authorized, that would come before this.
+            $user appkinetics app block a.b; next 'event * blocked'
             $user appkinetics doctor | grep 'private" is full'
-            rm home/run/filler prompts
-            $user appkinetics files --as a.b ls
-            test -s prompts
             """
         try withOwnMounts(before: "mkdir -p home/run; mount -t tmpfs -o size=1m tmpfs home/run", script)
     }

@@ -83,6 +83,9 @@ final class PlacesTests: PasswordTestCase {
         try expectRefusal("files", "--as", consumer, "put", "-", "new", is: "damaged", saying: "mount that")
         try expectRefusal("backup", "copy", is: "damaged", saying: "not mounted")
         XCTAssertEqual(try Files.list(world.folder + "/mount"), [])
+        XCTAssertFalse(try world.attempt(["doctor"]).output.contains("wipe"))
+        try expectRefusal("app", "wipe", consumer, "--yes", is: "ioError", saying: "its files were not found")
+        XCTAssertFalse(Files.exists(container))
     }
 
     func testClientsUseTheBrokersFolderAndBringOverWhatIsInTheirOwn() async throws {

@@ -94,7 +94,21 @@ final class WholeHomeTests: PasswordTestCase {
             assertContains(doctor.output, cause)
             try world.shell("for path in \(paths); do mv away/${path##*/} $path; done; rmdir away")
         }
+        try world.cli("reset", "--yes")
+        try expectRefusal("backup", "copy", is: "fileExists", saying: "This home is empty")
         XCTAssertEqual(try world.read("copy"), good)
+        for _ in 0..<2 { try world.cli("backup", "empty") }
+    }
+
+    func testDoctorsWayOutOfALostKeyDestroysNothing() throws {
+        try world.shell("mv home/data/containers/\(consumer)/key .")
+        let findings = try XCTUnwrap(world.attempt(["doctor", "--json"]).json["findings"]?.array)
+        try world.shell(XCTUnwrap(findings.first { $0["check"] == "storage" }?["fix"]?.string))
+        try world.shell(
+            "appkinetics doctor; mv home/data/set-aside-*/* home/data/containers; mv key home/data/containers/*")
+        assertContains(try world.cli("doctor").output, "appkinetics app register --bundle-id \(consumer)")
+        try world.addApp(consumer)
+        try assertNoteOpens()
     }
 
     func testWithoutABrokerBackupWorksAndDoctorFindsADamagedRegistry() throws {

@@ -64,7 +64,7 @@ struct StorageChecks {
             try Files.status(served.registry)?.isSameFile(as: other) != true
         else { return [] }
         let message =
-            "The broker uses \(served.data.quoted), but this shell's XDG_DATA_HOME names another home, in \(own.data.quoted). To use that one instead:"
+            "The broker uses \(served.data.quoted), but this shell's XDG_DATA_HOME names another home, in \(own.data.quoted). To keep the broker's, unset the variable. To use the other:"
         let fix =
             "systemctl --user set-environment XDG_DATA_HOME=\(Path.parent(of: own.data).shellWord) && systemctl --user restart appkinetics.service"
         return [(.warning, message, fix)]
@@ -72,7 +72,12 @@ struct StorageChecks {
 
     private func unfinishedWork(in home: Home) throws -> [Trouble] {
         if let holder = try HomeLock.holder(of: home) {
-            return [(.warning, "\(holder) Others like it have to wait. If it is stuck, end it.", "kill \(holder.pid)")]
+            return [
+                (
+                    .warning, "\(holder) Others like it have to wait. If it is stuck or stopped, end it.",
+                    "kill \(holder.pid); kill -CONT \(holder.pid)"
+                )
+            ]
         }
         guard try Restoration(home: home).isPending else { return [] }
         let restart = home.root == nil ? "systemctl --user restart appkinetics.service" : startCommand
@@ -86,7 +91,15 @@ struct StorageChecks {
         let apps = try await invocation.ask(ListApps())
         let activated = apps.filter { $0.user != nil && !status.development }.map(\.registration.bundleID)
         let trusted = apps.map(\.registration).filter { !$0.isConfined }.map(\.bundleID)
-        return try troubles(in: home, HomeSurvey(home: home, activatedApps: Set(activated), trustedApps: Set(trusted)))
+        let survey = HomeSurvey(home: home, activatedApps: Set(activated), trustedApps: Set(trusted))
+        let registered = Set(apps.map(\.registration.bundleID))
+        let kept: [Trouble] = ((try? home.containerNames()) ?? []).filter { !registered.contains($0) }.map {
+            (
+                .warning, "\($0) is not registered, but its data is kept. Register and activate it to get that back.",
+                "appkinetics app register --bundle-id \($0)"
+            )
+        }
+        return try troubles(in: home, survey) + kept
     }
 
     private func troubles(in home: Home, _ survey: HomeSurvey) throws -> [Trouble] {
