@@ -12,7 +12,7 @@ package enum FuzzTarget: String, CaseIterable {
         case .handshake: try Probe.greetings() + NoiseExchange().probes
         case .container:
             try Probe.records(in: scratch + "/records") + Probe.secureFiles(in: scratch + "/files")
-                + Probe.backups(in: scratch + "/backups")
+                + Probe.logs(in: scratch + "/logs") + Probe.backups(in: scratch + "/backups")
         }
     }
 }

@@ -12,7 +12,8 @@ extension FileStore {
         case .paged(let file) where try file.isDatabase(): return try snapshot(ofDatabase: path)
         case .paged(let file):
             return try file.locked(exclusively: false) {
-                try file.refreshSize()
+                // After a power cut in its first transaction, an empty database may have no length yet.
+                try file.refreshSize(estimating: file.layout == .database && file.size == 0)
                 return try makeTemporary { writer in
                     try OpenFile.Content.paged(file).forEachBlock { block, _ in try writer.write(block) }
                 }

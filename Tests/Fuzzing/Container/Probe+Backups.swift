@@ -47,7 +47,15 @@ extension Probe {
             try demand(restored.values.joined().count < bytes.count, "a backup unpacks to no more than its size")
             return true
         }
-        return [edited, forged]
+        let empty = Backup(home: try Home(root: folder + "/empty"), registry: registry)
+        let earlier = Probe(name: "earlier backup", seeds: [sound]) { bytes in
+            try Files.replace(archive, with: bytes)
+            let isReplaced = try unlessRefused { try empty.write(to: archive) {} } != nil
+            try demand(!isReplaced || bytes != sound, "an empty backup does not replace a full one")
+            try demand(isReplaced || Files.read(archive, limit: .max) == bytes, "what is not replaced stays as it was")
+            return !isReplaced
+        }
+        return [edited, forged, earlier]
     }
 
     private static func tree(at path: String, in parent: Descriptor? = nil, prefix: String = "") throws -> [String:
