@@ -60,8 +60,10 @@ struct FileHeader {
         return bytes.starts(with: magic) && bytes[4] != Layout.sealed.code
     }
 
-    /// Whether the header never reached the disk.
-    static func isMissing(from file: Descriptor) throws -> Bool { try bytes(of: file).allSatisfy { $0 == 0 } }
+    /// Whether the header never reached the disk in full. It ends with a tag, which is otherwise never all zeros.
+    static func isMissing(from file: Descriptor) throws -> Bool {
+        try bytes(of: file).suffix(Cipher.tagSize).allSatisfy { $0 == 0 }
+    }
 
     static func read(from file: Descriptor, wrappingKey: Secret) throws -> FileHeader {
         let bytes = try bytes(of: file)
