@@ -84,7 +84,8 @@ final class SimulatedDisk {
         var folders: [(inode: ino_t, path: String)] = [(root, target)]
         while let folder = folders.popLast() {
             try Files.makeOneFolder(folder.path)
-            for (name, inode) in (entries[folder.inode] ?? []).sorted(by: { $0.key.text < $1.key.text }) {
+            // Stored names differ from run to run, so a seed would not repeat if they gave the order.
+            for (name, inode) in (entries[folder.inode] ?? []).sorted(by: { rank(of: $0.value) < rank(of: $1.value) }) {
                 guard let node = nodes[inode] else { continue }
                 let path = "\(folder.path)/\(name.text)"
                 if node.isFolder {
@@ -95,6 +96,10 @@ final class SimulatedDisk {
                 }
             }
         }
+    }
+
+    private func rank(of inode: ino_t) -> (Int, Int) {
+        (nodes[inode]?.versions.count ?? 0, nodes[inode]?.versions.last?.count ?? 0)
     }
 
     private func read(_ path: String) throws -> ino_t? {

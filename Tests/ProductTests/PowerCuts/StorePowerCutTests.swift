@@ -4,9 +4,11 @@ import TestSupport
 import XCTest
 
 /// `make power-cuts` raises their number. A higher first one repeats a failure sooner.
-let powerCutSeeds: Range<UInt64> =
-    (Environment["POWER_CUT_FIRST_SEED"].flatMap { UInt64($0) } ?? 0)
-    ..<(Environment["POWER_CUT_SEEDS"].flatMap { UInt64($0) } ?? 1)
+var powerCutSeeds: Range<UInt64> {
+    let first = Environment["POWER_CUT_FIRST_SEED"].flatMap { UInt64($0) } ?? 0
+    let end = Environment["POWER_CUT_SEEDS"].flatMap { UInt64($0) } ?? 1
+    return first..<end
+}
 
 /// Cuts the power at every sync of a process that changes a secure store.
 final class StorePowerCutTests: ProductTestCase {
