@@ -60,9 +60,10 @@ struct FileHeader {
         return bytes.starts(with: magic) && bytes[4] != Layout.sealed.code
     }
 
-    /// Whether the header never reached the disk in full. It ends with a tag, which is otherwise never all zeros.
+    /// Whether the header never reached the disk in full. It ends with a tag, whose last eight bytes are otherwise
+    /// as good as never zeros.
     static func isMissing(from file: Descriptor) throws -> Bool {
-        try bytes(of: file).suffix(Cipher.tagSize).allSatisfy { $0 == 0 }
+        try bytes(of: file).suffix(8).allSatisfy { $0 == 0 }
     }
 
     static func read(from file: Descriptor, wrappingKey: Secret) throws -> FileHeader {
