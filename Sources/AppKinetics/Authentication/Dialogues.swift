@@ -199,7 +199,8 @@ struct Dialogues: Sendable {
         let request = try await StoreKeyring(
             keyring: Data(Workers.run { _ in try change(base).stored() }),
             base: base.generation == 0 ? nil : Data(base.stored()))
-        try await HomeLock.whenFree(session.home, on: session.loop, onWait: { Log.note($0) }) {
+        let onWait: (String) -> Void = { Log.note($0) }
+        try await HomeLock.whenFree(session.home, on: session.loop, onWait: onWait) {
             // A petitioner that has left, as on Ctrl-C, wants no change.
             try Task.checkCancellation()
             try await session.request(request)

@@ -214,7 +214,8 @@ public struct SecureFiles: Sendable {
         if !replacing, try Files.status(path, followLinks: false) != nil {
             throw AppKineticsError(errno: EEXIST, "write \(path.quoted)")
         }
-        try Files.write(to: path, replacing: replacing, checkCancellation: { try progress(attachment.size) }) {
+        func reportEnd() throws { try progress(attachment.size) }
+        try Files.write(to: path, replacing: replacing, checkCancellation: reportEnd) {
             try writePlain(attachment, to: $0, progress: progress)
         }
     }
