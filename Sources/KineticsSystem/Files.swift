@@ -189,9 +189,13 @@ package enum Files {
         throw AppKineticsError(errno: ELOOP, "follow the link \(path.quoted)")
     }
 
+    package static func isBrokenLink(_ path: String) throws -> Bool {
+        try status(path) == nil && status(path, followLinks: false)?.isLink == true
+    }
+
     /// A link to a disk that is not mounted must never be taken for the absence of data.
     package static func checkLeadsSomewhere(_ path: String, calling subject: String? = nil) throws {
-        guard try status(path) == nil, try status(path, followLinks: false)?.isLink == true else { return }
+        guard try isBrokenLink(path) else { return }
         throw AppKineticsError(
             .ioError,
             "\(subject ?? path.quoted) is a link to \(try readLink(path).quoted), which is not there. Mount its disk, or mend or remove the link."

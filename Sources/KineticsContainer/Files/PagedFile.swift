@@ -118,6 +118,16 @@ package final class PagedFile {
         return copied
     }
 
+    /// Nil where the file ends before these bytes do, or they do not open.
+    func soundBytes(at offset: Int, count: Int) throws -> [UInt8]? {
+        var bytes = [UInt8](repeating: 0, count: count)
+        do {
+            return try bytes.withUnsafeMutableBytes { try read(into: $0, at: offset) } == count ? bytes : nil
+        } catch let error as AppKineticsError where error.code == .damaged {
+            return nil
+        }
+    }
+
     /// A gap between the end and `offset` reads as zeros.
     package func write(_ bytes: UnsafeRawBufferPointer, at offset: Int) throws {
         guard !bytes.isEmpty else { return }

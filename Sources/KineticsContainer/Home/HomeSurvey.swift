@@ -91,9 +91,7 @@ package struct HomeSurvey {
     }
 
     private func brokenLink(_ path: String) throws -> Gap? {
-        guard try Files.status(path) == nil, try Files.status(path, followLinks: false)?.isLink == true else {
-            return nil
-        }
+        guard try Files.isBrokenLink(path) else { return nil }
         return Gap(
             cause:
                 "\(path.quoted) is a link to \(try Files.readLink(path).quoted), which is not there. Mount its disk, or point the link at the right place, or remove it if that is gone for good.",

@@ -8,16 +8,16 @@ package struct ContainerWipe {
     private static let keyNames: [String] = ["key", "background", "identity"]
 
     private let container: Container
-    private let folder: String
     private let followsLinks: Bool
 
     /// With `followingLinks`, a link in the container stands for what it names. A confined app must not be able to aim
     /// its own wipe at another's files.
     package init(_ container: Container, followingLinks: Bool) {
         self.container = container
-        folder = container.folder
         followsLinks = followingLinks
     }
+
+    private var folder: String { container.folder }
 
     /// Throws where the key lies on a disk that is not there.
     package func checkIsReachable() throws {

@@ -84,21 +84,13 @@ struct LogStore {
     private func upgrade(_ old: PagedFile, pageSize: Int, at entry: SecureFolder.Entry, _ path: SecurePath) throws
         -> PagedFile
     {
-        func read(_ count: Int, at offset: Int) throws -> [UInt8]? {
-            var bytes = [UInt8](repeating: 0, count: count)
-            do {
-                return try bytes.withUnsafeMutableBytes { try old.read(into: $0, at: offset) } == count ? bytes : nil
-            } catch let error as AppKineticsError where error.code == .damaged {
-                return nil
-            }
-        }
-        var next = try read(WALFormat.headerSize, at: 0)
+        var next = try old.soundBytes(at: 0, count: WALFormat.headerSize)
         // The database's own header may be torn, with its repair in this WAL.
         let pageSize = next?.withUnsafeBytes(WALFormat.pageSize(inHeader:)) ?? pageSize
         return try make(.frames(pageSize: pageSize), at: entry, path) { file in
             while let bytes = next {
                 try bytes.withUnsafeBytes { try file.write($0, at: file.size) }
-                next = try read(WALFormat.frameHeaderSize + pageSize, at: file.size)
+                next = try old.soundBytes(at: file.size, count: WALFormat.frameHeaderSize + pageSize)
             }
             try file.descriptor.sync()
         }

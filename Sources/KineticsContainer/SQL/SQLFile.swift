@@ -161,29 +161,23 @@ extension PagedFile {
     /// SQLite does not journal a free page that it reuses, so a rollback leaves one torn. Its contents mean nothing,
     /// but `VACUUM` and backups read it.
     fileprivate func mendFreePages() throws {
-        func bytes(at offset: Int, count: Int) throws -> [UInt8]? {
-            var bytes = [UInt8](repeating: 0, count: count)
-            do {
-                return try bytes.withUnsafeMutableBytes { try read(into: $0, at: offset) } == count ? bytes : nil
-            } catch let error as AppKineticsError where error.code == .damaged {
-                return nil
-            }
-        }
         func number(_ bytes: [UInt8], at offset: Int) -> Int {
             bytes[offset...].prefix(4).reduce(0) { $0 << 8 | Int($1) }
         }
 
-        guard let header = try bytes(at: 0, count: 100) else { return }
+        guard let header = try soundBytes(at: 0, count: 100) else { return }
         let length = header[17] == 1 ? 65536 : Int(header[16]) << 8
         guard length >= SQLFile.smallestPage else { return }
         let (pages, zeros) = (1..<(size / length + 1), [UInt8](repeating: 0, count: length))
         var (next, seen) = (number(header, at: 32), Set<Int>())
         while pages.contains(next), seen.insert(next).inserted,
-            let trunk = try bytes(at: (next - 1) * length, count: length)
+            let trunk = try soundBytes(at: (next - 1) * length, count: length)
         {
             for slot in 0..<min(number(trunk, at: 4), length / 4 - 2) {
                 let leaf = number(trunk, at: 8 + 4 * slot)
-                guard pages.contains(leaf), try bytes(at: (leaf - 1) * length, count: length) == nil else { continue }
+                guard pages.contains(leaf), try soundBytes(at: (leaf - 1) * length, count: length) == nil else {
+                    continue
+                }
                 try zeros.withUnsafeBytes { try write($0, at: (leaf - 1) * length) }
             }
             next = number(trunk, at: 0)
