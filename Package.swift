@@ -1,9 +1,69 @@
 // swift-tools-version: 6.0
 import PackageDescription
 
-let definitions: [String] = [
-    "create-calendar-item-1.0.0.0", "edit-file-1.0.0.0", "greetings-1.0.0", "open-url.http-1.0.0.0",
-    "save-edited-file-1.0.0.0", "save-edited-file-1.0.0.1", "send-email-1.0.0.0", "transfer-file-1.0.0.0",
+// Each module depends only on those before it. docs/internals/architecture.md says what each is for.
+let modules: [Target] = [
+    .target(name: "CLinux"),
+    .target(name: "COpenSSLStartup", linkerSettings: [.linkedLibrary("crypto")]),
+    .systemLibrary(name: "COpenSSL", providers: [.apt(["libssl-dev"])]),
+    .systemLibrary(name: "CSQLite", providers: [.apt(["libsqlite3-dev"])]),
+    .systemLibrary(name: "CExpat", providers: [.apt(["libexpat1-dev"])]),
+    .systemLibrary(name: "CUnistring", providers: [.apt(["libunistring-dev"])]),
+
+    .target(name: "KineticsModel"),
+    .target(name: "KineticsSystem", dependencies: ["CLinux", "CUnistring", "KineticsModel"]),
+    .target(name: "KineticsCrypto", dependencies: ["COpenSSL", "COpenSSLStartup", "KineticsSystem"]),
+    .target(name: "KineticsSQLite", dependencies: ["CSQLite", "KineticsSystem"]),
+    .target(name: "KineticsProtocol", dependencies: ["KineticsSystem"]),
+    .target(name: "KineticsTransport", dependencies: ["KineticsProtocol"]),
+    .target(name: "KineticsChannel", dependencies: ["KineticsCrypto", "KineticsProtocol"]),
+    .target(name: "KineticsDefinitions", path: "ServiceDefinitions", resources: builtInDefinitions()),
+    .target(name: "KineticsCatalog", dependencies: ["KineticsDefinitions", "KineticsProtocol"]),
+    .target(name: "KineticsContainer", dependencies: ["KineticsCrypto", "KineticsProtocol", "KineticsSQLite"]),
+    .target(name: "KineticsBroker", dependencies: ["KineticsCatalog", "KineticsContainer", "KineticsTransport"]),
+
+    .target(
+        name: "AppKinetics",
+        dependencies: ["KineticsCatalog", "KineticsChannel", "KineticsContainer", "KineticsTransport"]),
+    .target(name: "AppKineticsGD", dependencies: ["AppKinetics"]),
+    .target(name: "AppKineticsTesting", dependencies: ["AppKinetics", "KineticsBroker"]),
+    .executableTarget(name: "appkineticsd", dependencies: ["KineticsBroker"]),
+    .executableTarget(name: "AppKineticsCLI", dependencies: ["AppKinetics", "CExpat"]),
+]
+
+let examples: [Target] = [
+    program("greetings-provider", in: "examples"),
+    program("greetings-consumer", in: "examples"),
+    program("editor", in: "examples"),
+    program("edit-client", in: "examples"),
+    program("authenticator", in: "examples"),
+    portedProgram("gd-greetings-server", in: "examples"),
+    portedProgram("gd-greetings-client", in: "examples"),
+]
+
+let tests: [Target] = [
+    .testTarget(name: "UnitTests", dependencies: ["AppKineticsTesting", "Fuzzing", "TestSupport"]),
+    .testTarget(name: "ProductTests", dependencies: ["AppKinetics", "TestSupport"]),
+    .target(name: "TestSupport", dependencies: ["KineticsContainer"], path: "Tests/TestSupport"),
+    .target(
+        name: "Fuzzing", dependencies: ["KineticsBroker", "KineticsChannel"], path: "Tests/Fuzzing"),
+    .target(name: "CallSupervisor", path: "Tests/Programs/CallSupervisor"),
+
+    program("test-app", in: "Tests/Programs"),
+    program("file-writer", in: "Tests/Programs"),
+    program("late-reader", in: "Tests/Programs"),
+    program("sql-writer", in: "Tests/Programs"),
+    program("soak-app", in: "Tests/Programs", using: ["AppKinetics", "TestSupport"]),
+    program("disk-writer", in: "Tests/Programs", using: ["TestSupport"]),
+    program("fail-call", in: "Tests/Programs", using: ["CallSupervisor"]),
+    program("step-calls", in: "Tests/Programs", using: ["CallSupervisor"]),
+    program("fuzzer", in: "Tests/Programs", using: ["Fuzzing"]),
+    portedProgram("gd-test-app", in: "Tests/Programs"),
+]
+
+let benchmarks: [Target] = [
+    program("bench-probe", in: "Benchmarks"),
+    program("bench-storage", in: "Benchmarks", using: ["AppKineticsTesting"]),
 ]
 
 let package: Package = Package(
@@ -15,62 +75,25 @@ let package: Package = Package(
         .executable(name: "appkinetics", targets: ["AppKineticsCLI"]),
         .executable(name: "appkineticsd", targets: ["appkineticsd"]),
     ],
-    targets: [
-        .target(name: "CLinux"),
-        .systemLibrary(name: "COpenSSL", providers: [.apt(["libssl-dev"])]),
-        .systemLibrary(name: "CSQLite", providers: [.apt(["libsqlite3-dev"])]),
-        .systemLibrary(name: "CExpat", providers: [.apt(["libexpat1-dev"])]),
-        .systemLibrary(name: "CUnistring", providers: [.apt(["libunistring-dev"])]),
-        .target(name: "COpenSSLStartup", linkerSettings: [.linkedLibrary("crypto")]),
-        .target(name: "KineticsModel"),
-        .target(name: "KineticsSystem", dependencies: ["CLinux", "CUnistring", "KineticsModel"]),
-        .target(name: "KineticsCrypto", dependencies: ["COpenSSL", "COpenSSLStartup", "KineticsSystem"]),
-        .target(name: "KineticsWire", dependencies: ["KineticsSystem"]),
-        .target(name: "KineticsChannel", dependencies: ["KineticsCrypto", "KineticsWire"]),
-        .target(
-            name: "KineticsDefinitions", path: "ServiceDefinitions",
-            resources: definitions.map { .embedInCode($0 + ".json") }),
-        .target(name: "KineticsCatalog", dependencies: ["KineticsDefinitions", "KineticsWire"]),
-        .target(name: "KineticsContainer", dependencies: ["CSQLite", "KineticsCrypto", "KineticsWire"]),
-        .target(name: "KineticsBroker", dependencies: ["KineticsCatalog", "KineticsContainer"]),
-        .target(name: "AppKinetics", dependencies: ["KineticsCatalog", "KineticsChannel", "KineticsContainer"]),
-        .target(name: "AppKineticsGD", dependencies: ["AppKinetics"]),
-        .target(name: "AppKineticsTesting", dependencies: ["AppKinetics", "KineticsBroker"]),
-        .executableTarget(name: "appkineticsd", dependencies: ["KineticsBroker"]),
-        .executableTarget(name: "AppKineticsCLI", dependencies: ["AppKinetics", "CExpat"]),
-
-        .executableTarget(
-            name: "greetings-provider", dependencies: ["AppKinetics"], path: "examples/greetings-provider"),
-        .executableTarget(
-            name: "greetings-consumer", dependencies: ["AppKinetics"], path: "examples/greetings-consumer"),
-        .executableTarget(name: "editor", dependencies: ["AppKinetics"], path: "examples/editor"),
-        .executableTarget(name: "edit-client", dependencies: ["AppKinetics"], path: "examples/edit-client"),
-        .executableTarget(name: "authenticator", dependencies: ["AppKinetics"], path: "examples/authenticator"),
-        .executableTarget(
-            name: "gd-greetings-server", dependencies: ["AppKineticsGD"], path: "examples/gd-greetings-server",
-            swiftSettings: [.swiftLanguageMode(.v5)]),
-        .executableTarget(
-            name: "gd-greetings-client", dependencies: ["AppKineticsGD"], path: "examples/gd-greetings-client",
-            swiftSettings: [.swiftLanguageMode(.v5)]),
-
-        .target(name: "TestSupport", dependencies: ["KineticsContainer"], path: "Tests/TestSupport"),
-        .executableTarget(
-            name: "gd-test-app", dependencies: ["AppKineticsGD"], path: "Tests/GDTestApp",
-            swiftSettings: [.swiftLanguageMode(.v5)]),
-        .target(name: "CallSupervisor", path: "Tests/CallSupervisor"),
-        .executableTarget(name: "fail-call", dependencies: ["CallSupervisor"], path: "Tests/FailCall"),
-        .executableTarget(name: "step-calls", dependencies: ["CallSupervisor"], path: "Tests/StepCalls"),
-        .executableTarget(name: "disk-writer", dependencies: ["TestSupport"], path: "Tests/DiskWriter"),
-        .executableTarget(name: "file-writer", dependencies: ["AppKinetics"], path: "Tests/FileWriter"),
-        .executableTarget(name: "late-reader", dependencies: ["AppKinetics"], path: "Tests/LateReader"),
-        .executableTarget(name: "test-app", dependencies: ["AppKinetics"], path: "Tests/TestApp"),
-        .executableTarget(name: "soak-app", dependencies: ["AppKinetics", "TestSupport"], path: "Tests/SoakApp"),
-        .executableTarget(name: "bench-probe", dependencies: ["AppKinetics"], path: "Benchmarks/Probe"),
-        .executableTarget(name: "bench-storage", dependencies: ["AppKineticsTesting"], path: "Benchmarks/Storage"),
-        .executableTarget(name: "sql-writer", dependencies: ["AppKinetics"], path: "Tests/SQLWriter"),
-        .target(name: "Fuzzing", dependencies: ["KineticsBroker", "KineticsChannel"], path: "Tests/Fuzzing"),
-        .executableTarget(name: "fuzzer", dependencies: ["Fuzzing"], path: "Tests/Fuzzer"),
-        .testTarget(name: "ProductTests", dependencies: ["AppKinetics", "TestSupport"]),
-        .testTarget(name: "UnitTests", dependencies: ["AppKineticsTesting", "Fuzzing", "TestSupport"]),
-    ]
+    targets: modules + examples + tests + benchmarks
 )
+
+/// A program whose sources are in the folder of its name.
+func program(_ name: String, in folder: String, using dependencies: [Target.Dependency] = ["AppKinetics"]) -> Target {
+    .executableTarget(name: name, dependencies: dependencies, path: "\(folder)/\(name)")
+}
+
+/// A program on the GD layer, in the language mode that ported code is written in.
+func portedProgram(_ name: String, in folder: String) -> Target {
+    .executableTarget(
+        name: name, dependencies: ["AppKineticsGD"], path: "\(folder)/\(name)", swiftSettings: [.swiftLanguageMode(.v5)]
+    )
+}
+
+func builtInDefinitions() -> [Resource] {
+    let names = [
+        "create-calendar-item-1.0.0.0", "edit-file-1.0.0.0", "greetings-1.0.0", "open-url.http-1.0.0.0",
+        "save-edited-file-1.0.0.0", "save-edited-file-1.0.0.1", "send-email-1.0.0.0", "transfer-file-1.0.0.0",
+    ]
+    return names.map { .embedInCode($0 + ".json") }
+}

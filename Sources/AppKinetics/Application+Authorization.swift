@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 extension Application {
     /// Opens the app's container and connects to the broker, activating and asking for the password as needed.

@@ -1,6 +1,6 @@
 import KineticsChannel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 extension Application {
     /// How long a call waits unless told otherwise: 30 seconds.

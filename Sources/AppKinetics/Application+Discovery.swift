@@ -1,4 +1,4 @@
-import KineticsCatalog
+import KineticsProtocol
 
 extension Application {
     /// The apps that provide a service to this user, with the user's default first.

@@ -1,5 +1,5 @@
 import KineticsCatalog
-import KineticsWire
+import KineticsProtocol
 
 /// The requests that reach any app, whether or not it provides a service.
 package enum ForegroundService {

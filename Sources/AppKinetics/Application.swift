@@ -1,6 +1,6 @@
 @_exported import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// An authorized app: its open container and its connection to the broker.
 ///

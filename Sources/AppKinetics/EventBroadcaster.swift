@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Turns what happens to a session into events for any number of listeners. Use it under the loop's lock.
 final class EventBroadcaster: @unchecked Sendable {

@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Answers one request. Return a reply, or throw a ``ServiceError``.
 ///

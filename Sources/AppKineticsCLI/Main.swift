@@ -1,7 +1,7 @@
 import Glibc
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 @main
 enum Main {

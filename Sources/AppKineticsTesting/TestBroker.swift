@@ -1,8 +1,7 @@
 import AppKinetics
 import KineticsBroker
-import KineticsCatalog
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// A private broker inside the test's own process, whose apps need no registration, access key or password.
 ///

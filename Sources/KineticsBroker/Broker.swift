@@ -1,8 +1,8 @@
 import Glibc
 import KineticsContainer
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The broker of one home. All its state belongs to one event loop, and is used under that loop's lock.
 package final class Broker: @unchecked Sendable {

@@ -1,6 +1,6 @@
 import FoundationEssentials
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// Reads files that people write, however their editor saved them.
 package enum Document {

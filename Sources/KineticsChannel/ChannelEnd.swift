@@ -1,7 +1,7 @@
 import KineticsCrypto
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// One end of an established channel: sequence numbers, sealing, credit and resumption, with no I/O and no clock.
 ///
@@ -30,22 +30,22 @@ package final class ChannelEnd {
     package let id: ChannelID
     package let isProvider: Bool
     /// How soon an acknowledgement must go, should no other frame carry it.
-    @exclusivity(unchecked) package private(set) var acknowledgement: Urgency = .none
+    package private(set) var acknowledgement: Urgency = .none
     /// The last message that has been sealed whole, and the last that the peer has acknowledged whole.
     private var lastSent: UInt64 = 0
-    @exclusivity(unchecked) package private(set) var lastDelivered: UInt64 = 0
-    @exclusivity(unchecked) package private(set) var unacknowledgedBytes: Int = 0
+    package private(set) var lastDelivered: UInt64 = 0
+    package private(set) var unacknowledgedBytes: Int = 0
     /// Set while this end has too much work to take more.
-    @exclusivity(unchecked) package var withholdsCredit: Bool = false {
+    package var withholdsCredit: Bool = false {
         didSet { if oldValue, !withholdsCredit, creditOwed > 0 { acknowledgement = .now } }
     }
 
     private let ciphers: Handshake.Ciphers
-    @exclusivity(unchecked) private var outbox: Outbox = Outbox()
-    @exclusivity(unchecked) private var inbox: Inbox = Inbox()
-    @exclusivity(unchecked) private var unacknowledged: Queue<SealedFrame> = Queue()
+    private var outbox: Outbox = Outbox()
+    private var inbox: Inbox = Inbox()
+    private var unacknowledged: Queue<SealedFrame> = Queue()
     /// Sealed, but not yet handed out by `nextFrame`.
-    @exclusivity(unchecked) private var signals: Queue<SealedFrame> = Queue()
+    private var signals: Queue<SealedFrame> = Queue()
     private var framesSent: UInt64 = 0
     private var framesReceived: UInt64 = 0
     private var bytesSent: UInt64 = 0

@@ -1,5 +1,5 @@
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// Puts messages together from frames, and holds the peer to the room that it was given for descriptors.
 struct Inbox {

@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 // Messages pass through many hands, one at a time. As classes they cost one reference count there, not one an array.
 
@@ -10,8 +10,8 @@ package final class OutgoingMessage: @unchecked Sendable {
     package let body: [UInt8]
     package let descriptors: [Descriptor]
     package let wantsForeground: Bool
-    @exclusivity(unchecked) package var id: UInt64
-    @exclusivity(unchecked) package var deadline: Instant = .never
+    package var id: UInt64
+    package var deadline: Instant = .never
 
     package init(
         _ kind: ChannelHeader.Kind, id: UInt64 = 0, route: [UInt8] = [], body: [UInt8], descriptors: [Descriptor] = [],
@@ -32,10 +32,10 @@ package final class IncomingMessage: @unchecked Sendable {
     /// The code of the error with which the broker refuses it, or zero.
     package let mark: UInt8
     package let wantsForeground: Bool
-    @exclusivity(unchecked) package internal(set) var body: [UInt8]
-    @exclusivity(unchecked) package internal(set) var descriptors: [Descriptor] = []
+    package internal(set) var body: [UInt8]
+    package internal(set) var descriptors: [Descriptor] = []
     /// Whether a process on the way had no room for some of the descriptors.
-    @exclusivity(unchecked) package internal(set) var lostDescriptors: Bool = false
+    package internal(set) var lostDescriptors: Bool = false
 
     init(beginningWith header: ChannelHeader, mark: UInt8, route: [UInt8], body: [UInt8]) {
         (kind, id, timeout, wantsForeground) = (header.kind, header.messageID, header.timeout, header.wantsForeground)

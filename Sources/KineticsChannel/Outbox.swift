@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Messages that wait their turn, and how far the first of them has got.
 struct Outbox {

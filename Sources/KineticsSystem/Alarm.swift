@@ -1,17 +1,16 @@
-import CLinux
-import Glibc
-
-/// A timer that can be set again and again without allocating. Use it under the loop's lock.
+/// A timer that can be set again and again without allocating.
 ///
 /// The loop keeps it alive while it is set, so cancel it when its owner goes.
 package final class Alarm {
-    @exclusivity(unchecked) package fileprivate(set) var deadline: Instant = .never
+    package fileprivate(set) var deadline: Instant = .never
     fileprivate var position: Int?
     fileprivate let action: () -> Void
     private let queue: TimerQueue
+    private unowned let scheduler: any Scheduler
 
-    package init(on loop: EventLoop, action: @escaping () -> Void) {
-        self.queue = loop.timers
+    package init(on scheduler: any Scheduler, action: @escaping () -> Void) {
+        self.scheduler = scheduler
+        self.queue = scheduler.timers
         self.action = action
     }
 
@@ -24,7 +23,7 @@ package final class Alarm {
         queue.insert(self)
     }
 
-    package func set(after delay: Duration) { set(at: .now + delay) }
+    package func set(after delay: Duration) { set(at: scheduler.now + delay) }
 
     package func set(noLaterThan instant: Instant) {
         if instant < deadline { set(at: instant) }
@@ -33,51 +32,38 @@ package final class Alarm {
     package func cancel() { queue.remove(self) }
 }
 
-/// A binary heap behind one timerfd, which is set only when a turn ends with another earliest deadline than before.
-final class TimerQueue {
-    let alarm: Descriptor
+/// The alarms that are set, in a binary heap.
+package final class TimerQueue {
+    private let lock: RecursiveLock?
     private var heap: [Alarm] = []
-    private var armedFor: Instant? = .never
-    private var hasChanged: Bool = false
 
-    init() throws {
-        let number = try systemCall("make a timer") {
-            timerfd_create(CLOCK_MONOTONIC, Int32(TFD_CLOEXEC | TFD_NONBLOCK))
-        }
-        alarm = Descriptor(number, name: "timerfd")
+    /// A debug build checks that whoever sets or cancels an alarm holds `lock`.
+    package init(guardedBy lock: RecursiveLock? = nil) {
+        self.lock = lock
     }
 
-    func fireDue() {
-        let now = Instant.now
+    package var earliest: Instant { heap.first?.deadline ?? .never }
+
+    package func fire(dueBy now: Instant) {
         while let next = heap.first, next.deadline <= now {
             remove(next)
             next.action()
         }
-        // It has gone off, and stays readable until it is set again.
-        (armedFor, hasChanged) = (nil, true)
-    }
-
-    func settle() {
-        guard hasChanged else { return }
-        hasChanged = false
-        guard case let earliest = heap.first?.deadline ?? .never, earliest != armedFor else { return }
-        armedFor = earliest
-        alarm.armTimer(at: earliest == .never ? nil : earliest.nanoseconds)
     }
 
     fileprivate func insert(_ timer: Alarm) {
         timer.position = heap.count
         heap.append(timer)
         restoreOrder(at: heap.count - 1)
-        hasChanged = true
     }
 
     fileprivate func remove(_ timer: Alarm) {
+        lock?.assertIsHeld()
         guard let position = timer.position else { return }
         exchange(position, heap.count - 1)
         heap.removeLast()
-        hasChanged = true
-        (timer.position, timer.deadline) = (nil, .never)
+        timer.position = nil
+        timer.deadline = .never
         if position < heap.count { restoreOrder(at: position) }
     }
 

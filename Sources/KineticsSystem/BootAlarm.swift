@@ -9,10 +9,7 @@ package final class BootAlarm {
     private let watch: Watch
 
     package init(on loop: EventLoop, action: @escaping () -> Void) throws {
-        let number = try systemCall("make a timer") {
-            timerfd_create(CLOCK_BOOTTIME, Int32(TFD_CLOEXEC | TFD_NONBLOCK))
-        }
-        watch = try Watch(Descriptor(number, name: "timerfd"), for: [.readable, .edgeTriggered], on: loop) { _ in
+        watch = try Watch(Descriptor.timer(on: CLOCK_BOOTTIME), for: [.readable, .edgeTriggered], on: loop) { _ in
             action()
         }
     }
@@ -22,6 +19,11 @@ package final class BootAlarm {
 }
 
 extension Descriptor {
+    static func timer(on clock: clockid_t) throws -> Descriptor {
+        let number = try systemCall("make a timer") { timerfd_create(clock, Int32(TFD_CLOEXEC | TFD_NONBLOCK)) }
+        return Descriptor(number, name: "timerfd")
+    }
+
     /// Sets a timerfd to an absolute time in nanoseconds, or stops it. Either clears its readiness.
     func armTimer(at time: Int64?) {
         let nanoseconds = time.map { max(1, Int($0)) } ?? 0

@@ -4,7 +4,7 @@ package final class BufferPool {
     private static let maximumSpares: Int = 4
     private static let maximumCapacity: Int = 512 << 10
 
-    @exclusivity(unchecked) private var spares: [[UInt8]] = []
+    private var spares: [[UInt8]] = []
 
     package func take() -> [UInt8] { spares.popLast() ?? [] }
 

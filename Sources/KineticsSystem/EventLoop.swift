@@ -9,7 +9,7 @@ import Synchronization
 /// drops it to wait and to run tasks. Any thread may take it with `withLock`, so a caller can write to a socket
 /// itself rather than wake the loop to do it. Work put off with `deferFlush` runs before the loop next waits, or,
 /// on other threads, before the lock is dropped; that is what merges many frames into one write.
-package final class EventLoop: TaskExecutor, @unchecked Sendable {
+package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
     private static let eventsPerWait: Int = 64
     /// Tasks that keep waking each other must not starve the sockets.
     private static let taskRoundsPerTurn: Int = 8
@@ -18,20 +18,23 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     package let scratch: UnsafeMutableRawBufferPointer = .allocate(byteCount: 320 << 10, alignment: 64)
     package let buffers: BufferPool = BufferPool()
     let poller: Descriptor
-    let timers: TimerQueue
+    package let timers: TimerQueue
     /// Indexed by descriptor number. Each watch removes itself before it is freed.
-    @exclusivity(unchecked) var watches: [Unmanaged<Watch>?] = []
+    var watches: [Unmanaged<Watch>?] = []
     var watchGeneration: UInt32 = 0
 
     private let lock: RecursiveLock = RecursiveLock()
+    private let timerDescriptor: Descriptor
+    /// What the timer descriptor is set to. Nil once it has gone off, as it then stays readable until it is set again.
+    private var armedFor: Instant? = .never
     private var lockDepth: Int = 0
-    @exclusivity(unchecked) private var flushes: [any Flushable] = []
+    private var flushes: [any Flushable] = []
     private var isFlushUrgent: Bool = false
     private var isStopping: Bool = false
     private var ownWatches: [Watch] = []
 
     /// Tasks that the loop's own thread has resumed. No other thread touches them, so they need no lock.
-    @exclusivity(unchecked) private var ownJobs: [UnownedJob] = []
+    private var ownJobs: [UnownedJob] = []
     // Tasks are resumed under the runtime's own locks, so work from elsewhere has a lock apart from the state's.
     private let posted: Guarded<[@Sendable () -> Void]> = Guarded([])
     private let hasPosted: Atomic<Bool> = Atomic(false)
@@ -43,11 +46,17 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         poller = Descriptor(try systemCall("make an event loop") { epoll_create1(Int32(EPOLL_CLOEXEC)) }, name: "epoll")
         doorbell = Descriptor(
             try systemCall("make an event loop") { eventfd(0, Int32(EFD_CLOEXEC | EFD_NONBLOCK)) }, name: "eventfd")
-        timers = try TimerQueue()
+        timerDescriptor = try Descriptor.timer(on: CLOCK_MONOTONIC)
+        timers = TimerQueue(guardedBy: lock)
+        lock.lock()
+        defer { lock.unlock() }
         // Edge-triggered, so that the counter need never be read.
         ownWatches = [
             try Watch(doorbell, for: [.readable, .edgeTriggered], on: self) { _ in },
-            try Watch(timers.alarm, for: .readable, on: self) { [timers] _ in timers.fireDue() },
+            try Watch(timerDescriptor, for: .readable, on: self) { [unowned self] _ in
+                armedFor = nil
+                timers.fire(dueBy: .now)
+            },
         ]
     }
 
@@ -73,6 +82,11 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         return try body()
     }
 
+    /// Stops a debug build unless this thread holds the lock.
+    @inline(__always) package func assertIsLocked() { lock.assertIsHeld() }
+
+    package var now: Instant { .now }
+
     @usableFromInline func enter() {
         lock.lock()
         lockDepth += 1
@@ -97,10 +111,17 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
 
     package func enqueue(_ job: consuming ExecutorJob) {
         let job = UnownedJob(job)
-        isOwnThread ? ownJobs.append(job) : post { [self] in job.runSynchronously(on: asUnownedTaskExecutor()) }
+        if isOwnThread {
+            ownJobs.append(job)
+        } else {
+            post { [self] in job.runSynchronously(on: asUnownedTaskExecutor()) }
+        }
     }
 
-    package func deferFlush(_ target: any Flushable) { flushes.append(target) }
+    package func deferFlush(_ target: any Flushable) {
+        assertIsLocked()
+        flushes.append(target)
+    }
 
     /// Has what was put off run before any task does.
     package func hurryFlush() { isFlushUrgent = true }
@@ -174,10 +195,14 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         }
         if index > 0 { flushes.removeAll(keepingCapacity: true) }
         isFlushUrgent = false
-        timers.settle()
+        armTimer()
     }
-}
 
-package protocol Flushable: AnyObject {
-    func flush()
+    /// One system call a turn at most, and only if the earliest deadline has changed.
+    private func armTimer() {
+        let earliest = timers.earliest
+        guard earliest != armedFor else { return }
+        armedFor = earliest
+        timerDescriptor.armTimer(at: earliest == .never ? nil : earliest.nanoseconds)
+    }
 }

@@ -1,10 +1,15 @@
 import CLinux
 import Glibc
 import KineticsModel
+import Synchronization
 
 /// A lock that its holder may take again.
 package final class RecursiveLock: @unchecked Sendable {
     fileprivate let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
+    #if DEBUG
+        private let holder: Atomic<pthread_t> = Atomic(0)
+        private var depth: Int = 0
+    #endif
 
     package init() {
         var attributes = pthread_mutexattr_t()
@@ -15,8 +20,29 @@ package final class RecursiveLock: @unchecked Sendable {
 
     deinit { mutex.deallocate() }
 
-    package func lock() { pthread_mutex_lock(mutex) }
-    package func unlock() { pthread_mutex_unlock(mutex) }
+    package func lock() {
+        pthread_mutex_lock(mutex)
+        #if DEBUG
+            depth += 1
+            holder.store(pthread_self(), ordering: .relaxed)
+        #endif
+    }
+
+    package func unlock() {
+        #if DEBUG
+            depth -= 1
+            if depth == 0 { holder.store(0, ordering: .relaxed) }
+        #endif
+        pthread_mutex_unlock(mutex)
+    }
+
+    /// Not for a lock that a condition variable waits on, which changes hands unseen.
+    @inline(__always) package func assertIsHeld() {
+        #if DEBUG
+            precondition(
+                holder.load(ordering: .relaxed) == pthread_self(), "Loop state was used without the loop's lock.")
+        #endif
+    }
 
     @inlinable
     package func withLock<Result>(_ body: () throws -> Result) rethrows -> Result {

@@ -1,7 +1,7 @@
 import CLinux
 import Glibc
 
-/// Calls a handler while a descriptor is ready, for as long as the watch is kept. Use it under the loop's lock.
+/// Calls a handler while a descriptor is ready, for as long as the watch is kept.
 package final class Watch {
     package struct Events: OptionSet, Sendable {
         package static let readable: Events = Events(rawValue: EPOLLIN.rawValue)
@@ -25,6 +25,7 @@ package final class Watch {
     package init(
         _ descriptor: Descriptor, for interest: Events, on loop: EventLoop, handler: @escaping (Events) -> Void
     ) throws {
+        loop.assertIsLocked()
         let slot = Int(descriptor.number)
         loop.watchGeneration &+= 1
         let token = UInt64(loop.watchGeneration) << 32 | UInt64(slot)
@@ -47,6 +48,7 @@ package final class Watch {
     }
 
     package func change(to newInterest: Events) {
+        loop.assertIsLocked()
         guard newInterest != interest else { return }
         interest = newInterest
         rearm()

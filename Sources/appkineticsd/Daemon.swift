@@ -2,8 +2,8 @@ import CLinux
 import Glibc
 import KineticsBroker
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 @main
 enum Daemon {
@@ -67,8 +67,10 @@ enum Daemon {
         DescriptorLimit.current = 1 << 16
 
         let loop = try EventLoop()
-        let signals = try Watch.signals([SIGTERM, SIGINT, SIGHUP], on: loop) { _ in loop.stop() }
-        let parentWatch = try parent.map { try Watch($0, for: .readable, on: loop) { _ in loop.stop() } }
+        let signals = try loop.withLock { try Watch.signals([SIGTERM, SIGINT, SIGHUP], on: loop) { _ in loop.stop() } }
+        let parentWatch = try loop.withLock {
+            try parent.map { try Watch($0, for: .readable, on: loop) { _ in loop.stop() } }
+        }
         let supervisor = Guarded<Supervisor?>(nil)
         configuration.reload = {
             loop.post {

@@ -1,7 +1,7 @@
 import Glibc
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The time between a failed start and the next attempt. It holds none of the home's locks, so that the home can be
 /// mended meanwhile. Use it under the loop's lock.

@@ -1,5 +1,5 @@
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 extension Value {
     /// Unlike `==`, it goes by bits: NaN is itself, zero has a sign, and text is not normalized.

@@ -1,5 +1,6 @@
 import AppKinetics
 import CSQLite
+import KineticsSQLite
 import KineticsSystem
 import XCTest
 

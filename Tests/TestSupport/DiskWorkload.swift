@@ -3,6 +3,7 @@ import FoundationEssentials
 import Glibc
 import KineticsContainer
 import KineticsCrypto
+import KineticsSQLite
 import KineticsSystem
 
 /// Seeded changes to a secure store. `disk-writer` makes them under power cuts, and the test makes them undisturbed to

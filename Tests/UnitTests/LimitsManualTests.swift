@@ -16,7 +16,8 @@ final class LimitsManualTests: XCTestCase {
     }
 
     func testManualGivesEveryLimitAsTheCodeHasIt() throws {
-        let declared = try text("Sources/KineticsWire/Limits.swift").matches(of: /static let (\w+): \w+ = (.+)/).map {
+        let declared = try text("Sources/KineticsProtocol/Limits.swift").matches(of: /static let (\w+): \w+ = (.+)/).map
+        {
             (String($0.1), try amount($0.2))
         }
         let documented = try text("docs/limits.md").matches(of: /\n\| `(\w+)` \| ([^|]+) \|/).map {

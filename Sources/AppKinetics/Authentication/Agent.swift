@@ -1,6 +1,6 @@
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The built-in authentication delegate. It has no container, and the admin socket vouches for it.
 package final class Agent: Sendable {

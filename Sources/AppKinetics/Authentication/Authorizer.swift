@@ -1,8 +1,8 @@
 import FoundationEssentials
 import KineticsContainer
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Takes a process from nothing to an open container: finds the app, activates it if need be, and has it unlocked.
 package struct Authorizer: Sendable {

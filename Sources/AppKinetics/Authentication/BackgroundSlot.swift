@@ -1,7 +1,7 @@
 import KineticsContainer
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Keeps a container's second slot in step with the broker's key, while policy allows Background Authorize.
 struct BackgroundSlot: Sendable {

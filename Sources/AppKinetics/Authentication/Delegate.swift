@@ -1,6 +1,6 @@
 import FoundationEssentials
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Makes a session able to act as the authentication delegate, and as a helper of Easy Activation. The broker decides
 /// whether it ever does.

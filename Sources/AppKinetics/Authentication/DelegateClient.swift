@@ -1,6 +1,6 @@
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Asks the authentication delegate for something, and puts its questions to the person meanwhile.
 struct DelegateClient {

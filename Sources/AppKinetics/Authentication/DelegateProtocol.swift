@@ -1,5 +1,5 @@
 import FoundationEssentials
-import KineticsWire
+import KineticsProtocol
 
 /// The service that a delegate provides on sealed channels. docs/protocol.md describes it.
 enum DelegateProtocol {

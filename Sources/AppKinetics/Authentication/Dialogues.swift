@@ -1,8 +1,8 @@
 import FoundationEssentials
 import KineticsContainer
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// What a delegate asks the person, and does with the keyring, for each kind of petition. One runs at a time.
 struct Dialogues: Sendable {

@@ -1,7 +1,7 @@
 import KineticsContainer
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Keeps the group key from an unlock until the next lock, and no longer.
 final class GroupKeyHolder: @unchecked Sendable {

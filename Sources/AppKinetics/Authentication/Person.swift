@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// What the user does with the delegate on no app's behalf. Such a process has the agent's standing with the broker,
 /// but does not serve.

@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Lets one dialogue with the person run at a time, and finds someone to put its questions: the delegate's own
 /// prompter, a waiting process, pinentry, or at last `appkinetics unlock`.

@@ -1,5 +1,5 @@
 import KineticsChannel
-import KineticsWire
+import KineticsProtocol
 
 // A handler's outcome as it goes on the wire.
 

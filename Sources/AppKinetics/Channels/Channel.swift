@@ -1,7 +1,7 @@
 import KineticsChannel
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// What the two ends of a channel have in common: it joins a `ChannelEnd` to the session's link and clock.
 /// Use it under the loop's lock.
@@ -12,20 +12,20 @@ class Channel: Flushable {
     let purpose: ChannelPurpose
     let isProvider: Bool
     final let session: Session
-    @exclusivity(unchecked) private(set) final var peer: Peer?
+    private(set) final var peer: Peer?
     /// Nil until the handshake is done, and after the close.
-    @exclusivity(unchecked) final var end: ChannelEnd?
+    final var end: ChannelEnd?
 
     private final var isClosed: Bool = false
     /// Set for a few milliseconds after a frame has come. What the next call would only undo is put off meanwhile.
-    @exclusivity(unchecked) private(set) final var isBusy: Bool = false
+    private(set) final var isBusy: Bool = false
     private final var handshake: Handshake?
     /// Set from the loss of the broker until the next one has found the peer.
-    @exclusivity(unchecked) private final var isSuspended: Bool = false
-    @exclusivity(unchecked) private final var isFlushPending: Bool = false
-    @exclusivity(unchecked) private final var acknowledgementAlarm: Alarm?
+    private final var isSuspended: Bool = false
+    private final var isFlushPending: Bool = false
+    private final var acknowledgementAlarm: Alarm?
     /// The message that the peer has asked room for, and the room once it is granted.
-    @exclusivity(unchecked) private final var room: (message: UInt64, leases: [DescriptorLease])?
+    private final var room: (message: UInt64, leases: [DescriptorLease])?
 
     init(id: ChannelID, purpose: ChannelPurpose, isProvider: Bool, session: Session) {
         (self.id, self.purpose, self.isProvider, self.session) = (id, purpose, isProvider, session)

@@ -1,6 +1,6 @@
 import KineticsChannel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The calling side of a session: one channel for each app that it talks to.
 ///
@@ -21,14 +21,14 @@ final class Consumer: @unchecked Sendable {
 
     private static let rememberedRoutes: Int = 256
 
-    @exclusivity(unchecked) var channels: [ChannelID: ConsumerChannel] = [:]
+    var channels: [ChannelID: ConsumerChannel] = [:]
     private unowned let session: Session
     /// The channels that take new requests. Others stay only for the replies that they are owed.
     private var current: [Target: ConsumerChannel] = [:]
     private var routes: [RouteName: KnownRoute] = [:]
     // Most calls repeat the last one, and comparing is cheaper than hashing.
-    @exclusivity(unchecked) private var lastRoute: (name: RouteName, route: KnownRoute)?
-    @exclusivity(unchecked) private var lastChannel: ConsumerChannel?
+    private var lastRoute: (name: RouteName, route: KnownRoute)?
+    private var lastChannel: ConsumerChannel?
 
     init(session: Session) { self.session = session }
 

@@ -1,6 +1,6 @@
 import KineticsChannel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The requests to one app, in order, and their deadlines. Use it under the loop's lock.
 final class ConsumerChannel: Channel, @unchecked Sendable {
@@ -19,17 +19,17 @@ final class ConsumerChannel: Channel, @unchecked Sendable {
     let target: Consumer.Target
     private var opening: Opening = .unasked
     /// Requests that have no number yet. Those that have ended are skipped, and swept out now and then.
-    @exclusivity(unchecked) private var waiting: Queue<PendingCall> = Queue()
+    private var waiting: Queue<PendingCall> = Queue()
     private var hasHeardGoodbye: Bool = false
     private var endedWhileWaiting: Int = 0
     /// Numbered requests that a caller waits for.
-    @exclusivity(unchecked) private var unanswered: [UInt64: PendingCall] = [:]
-    @exclusivity(unchecked) private var undelivered: Queue<PendingCall> = Queue()
+    private var unanswered: [UInt64: PendingCall] = [:]
+    private var undelivered: Queue<PendingCall> = Queue()
     /// Delivered sends that may still get a reply.
-    @exclusivity(unchecked) private var answerable: [UInt64: PendingCall] = [:]
+    private var answerable: [UInt64: PendingCall] = [:]
     private var oldestAnswerable: UInt64 = 0
-    @exclusivity(unchecked) private var lastNumber: UInt64 = 0
-    @exclusivity(unchecked) private var deadlineAlarm: Alarm?
+    private var lastNumber: UInt64 = 0
+    private var deadlineAlarm: Alarm?
 
     init(to target: Consumer.Target, session: Session) {
         self.target = target

@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Room for one received attachment. It is given back when the attachment is dropped.
 final class DescriptorLease: Sendable {

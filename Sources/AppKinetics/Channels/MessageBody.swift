@@ -2,8 +2,9 @@ import FoundationEssentials
 import KineticsChannel
 import KineticsContainer
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
+import KineticsTransport
 
 /// The sealed part of a request or reply: a CBOR array of the parameters, then the attachments, then options.
 /// What is empty at the end is left out, and what a reader does not know at the end is ignored.

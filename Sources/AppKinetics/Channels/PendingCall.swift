@@ -1,7 +1,7 @@
 import KineticsCatalog
 import KineticsChannel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// A route that has been checked, with what its definition says of it.
 final class KnownRoute: Sendable {
@@ -36,17 +36,17 @@ final class PendingCall: @unchecked Sendable {
     let route: KnownRoute
     let isSend: Bool
     let timeout: Duration?
-    @exclusivity(unchecked) var deadline: Instant = .never
+    var deadline: Instant = .never
     /// Kept until delivery, for a provider that says goodbye first.
-    @exclusivity(unchecked) var message: OutgoingMessage?
+    var message: OutgoingMessage?
     /// Its number on the channel, or zero while it waits for one.
-    @exclusivity(unchecked) var number: UInt64 = 0
-    @exclusivity(unchecked) var channel: ConsumerChannel?
+    var number: UInt64 = 0
+    var channel: ConsumerChannel?
     /// Resumed with the reply to a call, or with nil on the delivery of a send.
-    @exclusivity(unchecked) var caller: UnsafeContinuation<Answer?, any Error>?
+    var caller: UnsafeContinuation<Answer?, any Error>?
     /// For the reply that may follow a send.
     let lateReply: Promise<Answer>?
-    @exclusivity(unchecked) private(set) var hasEnded: Bool = false
+    private(set) var hasEnded: Bool = false
     private var retries: Int = 0
 
     init(_ message: OutgoingMessage, to target: Consumer.Target, route: KnownRoute, timeout: Duration?) {

@@ -1,10 +1,10 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The answering side of a session: its handlers, and the channels that others have opened to it.
 /// Use it under the loop's lock.
 final class Provider: @unchecked Sendable {
-    @exclusivity(unchecked) var channels: [ChannelID: ProviderChannel] = [:]
+    var channels: [ChannelID: ProviderChannel] = [:]
     /// Channels with held requests. A send stays held even after its channel has closed.
     var holding: [ChannelID: ProviderChannel] = [:]
     /// Answers unlock traffic, where this process can act as a delegate.
@@ -12,11 +12,11 @@ final class Provider: @unchecked Sendable {
     /// Takes URLs in place of the events, for a script app.
     var urlHandler: RequestHandler?
     /// Called whenever a request has ended or been acknowledged.
-    @exclusivity(unchecked) var onProgress: (() -> Void)?
+    var onProgress: (() -> Void)?
     private(set) var isRetiring: Bool = false
     /// Handlers that have not returned yet, whether or not anyone still waits for them.
-    @exclusivity(unchecked) var runningHandlers: Int = 0
-    @exclusivity(unchecked) var lastActivity: Instant = .now
+    var runningHandlers: Int = 0
+    var lastActivity: Instant = .now
 
     private unowned let session: Session
     private var handlers: [ServiceKey: Handler] = [:]
@@ -137,7 +137,7 @@ struct Load {
 
 /// One consumer app's load, across all its channels.
 final class ConsumerLoad {
-    @exclusivity(unchecked) var total: Load = Load()
+    var total: Load = Load()
 
     func check(for bundleID: String) throws {
         guard total.requests > Limits.requestsPerConsumer || total.bytes > Limits.requestBytesPerConsumer else {

@@ -1,7 +1,7 @@
 import KineticsCatalog
 import KineticsChannel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// One consumer's requests, and the handlers that run for them. Use it under the loop's lock.
 final class ProviderChannel: Channel, @unchecked Sendable {
@@ -13,17 +13,17 @@ final class ProviderChannel: Channel, @unchecked Sendable {
         var task: Task<Void, Never>?
     }
 
-    @exclusivity(unchecked) private var jobs: [UInt64: Job] = [:]
+    private var jobs: [UInt64: Job] = [:]
     /// Handlers that are still running count, even once their calls are cancelled.
-    @exclusivity(unchecked) private var load: Load = Load()
+    private var load: Load = Load()
     private let consumerLoad: ConsumerLoad
     private let sender: String
     private var bufferedBytes: Int = 0
     private var held: [Request] = []
-    @exclusivity(unchecked) private var lastRoute: (route: KnownRoute, handler: Handler)?
+    private var lastRoute: (route: KnownRoute, handler: Handler)?
     private var lastAccepted: UInt64 = 0
     private var hasSaidGoodbye: Bool = false
-    @exclusivity(unchecked) private var deadlineAlarm: Alarm?
+    private var deadlineAlarm: Alarm?
 
     init(_ notice: ChannelOpened, consumerLoad: ConsumerLoad, session: Session) {
         (self.consumerLoad, sender) = (consumerLoad, notice.peer.endpoint.bundleID)

@@ -1,8 +1,9 @@
 import FoundationEssentials
 import Glibc
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
+import KineticsTransport
 
 /// One connection to the broker: its greeting, and its requests and answers.
 ///
@@ -11,7 +12,7 @@ package final class BrokerLink: FrameStreamDelegate, @unchecked Sendable {
     let stream: FrameStream
     let isAdministrator: Bool
     /// Gets the channel frames and notices, and hears of the end.
-    @exclusivity(unchecked) var session: Session?
+    var session: Session?
     /// For a link without a session.
     package var onNotice: ((ControlMessage) -> Void)?
     package var onEnd: ((AppKineticsError) -> Void)?
@@ -102,7 +103,9 @@ package final class BrokerLink: FrameStreamDelegate, @unchecked Sendable {
 
     @discardableResult
     package func request<Request: ControlRequest>(_ request: Request) async throws -> Request.Answer {
-        try await patiently(loop.withLock { try begin(request) }).content()
+        let answer = try loop.withLock { try begin(request) }
+        if Request.mayTakeLong { return try await answer.value.content() }
+        return try await patiently(answer).content()
     }
 
     func begin(_ request: some ControlRequest) throws -> Promise<ControlMessage> {

@@ -1,6 +1,6 @@
 import FoundationEssentials
 import KineticsCrypto
-import KineticsWire
+import KineticsProtocol
 
 /// The key by which a session proves itself to the broker.
 struct Credential: Sendable {

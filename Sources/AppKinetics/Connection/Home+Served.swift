@@ -1,6 +1,6 @@
 import KineticsContainer
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The broker says where a home's data is. A client's own environment counts only for finding the sockets.
 extension Home {

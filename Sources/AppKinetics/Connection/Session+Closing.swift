@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 extension Session {
     func close(gracePeriod: Duration) async {

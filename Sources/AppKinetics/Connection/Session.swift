@@ -1,8 +1,8 @@
 import KineticsCatalog
 import KineticsContainer
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// An app's standing with the broker, which outlasts any one connection and any one broker.
 ///
@@ -18,14 +18,14 @@ package final class Session: @unchecked Sendable {
     package let bundleID: String
     let home: Home
     // Set by the initializer, so that any thread may read them. They need the session, so they cannot be constants.
-    @exclusivity(unchecked) private(set) var consumer: Consumer!
-    @exclusivity(unchecked) private(set) var provider: Provider!
-    @exclusivity(unchecked) private(set) var events: EventBroadcaster!
+    private(set) var consumer: Consumer!
+    private(set) var provider: Provider!
+    private(set) var events: EventBroadcaster!
     let descriptorBudget: DescriptorBudget
     /// Set while attached.
-    @exclusivity(unchecked) private(set) var link: BrokerLink?
+    private(set) var link: BrokerLink?
     private(set) var state: AppState?
-    @exclusivity(unchecked) private(set) var endReason: AppKineticsError?
+    private(set) var endReason: AppKineticsError?
     /// Every key that the broker may have named to a peer.
     private(set) var keys: [KeyRole: KeyPair] = [:]
     package private(set) var definitions: DefinitionLibrary = DefinitionLibrary()
@@ -48,7 +48,7 @@ package final class Session: @unchecked Sendable {
     private var waiters: [Promise<BrokerLink>] = []
     private var definitionsRevision: Int = 0
     /// Set once the broker has been away too long for anyone to wait.
-    @exclusivity(unchecked) private(set) var outage: AppKineticsError?
+    private(set) var outage: AppKineticsError?
 
     /// `link` is connected, and has at most looked the app up.
     init(bundleID: String, home: Home, viaAdminSocket: Bool, link: BrokerLink, on loop: EventLoop) {

@@ -1,7 +1,7 @@
 import FoundationEssentials
 import KineticsContainer
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// A file in a request or a reply. It stays sealed, and is opened only as it is read.
 ///

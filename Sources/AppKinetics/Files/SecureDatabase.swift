@@ -1,4 +1,5 @@
 import KineticsContainer
+import KineticsSQLite
 import KineticsSystem
 
 /// An SQLite database in an app's container. Its pages, journals and temporary files are all encrypted.

@@ -1,6 +1,6 @@
 import Glibc
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Asks through GnuPG's pinentry, in the Assuan protocol.
 struct Pinentry: Sendable {

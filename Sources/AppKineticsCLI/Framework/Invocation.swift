@@ -1,8 +1,8 @@
 import AppKinetics
 import Glibc
 import KineticsContainer
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// What a running verb has to work with.
 struct Invocation: Sendable {

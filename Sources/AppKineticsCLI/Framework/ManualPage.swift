@@ -1,4 +1,4 @@
-import KineticsWire
+import KineticsProtocol
 
 /// appkinetics(1), made from the same table as the help.
 enum ManualPage {

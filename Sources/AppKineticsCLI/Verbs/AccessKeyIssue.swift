@@ -1,4 +1,4 @@
-import KineticsCatalog
+import KineticsProtocol
 
 extension Option {
     static let user: Option = Option("--user", value: "EMAIL", help: "The user that the app is for.")

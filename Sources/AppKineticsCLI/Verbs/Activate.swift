@@ -1,7 +1,6 @@
 import AppKinetics
-import KineticsCatalog
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 extension Verb {
     static let activate: Verb = Verb(

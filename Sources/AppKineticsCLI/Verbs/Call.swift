@@ -1,7 +1,7 @@
 import AppKinetics
 import KineticsCatalog
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 extension Verb {
     static let call: Verb = Verb(

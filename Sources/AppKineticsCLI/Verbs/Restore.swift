@@ -1,8 +1,7 @@
-import KineticsCatalog
 import KineticsContainer
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 extension Verb {
     static let restore: Verb = Verb(

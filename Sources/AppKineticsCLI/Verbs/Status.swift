@@ -1,4 +1,4 @@
-import KineticsCatalog
+import KineticsProtocol
 import KineticsSystem
 
 extension Verb {

@@ -1,7 +1,7 @@
 // swift-format-ignore-file: AlwaysUseLowerCamelCase
 
 import AppKinetics
-import KineticsWire
+import KineticsProtocol
 
 /// An array of ``GDAppServer``.
 public let GDAppConfigKeyServers: String = "appServers"

@@ -1,6 +1,6 @@
 import AppKinetics
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The keys of ``GDiOS/programmaticAuthorize(_:)``.
 public struct ActivationParameter: RawRepresentable, Hashable, Sendable {

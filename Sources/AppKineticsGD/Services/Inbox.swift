@@ -1,8 +1,8 @@
 import AppKinetics
 import KineticsCatalog
 import KineticsContainer
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Turns attachments into paths in the secure store, and paths into attachments.
 enum Inbox {

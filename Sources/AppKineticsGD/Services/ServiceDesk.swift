@@ -1,6 +1,6 @@
 import AppKinetics
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Turns requests into a GD provider's callbacks, and its replies, which may come at any later time, into answers.
 final class ServiceDesk: Sendable {

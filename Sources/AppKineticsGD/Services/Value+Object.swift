@@ -1,5 +1,5 @@
 import AppKinetics
-import KineticsWire
+import KineticsProtocol
 
 extension Value {
     /// Throws `invalidParams`, naming the place, for anything that parameters cannot hold.

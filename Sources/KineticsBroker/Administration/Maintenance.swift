@@ -1,8 +1,7 @@
-import KineticsCatalog
 import KineticsContainer
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Runs the broker's operations on the whole home, one at a time and never beside a backup or restore.
 ///

@@ -1,7 +1,7 @@
 import KineticsContainer
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// What each job of `Maintenance` does. Every step may have been done before.
 struct MaintenanceSteps {

@@ -1,7 +1,6 @@
-import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Follows calls by their clear headers, for `appkinetics monitor`.
 ///
@@ -25,7 +24,7 @@ final class Monitor: @unchecked Sendable {
     private static let callsPerChannel: Int = 2 * Limits.unansweredCalls
 
     private let loop: EventLoop
-    @exclusivity(unchecked) private var watchers: [(connection: Connection, dropped: Int)] = []
+    private var watchers: [(connection: Connection, dropped: Int)] = []
     private var open: [ChannelID: [UInt64: Call]] = [:]
     private var ended: [Call] = []
     private var dropped: Int = 0

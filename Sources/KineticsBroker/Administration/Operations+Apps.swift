@@ -1,7 +1,7 @@
 import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 extension Operations {
     func addAppAdministration() {

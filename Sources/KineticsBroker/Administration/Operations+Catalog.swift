@@ -1,6 +1,6 @@
 import KineticsCatalog
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 extension Operations {
     func addCatalogOperations() {

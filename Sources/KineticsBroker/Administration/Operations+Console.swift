@@ -1,7 +1,6 @@
-import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 extension Operations {
     /// What a management console would do.

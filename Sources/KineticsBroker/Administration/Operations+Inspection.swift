@@ -1,7 +1,6 @@
 import Glibc
-import KineticsCatalog
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 extension Operations {
     func addInspection() {
@@ -20,7 +19,7 @@ extension Operations {
                 // Listing takes two descriptors of its own.
                 descriptors: try Files.list("/proc/self/fd").count - 2, connections: broker.clients.all.count,
                 apps: accounts.map { bundleID, account in
-                    ConnectedApp(
+                    var app = ConnectedApp(
                         bundleID: bundleID, pids: account.pids,
                         holdsGroupKey: account.connections.contains { $0.presence.groupKeyEpoch != nil },
                         connections: account.connections.count,
@@ -30,6 +29,9 @@ extension Operations {
                             $0 + UnixSocket.unreadBytes(of: $1.stream.socket)
                         },
                         queueFull: account.connections.contains(where: \.stream.isBlocked))
+                    let fullCallers = Set(account.connections.flatMap { $0.presence.fullCallers ?? [] })
+                    if !fullCallers.isEmpty { app.fullCallers = fullCallers.sorted() }
+                    return app
                 })
             status.unfinishedWork = broker.maintenance.obstacle
             return status

@@ -1,8 +1,7 @@
-import KineticsCatalog
 import KineticsContainer
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 extension Operations {
     /// What works on the whole home, or destroys data.

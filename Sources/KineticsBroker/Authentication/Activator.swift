@@ -2,8 +2,8 @@ import FoundationEssentials
 import KineticsCatalog
 import KineticsCrypto
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Access keys, grants of Easy Activation and unlock keys: each is good for one app, once, for a while.
 struct Activator {

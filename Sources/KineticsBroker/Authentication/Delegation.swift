@@ -1,6 +1,6 @@
 import FoundationEssentials
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// Who may open the keyring, and who holds the group key.
 final class Delegation {

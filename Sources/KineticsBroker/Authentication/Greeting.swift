@@ -1,8 +1,8 @@
 import FoundationEssentials
 import KineticsCrypto
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The broker's side of a connection's hello and handshake. A connection may go through it again to prove a better key.
 struct Greeting {

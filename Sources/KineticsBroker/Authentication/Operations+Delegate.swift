@@ -1,7 +1,7 @@
 import FoundationEssentials
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 extension Operations {
     func addDelegateOperations() {
@@ -19,7 +19,7 @@ extension Operations {
             broker.audit.record(.keyringChanged, app: connection.bundleID, "")
         }
         perform(BeginAttempt.self, for: .delegate) { request, connection, broker in
-            try broker.lock.beginAttempt(request.attempt, by: connection)
+            try broker.lock.beginAttempt(request, by: connection)
         }
         perform(FinishAttempt.self, for: .delegate) { request, connection, broker in
             broker.lock.finishAttempt(request, by: connection)

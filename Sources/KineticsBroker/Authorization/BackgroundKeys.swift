@@ -1,7 +1,7 @@
 import FoundationEssentials
-import KineticsCatalog
 import KineticsCrypto
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
 
 /// Background Authorize: a second key to a container, which lives only in the volatile folder and only for the

@@ -1,7 +1,6 @@
-import KineticsCatalog
 import KineticsCrypto
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 extension Broker {
     func state(for connection: Connection) -> AppState {

@@ -1,6 +1,6 @@
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Applies `LockState` to the clock, the disk and the running apps.
 final class LockKeeper {
@@ -69,11 +69,19 @@ final class LockKeeper {
         if !isOverdue { change { $0.noteActivity(at: bootClock) } }
     }
 
-    func beginAttempt(_ attempt: RandomID, by delegate: Connection) throws {
-        if attempt != state.lastAttempt {
+    func beginAttempt(_ request: BeginAttempt, by delegate: Connection) throws {
+        if request.attempt != state.lastAttempt {
             trying = nil
             if let lockout { throw lockout }
-            change { $0.attemptBegan(attempt) }
+            if let app = request.offeredBy,
+                !state.hasTriesLeft(for: app, of: broker.policies.policy.maximumWrongPasswords)
+            {
+                throw AppKineticsError(
+                    .locked,
+                    "There have been too many wrong passwords, so no more are tried from \(app.printable).\nType the password with: appkinetics unlock"
+                )
+            }
+            change { $0.attemptBegan(request.attempt, offeredBy: request.offeredBy) }
         }
         trying = delegate.endpoint
     }

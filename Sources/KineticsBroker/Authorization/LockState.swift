@@ -1,6 +1,6 @@
 import KineticsContainer
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The idle lock and the wrong-password count, as decisions only. Times are on the boot clock.
 ///
@@ -15,6 +15,8 @@ struct LockState: Record, Equatable {
     private(set) var lastPasswordEntry: Int64?
     /// Attempts that have begun and not succeeded.
     private(set) var wrongPasswords: Int
+    /// How many of them each app has supplied. Records of release 0.1.0 have none.
+    private var wrongPasswordsByApp: [String: Int]?
     private var lastActivity: Int64 = 0
     /// As policy had it when it was last looked at.
     var requiresPassword: Bool = true
@@ -31,14 +33,34 @@ struct LockState: Record, Equatable {
     }
 
     /// It is counted before it is tried, so that killing whoever tries it gains nothing.
-    mutating func attemptBegan(_ attempt: RandomID) { (wrongPasswords, lastAttempt) = (wrongPasswords + 1, attempt) }
+    mutating func attemptBegan(_ attempt: RandomID, offeredBy app: String? = nil) {
+        wrongPasswords += 1
+        lastAttempt = attempt
+        guard let app else { return }
+        var counts = wrongPasswordsByApp ?? [:]
+        counts[app, default: 0] += 1
+        wrongPasswordsByApp = counts
+    }
+
+    /// Whether the app may supply another password, where the home allows `limit` wrong ones and zero means any number.
+    /// Apps never get the last try, unless it is the only one, so that several together cannot lock the person out.
+    func hasTriesLeft(for app: String, of limit: Int) -> Bool {
+        guard limit > 1 else { return true }
+        return wrongPasswordsByApp?[app] ?? 0 < Limits.wrongPasswordsPerApp && wrongPasswords < limit - 1
+    }
 
     mutating func raiseCount(to count: Int) { wrongPasswords = max(wrongPasswords, count) }
 
-    mutating func forgiveAttempts() { wrongPasswords = 0 }
+    mutating func forgiveAttempts() {
+        wrongPasswords = 0
+        wrongPasswordsByApp = nil
+    }
 
     mutating func unlocked(at now: Int64) {
-        (isIdleLocked, wrongPasswords, lastActivity, lastPasswordEntry) = (false, 0, now, now)
+        isIdleLocked = false
+        lastActivity = now
+        lastPasswordEntry = now
+        forgiveAttempts()
     }
 
     /// Activity keeps the home unlocked, and never unlocks it.

@@ -1,6 +1,5 @@
-import KineticsCatalog
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 extension Operations {
     /// What an app asks about itself.

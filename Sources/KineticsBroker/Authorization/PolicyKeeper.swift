@@ -1,7 +1,7 @@
 import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The policy in force: the defaults, under the user's settings, under the administrator's file.
 final class PolicyKeeper {

@@ -1,9 +1,8 @@
 import FoundationEssentials
-import KineticsCatalog
 import KineticsCrypto
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The local registrar, and Bypass Unlock, which rests on it.
 struct Privileges {

@@ -1,6 +1,6 @@
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// What the broker and the kernel hold on one app's behalf.
 struct Usage: Equatable {
@@ -44,20 +44,20 @@ struct Usage: Equatable {
 final class Account {
     /// Oldest first.
     fileprivate(set) var connections: [Connection] = []
-    @exclusivity(unchecked) var usage: Usage = Usage()
+    var usage: Usage = Usage()
     /// Channels that the app has opened.
     var channels: Int = 0
     /// Channels that it has asked to resume, whose peers are still away.
     var resumptions: Int = 0
     /// Senders whose frames were dropped for lack of room, and who will be asked for them again.
-    @exclusivity(unchecked) var starved: Set<Relay.End> = []
+    var starved: Set<Relay.End> = []
 
     var pids: [Int32] { Set(connections.map(\.process.pid)).sorted() }
 }
 
 /// Every connection, by the app that it has proved to be.
 final class Clients {
-    @exclusivity(unchecked) var total: Usage = Usage()
+    var total: Usage = Usage()
     private(set) var accounts: [String: Account] = [:]
     /// Connections that have proved nothing yet, on the app socket and on the admin socket.
     let strangers: Account = Account()

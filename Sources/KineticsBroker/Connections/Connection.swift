@@ -1,6 +1,7 @@
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
+import KineticsTransport
 
 /// One client. Whatever goes wrong here ends this connection and nothing else.
 final class Connection: FrameStreamDelegate {
@@ -22,8 +23,8 @@ final class Connection: FrameStreamDelegate {
     /// As it was on connecting, before the process hid itself.
     let wasInTerminalForeground: Bool
     let isAdmin: Bool
-    @exclusivity(unchecked) var account: Account
-    @exclusivity(unchecked) var usage: Usage = Usage()
+    var account: Account
+    var usage: Usage = Usage()
     var identity: Identity?
     /// Set by `Attach`. Until then the connection takes no part in channels.
     var endpoint: Endpoint?
@@ -36,7 +37,7 @@ final class Connection: FrameStreamDelegate {
     private let broker: Broker
     private let router: Router
     private var greeting: Greeting = Greeting()
-    @exclusivity(unchecked) private var assembler: ControlAssembler = ControlAssembler()
+    private var assembler: ControlAssembler = ControlAssembler()
     private var deadline: Alarm?
     private var sentState: AppState?
     private var owesState: Bool = false

@@ -1,5 +1,5 @@
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// The table of what clients may ask, and of who may ask it.
 final class Operations {

@@ -1,4 +1,4 @@
-import KineticsWire
+import KineticsProtocol
 
 /// One app's launch on demand, as decisions only.
 ///

@@ -1,6 +1,6 @@
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// What to run for an app.
 struct LaunchPlan: Sendable {

@@ -1,7 +1,7 @@
 import Glibc
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Carries out what each app's `Launch` decides.
 final class Launcher {

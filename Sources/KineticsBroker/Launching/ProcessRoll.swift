@@ -1,6 +1,6 @@
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The serving processes, listed in the volatile folder for the next broker. Losing the list costs a second launch.
 final class ProcessRoll {

@@ -1,9 +1,9 @@
 import FoundationEssentials
 import Glibc
-import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
+import KineticsSQLite
 import KineticsSystem
-import KineticsWire
 
 /// What happened, for the registry and for the log. Both are written off the loop, and neither can fail a call.
 final class AuditLog: Sendable {

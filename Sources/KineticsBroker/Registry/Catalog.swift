@@ -1,7 +1,7 @@
 import KineticsCatalog
 import KineticsCrypto
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// Services and who provides them: definitions, entitlements, the user's defaults, and discovery.
 final class Catalog {

@@ -3,8 +3,9 @@ import KineticsCatalog
 import KineticsContainer
 import KineticsCrypto
 import KineticsModel
+import KineticsProtocol
+import KineticsSQLite
 import KineticsSystem
-import KineticsWire
 
 /// The broker's durable state. Reads come from memory, so that no SQL lies on the relay path, and a change is on disk
 /// before memory has it. Apart from `withDatabase`, use it under the loop's lock.

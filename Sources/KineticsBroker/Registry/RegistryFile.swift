@@ -2,6 +2,7 @@ import CSQLite
 import Glibc
 import KineticsContainer
 import KineticsModel
+import KineticsSQLite
 import KineticsSystem
 
 /// Opens the registry's database, creating or migrating it as needed. One that cannot be used is left as it is.

@@ -1,4 +1,5 @@
 import KineticsContainer
+import KineticsSQLite
 
 /// One of the registry's settings, kept in memory too. Use it under the loop's lock.
 final class Stored<Content: Codable> {

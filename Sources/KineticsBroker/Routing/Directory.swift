@@ -1,6 +1,6 @@
 import KineticsCatalog
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// Decides who may reach whom, and which process answers for an app.
 struct Directory {

@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The frames that one end of a channel sends, as decisions only.
 ///

@@ -1,5 +1,5 @@
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// The broker's view of a channel: two ends, between which it passes sealed frames.
 final class Relay {
@@ -8,8 +8,8 @@ final class Relay {
         unowned let relay: Relay
         let isProvider: Bool
         /// Nil while the channel opens, or while this end has yet to come back after a restart.
-        @exclusivity(unchecked) private(set) var connection: Connection?
-        @exclusivity(unchecked) var flow: Flow = Flow()
+        private(set) var connection: Connection?
+        var flow: Flow = Flow()
 
         fileprivate init(of relay: Relay, isProvider: Bool) { (self.relay, self.isProvider) = (relay, isProvider) }
 
@@ -31,12 +31,12 @@ final class Relay {
     let id: ChannelID
     let purpose: ChannelPurpose
     // Set by the initializer. They need the relay, so they cannot be constants.
-    @exclusivity(unchecked) private(set) var consumer: End!
-    @exclusivity(unchecked) private(set) var provider: End!
+    private(set) var consumer: End!
+    private(set) var provider: End!
     /// What the consumer asked for, which may be a URL scheme.
     var address: String?
     /// What policy last said, since most requests repeat the one before.
-    @exclusivity(unchecked) var verdict: (route: [UInt8], mark: UInt8)?
+    var verdict: (route: [UInt8], mark: UInt8)?
     /// Set until a provider is found.
     var request: OpenChannel?
     /// The app whose launch it waits for.

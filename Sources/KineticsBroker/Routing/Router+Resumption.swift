@@ -1,6 +1,6 @@
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// After a restart the broker knows no channels. Each end names its channel and its peer, and the broker joins two
 /// ends that name each other. It grants nothing new by this: only they have the channel's keys.

@@ -1,13 +1,13 @@
 import FoundationEssentials
 import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Opens, relays and closes channels.
 final class Router {
     unowned let broker: Broker
-    @exclusivity(unchecked) var relays: [ChannelID: Relay] = [:]
+    var relays: [ChannelID: Relay] = [:]
     var absences: [Endpoint: Absence] = [:]
     // Needed for every frame, and cheaper to reach than through an unowned reference.
     private let clients: Clients

@@ -1,6 +1,6 @@
 import KineticsDefinitions
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// The built-in service definitions, and those that the user has added, which take precedence.
 package struct DefinitionLibrary: Sendable {

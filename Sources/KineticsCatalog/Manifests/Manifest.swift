@@ -1,20 +1,12 @@
 import KineticsModel
+import KineticsProtocol
 
-/// What an Info.plist or an Android settings.json says about an app.
-package struct Manifest: Codable, Sendable {
+/// Reads an Info.plist or an Android settings.json.
+extension Manifest {
     private static let usedKeys: [String] = [
         "CFBundleIdentifier", "CFBundleDisplayName", "CFBundleName", "CFBundleURLTypes", "GDApplicationID",
         "GDApplicationVersion",
     ]
-
-    package let bundleID: String
-    package let entitlement: Entitlement
-    package private(set) var name: String?
-    package private(set) var urlSchemes: [String] = []
-    package private(set) var permissions: [Permission] = []
-    package private(set) var bypassScreens: [String] = []
-    package private(set) var bypassPolicySetting: String?
-    package private(set) var warnings: [String] = []
 
     /// The kind of file is told by its contents, not its name. `bundleID` is the value of `--bundle-id`.
     package init(_ bytes: [UInt8], source: String, bundleID given: String?, variables: [String: String]) throws {
@@ -69,12 +61,12 @@ package struct Manifest: Codable, Sendable {
                 "It holds no bundle ID\(isPropertyList ? "" : " (on Android, the package name)"). Pass: --bundle-id ID")
         }
         try Identifier.checkBundleID(bundleID)
-        self.bundleID = bundleID
         let versionText = try expanded("GDApplicationVersion")
         let version = try fields.checking("GDApplicationVersion") {
             try versionText.map(Entitlement.version) ?? .initial
         }
-        entitlement = Entitlement(id: entitlementID ?? Entitlement.standard(for: bundleID).id, version: version)
+        let entitlement = Entitlement(id: entitlementID ?? Entitlement.standard(for: bundleID).id, version: version)
+        self.init(bundleID: bundleID, entitlement: entitlement)
 
         if let givenID, givenID != bundleID,
             try fields.string("CFBundleIdentifier")?.contains(BuildSettings.bundleIDVariable) != true
@@ -113,5 +105,23 @@ package struct Manifest: Codable, Sendable {
             }
         }
         return try URLScheme.list(schemes)
+    }
+}
+
+extension Permission {
+    fileprivate static func list(in manifest: Fields, settings: BuildSettings) throws -> [Permission] {
+        try manifest.objects("GDPermissions", known: nil).flatMap { entry in
+            let claims = try Fields(entry["Permission"] ?? .null, at: entry.path(to: "Permission"))
+            func claim(_ key: String) throws -> String {
+                try claims.checking(key) { try settings.expand(claims.string(key) ?? "").trimmed }
+            }
+            return try Kind.allCases.filter { claims[$0.rawValue] == "1" }.map { kind in
+                var permission = try Permission(
+                    kind: kind, bundleID: claim("nativeApplicationId"), entitlementID: claim("GDApplicationId"))
+                permission.scheme = try entry.string("SignatureScheme")?.trimmed ?? ""
+                permission.signature = try entry.string("Signature")?.filter { !$0.isWhitespace } ?? ""
+                return permission
+            }
+        }
     }
 }

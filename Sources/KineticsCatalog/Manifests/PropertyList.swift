@@ -1,7 +1,7 @@
 import FoundationEssentials
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Reads an XML or binary property list into a `Value`.
 enum PropertyList {

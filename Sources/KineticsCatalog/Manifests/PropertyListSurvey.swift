@@ -1,5 +1,5 @@
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// One pass over the tags of an XML property list, for what Foundation's parser leaves out: that one recurses without
 /// a limit, keeps the last of two equal keys in silence, and counts lines wrongly on Linux.

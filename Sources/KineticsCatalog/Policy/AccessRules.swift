@@ -1,5 +1,5 @@
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// Which requests policy refuses: those that are disabled, and those from consumers that a rule keeps out.
 package struct AccessRules: Sendable {

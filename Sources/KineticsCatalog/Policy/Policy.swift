@@ -1,5 +1,5 @@
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// The rules of a home. docs/policy.md describes each key.
 package struct Policy: Sendable {

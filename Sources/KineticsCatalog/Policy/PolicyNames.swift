@@ -1,4 +1,5 @@
 import KineticsModel
+import KineticsProtocol
 
 /// A name in a policy that matches nothing in the home.
 package struct UnmatchedName: Sendable {

@@ -1,7 +1,7 @@
 import Glibc
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// One container as it was at one instant, taken without its keys while its app runs.
 ///

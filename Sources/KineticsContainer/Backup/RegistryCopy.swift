@@ -1,8 +1,9 @@
 import CSQLite
 import Glibc
 import KineticsModel
+import KineticsProtocol
+import KineticsSQLite
 import KineticsSystem
-import KineticsWire
 
 /// The registry as of one instant, in one file, with the little that a backup has to know of it.
 package struct RegistryCopy: Sendable {

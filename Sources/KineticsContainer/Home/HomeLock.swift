@@ -1,7 +1,7 @@
 import Glibc
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The right to work on a home as a whole. One operation has it at a time, whichever process runs that.
 ///

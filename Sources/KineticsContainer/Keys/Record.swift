@@ -1,8 +1,8 @@
 import Glibc
 import KineticsCrypto
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// A small stored value: four letters, a version byte, CBOR, and a SHA-256 of all that to tell damage from a wrong key.
 package protocol Record: Codable {

@@ -2,6 +2,7 @@ import CSQLite
 import Glibc
 import KineticsCrypto
 import KineticsModel
+import KineticsSQLite
 import KineticsSystem
 
 /// Databases, and the files that SQLite keeps beside them.

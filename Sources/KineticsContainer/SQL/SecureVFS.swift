@@ -1,10 +1,11 @@
 import CSQLite
 import Glibc
 import KineticsModel
+import KineticsSQLite
 import KineticsSystem
 
 /// SQLite's view of one store. Every name is a container path, so `ATTACH` and `VACUUM INTO` stay inside it.
-final class SecureVFS: @unchecked Sendable {
+final class SecureVFS: SecureStorage, @unchecked Sendable {
     /// SQLite cannot tell when the last handle has gone, so a VFS stays registered. It does not keep its store alive.
     private static let all: Guarded<[SecureVFS]> = Guarded([])
     private static let longestPath: Int32 = 1024
@@ -58,6 +59,8 @@ final class SecureVFS: @unchecked Sendable {
             return owner
         }
     }
+
+    func checkIsOpen() throws { _ = try store }
 
     /// Turns what `body` throws into a result code, which is `code` unless a better one fits.
     func attempt(_ code: Int32, _ body: () throws -> Int32) -> Int32 {

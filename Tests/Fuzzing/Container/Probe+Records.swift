@@ -2,8 +2,8 @@ import FoundationEssentials
 import KineticsContainer
 import KineticsCrypto
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 // The lock state is internal to the broker, and only a debug build lays that open.
 #if DEBUG

@@ -3,6 +3,7 @@ import Glibc
 import KineticsContainer
 import KineticsCrypto
 import KineticsModel
+import KineticsSQLite
 import KineticsSystem
 
 extension Probe {

@@ -1,6 +1,6 @@
 import FoundationEssentials
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// The kinds of field that an app may decode its parameters into.
 private struct Parameters: Codable {

@@ -1,8 +1,8 @@
 import KineticsChannel
 import KineticsCrypto
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// A peer that holds the channel's keys and seals whatever it likes, so that the tag does not stop the fuzzer.
 ///

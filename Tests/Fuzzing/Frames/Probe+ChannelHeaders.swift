@@ -1,5 +1,5 @@
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 extension Probe {
     /// An input is the payload of a channel frame.

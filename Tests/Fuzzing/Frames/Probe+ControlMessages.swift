@@ -1,7 +1,6 @@
 import FoundationEssentials
-import KineticsCatalog
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 extension Probe {
     /// An input is the size of each frame's share, and then a message.

@@ -1,8 +1,9 @@
 import CLinux
 import Glibc
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
+import KineticsTransport
 
 /// Feeds a `FrameStream` through a socket pair, each piece once the last has been read, and compares the frames
 /// with those that a plain walk over the bytes finds.

@@ -1,5 +1,5 @@
 import KineticsCrypto
-import KineticsWire
+import KineticsProtocol
 
 /// A client's handshake with the broker under fixed keys, which can be taken up again before each message.
 struct NoiseExchange {

@@ -1,5 +1,5 @@
 import FoundationEssentials
-import KineticsWire
+import KineticsProtocol
 
 extension Probe {
     static func greetings() throws -> [Probe] {

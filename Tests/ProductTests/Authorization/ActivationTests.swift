@@ -1,8 +1,7 @@
 import AppKinetics
-import KineticsCatalog
 import KineticsContainer
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 final class ActivationTests: ProductTestCase {

@@ -1,6 +1,6 @@
 import AppKinetics
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import TestSupport
 import XCTest
 

@@ -1,7 +1,7 @@
 import AppKinetics
 import KineticsContainer
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 final class DelegationTests: PasswordTestCase {

@@ -1,7 +1,7 @@
 import KineticsContainer
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 @testable import AppKinetics

@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 /// Each party is killed as each step's message passes the tap. What is left must be the old state or the new.

@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 /// The real pinentry programs, on a terminal that the test types on.

@@ -1,5 +1,5 @@
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 final class RegistryLossTests: PasswordTestCase {

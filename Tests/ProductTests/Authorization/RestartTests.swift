@@ -1,6 +1,6 @@
 import AppKinetics
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 /// What a broker's successor must carry on, and what it must not bring back.

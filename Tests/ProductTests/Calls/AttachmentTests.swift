@@ -1,6 +1,6 @@
 import AppKinetics
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 final class AttachmentTests: CallingTestCase {

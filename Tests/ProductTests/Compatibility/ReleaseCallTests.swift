@@ -1,6 +1,6 @@
 import AppKinetics
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 /// Calls between release 0.1.0 and this one, through the broker of each.

@@ -1,6 +1,6 @@
 import AppKinetics
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 /// Which build a program comes from: release 0.1.0, or this checkout.

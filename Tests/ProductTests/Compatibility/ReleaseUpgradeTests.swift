@@ -1,6 +1,6 @@
 import AppKinetics
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 /// The broker of release 0.1.0 gives way to this one, under running programs of both.

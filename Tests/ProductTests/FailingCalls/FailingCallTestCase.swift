@@ -1,9 +1,8 @@
 import AppKinetics
-import KineticsCatalog
 import KineticsContainer
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 /// Runs a command again and again, failing the first system call of one party, then the second, and so on until it

@@ -2,8 +2,9 @@ import Foundation
 import KineticsContainer
 import KineticsCrypto
 import KineticsModel
+import KineticsProtocol
+import KineticsSQLite
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 /// All that a user would notice of a home that no broker has open. Keys and times are left out, so that two runs of one

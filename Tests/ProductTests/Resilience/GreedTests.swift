@@ -1,6 +1,7 @@
 import Foundation
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
+import KineticsTransport
 import XCTest
 
 @testable import AppKinetics

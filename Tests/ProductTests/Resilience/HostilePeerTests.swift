@@ -1,6 +1,6 @@
 import Foundation
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 @testable import AppKinetics

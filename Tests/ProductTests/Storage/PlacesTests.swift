@@ -135,7 +135,7 @@ final class PlacesTests: PasswordTestCase {
     }
 
     func testSQLAndFilesWorkWhereLocksMeetAndNamesAreShort() async throws {
-        try world.shell("cc -shared -fPIC -o other.so \(Checkout.root)/Tests/Preloads/other-file-system.c")
+        try world.shell("cc -shared -fPIC -o other.so \(Checkout.root)/Tests/Programs/Preloads/other-file-system.c")
         let there: [String: String?] = [
             "LD_PRELOAD": world.folder + "/other.so", "ASAN_OPTIONS": "verify_asan_link_order=0",
         ]

@@ -1,7 +1,7 @@
 import Foundation
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 struct TestFailure: Error, CustomStringConvertible {
     let description: String

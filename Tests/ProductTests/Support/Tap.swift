@@ -1,7 +1,8 @@
 import Foundation
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
+import KineticsTransport
 
 /// Stands between clients and a world's broker. It records every byte, and can change what the broker delivers.
 ///

@@ -1,9 +1,8 @@
 import AppKinetics
 import CLinux
 import Foundation
-import KineticsCatalog
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// A temporary home, and the real programs that run against it.
 final class World {

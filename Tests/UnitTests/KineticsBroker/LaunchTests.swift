@@ -1,4 +1,4 @@
-import KineticsWire
+import KineticsProtocol
 import XCTest
 
 @testable import KineticsBroker

@@ -1,6 +1,7 @@
 import Foundation
 import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
 import XCTest
 

@@ -1,7 +1,7 @@
 import KineticsChannel
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 import XCTest
 
 /// A channel end, with a record of what it has sealed and heard.

@@ -1,7 +1,7 @@
 import KineticsContainer
 import KineticsCrypto
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 import XCTest
 
 @testable import KineticsBroker

@@ -2,6 +2,7 @@ import Glibc
 import KineticsContainer
 import KineticsCrypto
 import KineticsModel
+import KineticsSQLite
 import KineticsSystem
 import XCTest
 

@@ -1,7 +1,7 @@
 import KineticsChannel
 import KineticsCrypto
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// A process that stays connected and works its `ChannelEnd`s, as the library does.
 class SimulatedApp {

@@ -1,5 +1,5 @@
 import KineticsChannel
-import KineticsWire
+import KineticsProtocol
 
 @testable import KineticsBroker
 

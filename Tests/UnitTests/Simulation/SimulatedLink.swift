@@ -1,6 +1,6 @@
 import KineticsChannel
 import KineticsCrypto
-import KineticsWire
+import KineticsProtocol
 
 /// A connection between an app and a broker. Each direction keeps its order, and has delays of its own, so events on
 /// different links overtake each other.

@@ -1,7 +1,7 @@
 import KineticsChannel
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// One seeded run: a consumer makes calls while things break, and every promise is checked as it goes.
 final class Simulation {

@@ -1,7 +1,6 @@
-import KineticsCatalog
 import KineticsContainer
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// What a management console does to an app from afar.
 extension Verb {

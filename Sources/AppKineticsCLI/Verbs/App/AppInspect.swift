@@ -1,5 +1,6 @@
 import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
 
 extension Option {

@@ -1,5 +1,5 @@
-import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
 
 extension Verb {

@@ -1,4 +1,4 @@
-import KineticsCatalog
+import KineticsProtocol
 
 extension Verb {
     static let appRemove: Verb = Verb(

@@ -1,7 +1,7 @@
 import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// The file, as the Desktop Entry Specification has it, through which a desktop delivers one app's URLs.
 ///

@@ -1,6 +1,5 @@
-import KineticsCatalog
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 extension Verb {
     static let appPolicyInspect: Verb = Verb(

@@ -1,5 +1,6 @@
 import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 
 /// Reads an application policy definition. Its `pview` tree says which settings the app gets, and a `pview` with a key
 /// puts them in an object of that name.

@@ -1,7 +1,7 @@
 import CExpat
 import KineticsCatalog
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 /// An element of an XML document, as expat reads it.
 final class XMLElement {

@@ -1,5 +1,6 @@
 import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
 
 /// What the broker knows of apps, delegates and recovery.

@@ -1,7 +1,7 @@
 import Glibc
-import KineticsCatalog
 import KineticsContainer
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
 
 /// What can be wrong with the data folder and its disk. Most of it can be seen without a broker.

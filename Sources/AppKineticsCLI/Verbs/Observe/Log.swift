@@ -1,6 +1,6 @@
 import FoundationEssentials
-import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
 
 extension Verb {

@@ -1,5 +1,5 @@
 import AppKinetics
-import KineticsCatalog
+import KineticsProtocol
 
 extension Verb {
     static let lock: Verb = Verb(

@@ -1,5 +1,5 @@
 import AppKinetics
-import KineticsCatalog
+import KineticsProtocol
 import KineticsSystem
 
 extension Verb {

@@ -1,7 +1,7 @@
 import AppKinetics
 import KineticsCatalog
 import KineticsModel
-import KineticsWire
+import KineticsProtocol
 
 extension Verb {
     static let policyShow: Verb = Verb(

@@ -1,7 +1,7 @@
 import AppKinetics
 import Glibc
+import KineticsProtocol
 import KineticsSystem
-import KineticsWire
 
 /// Answers each request by running a program.
 struct ScriptHandler: Sendable {

@@ -1,5 +1,5 @@
-import KineticsCatalog
 import KineticsModel
+import KineticsProtocol
 
 extension Verb {
     static let providers: Verb = Verb(

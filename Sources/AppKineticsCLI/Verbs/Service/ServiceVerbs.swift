@@ -1,6 +1,6 @@
 import AppKinetics
 import KineticsCatalog
-import KineticsWire
+import KineticsProtocol
 
 extension Verb {
     static let serviceList: Verb = Verb(

@@ -1,0 +1,109 @@
+import FoundationEssentials
+import KineticsModel
+
+/// Registers an app, or changes the parts of its registration that are given.
+package struct RegisterApp: ControlRequest {
+    package typealias Answer = AppSummary
+    package static let name: String = "register"
+
+    package var bundleID: String
+    package var manifest: Manifest?
+    package var urlSchemes: [String]?
+    package var services: [ServiceKey]?
+    package var program: Program?
+    package var isConfined: Bool?
+    package var idleExitSeconds: Int?
+    package var bypassScreens: [String]?
+
+    package init(
+        bundleID: String, manifest: Manifest? = nil, urlSchemes: [String]? = nil, services: [ServiceKey]? = nil,
+        program: Program? = nil, isConfined: Bool? = nil, idleExitSeconds: Int? = nil, bypassScreens: [String]? = nil
+    ) {
+        self.bundleID = bundleID
+        self.manifest = manifest
+        self.urlSchemes = urlSchemes
+        self.services = services
+        self.program = program
+        self.isConfined = isConfined
+        self.idleExitSeconds = idleExitSeconds
+        self.bypassScreens = bypassScreens
+    }
+}
+
+package struct ListApps: ControlRequest {
+    package typealias Answer = [AppSummary]
+    package static let name: String = "apps"
+
+    /// Only this one, which must exist.
+    package var bundleID: String?
+
+    package init(bundleID: String? = nil) {
+        self.bundleID = bundleID
+    }
+}
+
+package struct AppSummary: Codable, Sendable {
+    package var registration: AppRegistration
+    /// Who activated it, if anyone has.
+    package var user: String?
+    package var isInstalled: Bool
+    package var isEntitled: Bool
+    package var isLockedOut: Bool
+    package var isBlocked: Bool
+    package var invalidPermissions: [Permission]
+    package var pids: [Int32]
+    /// True in the answer to a registration that granted an entitlement which had been withdrawn.
+    package var isEntitledAgain: Bool?
+
+    package init(
+        registration: AppRegistration, user: String? = nil, isInstalled: Bool, isEntitled: Bool, isLockedOut: Bool,
+        isBlocked: Bool, invalidPermissions: [Permission], pids: [Int32]
+    ) {
+        self.registration = registration
+        self.user = user
+        self.isInstalled = isInstalled
+        self.isEntitled = isEntitled
+        self.isLockedOut = isLockedOut
+        self.isBlocked = isBlocked
+        self.invalidPermissions = invalidPermissions
+        self.pids = pids
+    }
+}
+
+package struct RemoveApp: ControlRequest {
+    package static let name: String = "remove"
+    package static let mayTakeLong: Bool = true
+
+    package var bundleID: String
+    package var wipe: Bool
+
+    package init(bundleID: String, wipe: Bool) {
+        self.bundleID = bundleID
+        self.wipe = wipe
+    }
+}
+
+package struct IssueAccessKey: ControlRequest {
+    package typealias Answer = IssuedKey
+    package static let name: String = "issueAccessKey"
+
+    package var bundleID: String
+    package var user: String
+    package var lifetimeSeconds: Int?
+
+    package init(bundleID: String, user: String, lifetimeSeconds: Int? = nil) {
+        self.bundleID = bundleID
+        self.user = user
+        self.lifetimeSeconds = lifetimeSeconds
+    }
+}
+
+package struct IssuedKey: Codable, Sendable {
+    package var key: String
+    package var expires: Date
+
+    package init(key: String, expires: Date) {
+        self.key = key
+        self.expires = expires
+    }
+}

@@ -1,0 +1,202 @@
+import FoundationEssentials
+import KineticsModel
+
+package struct FetchStatus: ControlRequest {
+    package typealias Answer = BrokerStatus
+    package static let name: String = "status"
+
+    package init() {}
+}
+
+/// What `appkinetics status --json` prints.
+package struct BrokerStatus: Codable, Sendable {
+    package var pid: Int32
+    package var version: String
+    package var development: Bool
+    package var locked: Bool
+    package var lockedOut: Bool
+    package var wrongPasswords: Int
+    /// Those that are available, best first.
+    package var delegates: [String]
+    package var keyring: KeyringStatus?
+    /// Counted by the broker, since others cannot look into a process that is not dumpable.
+    package var descriptors: Int
+    package var connections: Int
+    package var apps: [ConnectedApp]
+    package var unfinishedWork: UnfinishedWork?
+
+    package init(
+        pid: Int32, version: String, development: Bool, locked: Bool, lockedOut: Bool, wrongPasswords: Int,
+        delegates: [String], keyring: KeyringStatus? = nil, descriptors: Int, connections: Int, apps: [ConnectedApp]
+    ) {
+        self.pid = pid
+        self.version = version
+        self.development = development
+        self.locked = locked
+        self.lockedOut = lockedOut
+        self.wrongPasswords = wrongPasswords
+        self.delegates = delegates
+        self.keyring = keyring
+        self.descriptors = descriptors
+        self.connections = connections
+        self.apps = apps
+    }
+}
+
+/// A reset or wipe that the broker has begun and cannot finish.
+package struct UnfinishedWork: Codable, Sendable {
+    package var cause: String
+    package var fix: String
+
+    package init(cause: String, fix: String) {
+        self.cause = cause
+        self.fix = fix
+    }
+}
+
+package struct KeyringStatus: Codable, Sendable {
+    package var hasPassword: Bool
+    package var hasRecoveryCode: Bool
+
+    package init(hasPassword: Bool, hasRecoveryCode: Bool) {
+        self.hasPassword = hasPassword
+        self.hasRecoveryCode = hasRecoveryCode
+    }
+}
+
+package struct ConnectedApp: Codable, Sendable {
+    package var bundleID: String
+    package var pids: [Int32]
+    package var holdsGroupKey: Bool
+    package var connections: Int
+    package var channels: Int
+    /// What waits in the broker for the app to read it.
+    package var queuedBytes: Int
+    package var queuedDescriptors: Int
+    /// What waits in the kernel.
+    package var unreadBytes: Int
+    /// Whether one of its sockets takes no more.
+    package var queueFull: Bool
+    /// The apps whose share of this one's handlers is full. It is left out where there are none.
+    package var fullCallers: [String]?
+
+    package init(
+        bundleID: String, pids: [Int32], holdsGroupKey: Bool, connections: Int, channels: Int, queuedBytes: Int,
+        queuedDescriptors: Int, unreadBytes: Int, queueFull: Bool
+    ) {
+        self.bundleID = bundleID
+        self.pids = pids
+        self.holdsGroupKey = holdsGroupKey
+        self.connections = connections
+        self.channels = channels
+        self.queuedBytes = queuedBytes
+        self.queuedDescriptors = queuedDescriptors
+        self.unreadBytes = unreadBytes
+        self.queueFull = queueFull
+    }
+}
+
+/// `MonitorBatch` notices follow until the connection ends.
+package struct StartMonitor: ControlRequest {
+    package static let name: String = "monitor"
+
+    package init() {}
+}
+
+package struct MonitorBatch: Notice {
+    package static let name: String = "calls"
+
+    package var calls: [ObservedCall]
+    package var dropped: Int
+
+    package init(calls: [ObservedCall], dropped: Int) {
+        self.calls = calls
+        self.dropped = dropped
+    }
+}
+
+/// One line of `appkinetics monitor --json`.
+package struct ObservedCall: Codable, Sendable {
+    package var sender: String
+    package var provider: String
+    package var service: String
+    package var version: String
+    package var method: String
+    /// The request and the reply together, without their files.
+    package var bytes: Int
+    package var attachments: Int
+    package var microseconds: Int
+    package var outcome: String
+
+    package init(
+        sender: String, provider: String, service: String, version: String, method: String, bytes: Int,
+        attachments: Int, microseconds: Int, outcome: String
+    ) {
+        self.sender = sender
+        self.provider = provider
+        self.service = service
+        self.version = version
+        self.method = method
+        self.bytes = bytes
+        self.attachments = attachments
+        self.microseconds = microseconds
+        self.outcome = outcome
+    }
+}
+
+package struct FetchLog: ControlRequest {
+    package typealias Answer = [AuditEntry]
+    package static let name: String = "log"
+
+    package var app: String?
+    package var events: [String]
+    package var since: Date?
+    package var limit: Int
+
+    package init(app: String? = nil, events: [String], since: Date? = nil, limit: Int) {
+        self.app = app
+        self.events = events
+        self.since = since
+        self.limit = limit
+    }
+}
+
+package struct AuditEntry: Codable, Sendable {
+    package var time: Date
+    package var event: String
+    package var app: String?
+    package var detail: String
+
+    package init(time: Date, event: String, app: String? = nil, detail: String) {
+        self.time = time
+        self.event = event
+        self.app = app
+        self.detail = detail
+    }
+}
+
+/// Writes a consistent copy of the registry into a folder.
+package struct CopyRegistry: ControlRequest {
+    package static let name: String = "copyRegistry"
+    package static let mayTakeLong: Bool = true
+
+    package var folder: String
+
+    package init(folder: String) {
+        self.folder = folder
+    }
+}
+
+/// Has the broker take over the restore that this command has prepared, and then reload.
+package struct CommitRestore: ControlRequest {
+    package static let name: String = "commitRestore"
+
+    package init() {}
+}
+
+/// Has the broker stop and start again within its process, as a restore needs.
+package struct Reload: ControlRequest {
+    package static let name: String = "reload"
+
+    package init() {}
+}

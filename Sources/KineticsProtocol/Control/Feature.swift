@@ -1,0 +1,23 @@
+import KineticsModel
+
+/// An ability that version 1 of the protocol lacks. A process is sent nothing of a feature that it has not offered.
+///
+/// The names are open-ended, so a broker passes on features that it does not know itself.
+package struct Feature: RawRepresentable, Codable, Hashable, Sendable {
+    /// What this build offers, as a client and as a broker.
+    package static let supported: [Feature] = []
+
+    package let rawValue: String
+
+    package init(rawValue: String) {
+        self.rawValue = rawValue
+    }
+
+    /// Throws unless the feature is among those that `peer` has offered. A peer of version 1 offers nil.
+    package func require(among offered: [Feature]?, of peer: String) throws {
+        if offered?.contains(self) == true { return }
+        throw AppKineticsError(
+            .unsupportedVersion,
+            "\(peer) lacks the feature \(rawValue.quoted). Upgrade it, or rebuild it with a newer AppKinetics library.")
+    }
+}

@@ -1,0 +1,84 @@
+/// Every limit and wait, each with its reason. A test holds docs/limits.md to this file.
+package enum Limits {
+    // MARK: Parameters
+
+    /// Parameters are held whole in memory; anything larger belongs in an attachment.
+    package static let parameterBytes: Int = 16 << 20
+    /// A small encoding can stand for many items, and each costs memory.
+    package static let parameterItems: Int = 1_000_000
+    /// Coders recurse.
+    package static let parameterDepth: Int = 64
+
+    // MARK: Attachments
+
+    package static let attachmentsPerMessage: Int = 200
+    /// Each holds a descriptor, of the 1,024 that a process usually has.
+    package static let unreadAttachments: Int = 400
+
+    // MARK: A channel
+
+    /// Bounds the tasks that one consumer can start in a provider.
+    package static let unansweredCalls: Int = 1024
+    /// Past this much in running requests, a provider returns no credit.
+    package static let unansweredBytes: Int = 32 << 20
+    /// Four full frames keep the pipe busy.
+    package static let windowBytes: Int = 256 << 10
+    /// A sender never learns that no reply is coming, so the oldest are forgotten.
+    package static let answerableSends: Int = 65_536
+    /// Noise's largest message, tag included.
+    package static let sealedBytesPerFrame: Int = 65_535
+    package static let descriptorsPerFrame: Int = 16
+
+    // MARK: An app, in a provider
+
+    /// Channels come and go, so what one app has running or half sent is bounded across all of them.
+    package static let requestsPerConsumer: Int = 16_384
+    package static let requestBytesPerConsumer: Int = 256 << 20
+
+    // MARK: An app, in the broker
+
+    package static let connectionsPerApp: Int = 1024
+    package static let channelsPerApp: Int = 1024
+    package static let servicesPerApp: Int = 1024
+    package static let bufferedBytesPerApp: Int = 8 << 20
+    package static let bufferedBytes: Int = 32 << 20
+    /// Descriptors that wait in the broker for a slow reader.
+    package static let bufferedDescriptorsPerApp: Int = 64
+    package static let bufferedDescriptors: Int = 256
+    /// The kernel counts descriptors in flight for the whole user, so one stalled reader could stop every app.
+    package static let unreadDescriptorsPerApp: Int = 32
+    package static let unreadDescriptors: Int = 256
+    /// Connections that have proved nothing yet. The oldest makes way for the newest.
+    package static let anonymousConnections: Int = 1024
+    /// A request from an app to the broker: enough to resume all its channels.
+    package static let appRequestBytes: Int = 1 << 20
+
+    /// Of the tries that policy allows. A stale password in one app's configuration must not lock the home.
+    package static let wrongPasswordsPerApp: Int = 3
+
+    /// Some megabytes on disk, and one answer on the wire.
+    package static let auditEntries: Int = 10_000
+
+    // MARK: Files that people write
+
+    /// A manifest, definition or policy.
+    package static let documentBytes: Int = 4 << 20
+    /// An app's configuration or policy values, which each of its processes is sent.
+    package static let appSettingsBytes: Int = 64 << 10
+
+    // MARK: Waits
+
+    package static let call: Duration = .seconds(30)
+    package static let launch: Duration = .seconds(15)
+    package static let person: Duration = .seconds(120)
+    package static let handshake: Duration = .seconds(10)
+    /// How long calls wait for a broker, or a peer, to come back.
+    package static let resumption: Duration = .seconds(15)
+    /// How long one operation on the whole home waits for another. Most end in a moment, but a backup may take hours.
+    package static let homeLock: Duration = .seconds(10)
+    /// An acknowledgement waits this long for a frame to ride on. Sending each at once would double the traffic.
+    package static let acknowledgement: Duration = .milliseconds(5)
+    /// Long enough that a burst of calls costs one launch.
+    package static let scriptIdleExit: Duration = .seconds(60)
+    package static let accessKeyLifetime: Duration = .seconds(24 * 3600)
+}

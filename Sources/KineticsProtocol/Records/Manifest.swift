@@ -1,0 +1,16 @@
+/// What an Info.plist or an Android settings.json says about an app.
+package struct Manifest: Codable, Sendable {
+    package let bundleID: String
+    package let entitlement: Entitlement
+    package var name: String?
+    package var urlSchemes: [String] = []
+    package var permissions: [Permission] = []
+    package var bypassScreens: [String] = []
+    package var bypassPolicySetting: String?
+    package var warnings: [String] = []
+
+    package init(bundleID: String, entitlement: Entitlement) {
+        self.bundleID = bundleID
+        self.entitlement = entitlement
+    }
+}

@@ -1,0 +1,253 @@
+import CLinux
+import Glibc
+import KineticsModel
+import KineticsProtocol
+import KineticsSystem
+
+package protocol FrameStreamDelegate: AnyObject {
+    /// A throw ends the stream.
+    func received(_ frame: Frame) throws
+    /// The peer went away, or `received` threw. It is not called for `close`.
+    func streamEnded(error: AppKineticsError?)
+    /// Bytes were written or read, so what the stream holds may have changed.
+    func streamProgressed()
+    /// Whether this many descriptors may enter the kernel now. If not, the stream asks again a little later.
+    func mayPass(descriptors count: Int) -> Bool
+    func passed(descriptors count: Int)
+}
+
+extension FrameStreamDelegate {
+    package func streamProgressed() {}
+    package func mayPass(descriptors count: Int) -> Bool { true }
+    package func passed(descriptors count: Int) {}
+}
+
+/// Frames and their descriptors over one socket. Use it under the loop's lock.
+///
+/// A frame's descriptors are sent with its first byte. The kernel ends a read after such a byte, so each read
+/// brings one batch at most, and batches pair off with frames in order.
+package final class FrameStream: Transport, Flushable {
+    private struct Parcel {
+        /// Where the frame starts, counted from the start of the stream.
+        let position: Int
+        let descriptors: [Descriptor]
+    }
+
+    /// Edge-triggered, which spares the kernel a second poll of the socket for every read.
+    private static let reading: Watch.Events = [.readable, .peerClosed, .edgeTriggered]
+    private static let firstRetry: Duration = .milliseconds(1)
+    private static let slowestRetry: Duration = .milliseconds(500)
+
+    package let socket: Descriptor
+    /// How much has left, and how much has been queued, since the start.
+    package private(set) var writtenBytes: Int = 0
+    package var endPosition: Int { writtenBytes + queuedBytes }
+    package private(set) var queuedDescriptors: Int = 0
+    /// Whether the last flush left something behind.
+    package private(set) var isBlocked: Bool = false
+
+    private let loop: EventLoop
+    private var delegate: (any FrameStreamDelegate)?
+    private var watch: Watch?
+    private var unfinishedInput: [UInt8] = []
+    private var arrivedBatches: [[Descriptor]] = []
+    private var output: [UInt8] = []
+    private var outputOffset: Int = 0
+    private var parcels: Queue<Parcel> = Queue()
+    private var isFlushPending: Bool = false
+    private var isPeerGone: Bool = false
+    private var retry: Alarm?
+    private var retryDelay: Duration = FrameStream.firstRetry
+
+    package init(_ socket: Descriptor, on loop: EventLoop) {
+        self.socket = socket
+        self.loop = loop
+    }
+
+    /// The stream and its delegate keep each other alive from now until it ends or is closed.
+    package func start(delegate: any FrameStreamDelegate) throws {
+        watch = try Watch(socket, for: Self.reading, on: loop) { self.handle($0) }
+        self.delegate = delegate
+    }
+
+    package var isOpen: Bool { watch != nil }
+    package var queuedBytes: Int { output.count - outputOffset }
+    package var unfinishedBytes: Int { unfinishedInput.count }
+    package var unfinishedDescriptors: Int { arrivedBatches.first?.count ?? 0 }
+
+    package func send(_ frame: UnsafeRawBufferPointer, descriptors: [Descriptor], mark: UInt8) {
+        loop.assertIsLocked()
+        guard isOpen, !isPeerGone else { return }
+        if !descriptors.isEmpty {
+            parcels.append(Parcel(position: endPosition, descriptors: descriptors))
+            queuedDescriptors += descriptors.count
+        }
+        if output.isEmpty { output = loop.buffers.take() }
+        let start = output.count
+        output.append(contentsOf: frame.assumingMemoryBound(to: UInt8.self))
+        output[start + Frame.descriptorCountOffset] = UInt8(descriptors.count)
+        output[start + Frame.markOffset] = mark
+        if !isFlushPending, !isBlocked {
+            isFlushPending = true
+            loop.deferFlush(self)
+        }
+    }
+
+    /// Writes what the socket takes at once, and lets go of everything.
+    package func close() {
+        loop.assertIsLocked()
+        guard isOpen else { return }
+        write()
+        discardOutput()
+        (watch, delegate, unfinishedInput, arrivedBatches) = (nil, nil, [], [])
+        shutdown(socket.number, Int32(SHUT_RDWR))
+    }
+
+    package func flush() {
+        isFlushPending = false
+        guard isOpen else { return }
+        write()
+        delegate?.streamProgressed()
+    }
+
+    private func handle(_ events: Watch.Events) {
+        if events.contains(.writable) { flush() }
+        guard events.rawValue != Watch.Events.writable.rawValue, let delegate else { return }
+        // The end of the stream may lie behind the data, and is announced only once.
+        if events.meansEnd { watch?.rearm() }
+        do {
+            if try read(for: delegate) { return }
+            close()
+            delegate.streamEnded(error: nil)
+        } catch {
+            guard isOpen else { return }
+            delegate.streamEnded(error: AppKineticsError(wrapping: error))
+            close()
+        }
+    }
+
+    // MARK: Reading
+
+    /// One read a turn, so that no peer can keep the others waiting. False at the end of the stream.
+    private func read(for delegate: any FrameStreamDelegate) throws -> Bool {
+        let scratch = loop.scratch
+        let carried = unfinishedInput.count
+        let count = receive(into: UnsafeMutableRawBufferPointer(rebasing: scratch[carried...]))
+        guard count > 0 else { return count < 0 && errno == EAGAIN }
+        if carried > 0 {
+            unfinishedInput.withUnsafeBytes(scratch.copyMemory)
+            unfinishedInput = []
+        }
+        var rest = UnsafeRawBufferPointer(rebasing: scratch[..<(carried + count)])
+        while isOpen, let size = try Frame.completeSize(in: rest) {
+            let bytes = UnsafeRawBufferPointer(rebasing: rest[..<size])
+            try delegate.received(Frame(bytes, descriptors: claimBatch(for: bytes)))
+            rest = UnsafeRawBufferPointer(rebasing: rest[size...])
+        }
+        guard arrivedBatches.count <= (rest.isEmpty ? 0 : 1) || !isOpen else {
+            throw AppKineticsError.violation("descriptors that belong to no frame")
+        }
+        if isOpen, !rest.isEmpty { unfinishedInput = Array(rest.assumingMemoryBound(to: UInt8.self)) }
+        if isOpen, carried + rest.count > 0 { delegate.streamProgressed() }
+        return true
+    }
+
+    private func receive(into buffer: UnsafeMutableRawBufferPointer) -> Int {
+        withUnsafeTemporaryAllocation(of: Int32.self, capacity: Limits.descriptorsPerFrame) { numbers in
+            var (arrived, isTruncated): (Int32, Bool) = (0, false)
+            let count = ak_receive(
+                socket.number, buffer.baseAddress, buffer.count, numbers.baseAddress, &arrived, &isTruncated)
+            // A short read has emptied the socket (epoll(7)), unless descriptors ended it.
+            if count == buffer.count || arrived > 0 || isTruncated { watch?.rearm() }
+            if arrived > 0 || isTruncated {
+                let batch = numbers[..<Int(arrived)].map { Descriptor($0, name: "an attachment") }
+                // Closing a socket can block, and holding one can keep a connection alive, so only files are taken.
+                let areFiles = batch.allSatisfy { (try? $0.status().isRegularFile) == true }
+                let taken = areFiles ? batch : (try? Array(repeating: .standIn(), count: batch.count)) ?? []
+                // A truncated batch means that this process has run out of descriptors. That fails one message only.
+                arrivedBatches.append(isTruncated ? [] : taken)
+                if !areFiles { Workers.discard(consume batch) }
+            }
+            return count
+        }
+    }
+
+    private func claimBatch(for frame: UnsafeRawBufferPointer) throws -> [Descriptor] {
+        let announced = Int(frame[Frame.descriptorCountOffset])
+        guard announced > 0 else { return [] }
+        guard let batch = arrivedBatches.first, batch.isEmpty || batch.count == announced else {
+            throw AppKineticsError.violation("a frame without the descriptors that it announces")
+        }
+        return arrivedBatches.removeFirst()
+    }
+
+    // MARK: Writing
+
+    private func write() {
+        while queuedBytes > 0 {
+            let parcel = parcels.first.flatMap { $0.position == writtenBytes ? $0 : nil }
+            let numbers = parcel?.descriptors.map(\.number) ?? []
+            if parcel != nil, delegate?.mayPass(descriptors: numbers.count) == false { return retryLater() }
+            let next = parcel == nil ? parcels.first : parcels.second
+            let length = (next?.position ?? endPosition) - writtenBytes
+            let count = output.withUnsafeBytes {
+                ak_send(
+                    socket.number, $0.baseAddress?.advanced(by: outputOffset), length, numbers, Int32(numbers.count))
+            }
+            if count < 0 {
+                switch errno {
+                case EINTR: continue
+                case EAGAIN: return waitUntilWritable()
+                // The user has too many descriptors in flight. The socket still polls writable.
+                case ETOOMANYREFS, ENOBUFS, ENOMEM: return retryLater()
+                default:
+                    // What the peer said before it went is still to be read. If it has not gone, it must not wait.
+                    shutdown(socket.number, Int32(SHUT_RDWR))
+                    isPeerGone = true
+                    return discardOutput()
+                }
+            }
+            if parcel != nil {
+                parcels.popFirst()
+                queuedDescriptors -= numbers.count
+                retryDelay = Self.firstRetry
+                delegate?.passed(descriptors: numbers.count)
+            }
+            outputOffset += count
+            writtenBytes += count
+        }
+        discardOutput()
+    }
+
+    /// Being edge-triggered, the watch then reports each time that the peer has read something.
+    private func waitUntilWritable() {
+        isBlocked = true
+        watch?.change(to: Self.reading.union(.writable))
+        guard outputOffset * 2 >= output.count else { return }
+        output.removeFirst(outputOffset)
+        outputOffset = 0
+    }
+
+    /// The peer's next read usually makes room. Where the room is held by others, only time tells.
+    private func retryLater() {
+        waitUntilWritable()
+        if retry == nil {
+            retry = Alarm(on: loop) {
+                self.retryDelay = min(self.retryDelay * 2, Self.slowestRetry)
+                self.flush()
+            }
+        }
+        retry?.set(noLaterThan: .now + retryDelay)
+    }
+
+    private func discardOutput() {
+        writtenBytes = endPosition
+        loop.buffers.recycle(&output)
+        outputOffset = 0
+        if queuedDescriptors > 0 { (parcels, queuedDescriptors) = (Queue(), 0) }
+        guard isBlocked else { return }
+        isBlocked = false
+        retry.take()?.cancel()
+        watch?.change(to: Self.reading)
+    }
+}

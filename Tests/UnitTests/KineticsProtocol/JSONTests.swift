@@ -1,0 +1,99 @@
+import KineticsModel
+import KineticsProtocol
+import XCTest
+
+final class JSONTests: XCTestCase {
+    func testIntegersDoublesAndBooleansStayApart() throws {
+        XCTAssertEqual(try read(#"[1, 1.0, 1e0, true, "1", "1.0", null]"#), [1, 1.0, 1.0, true, "1", "1.0", .null])
+        XCTAssertEqual(try read("1.0"), .double(1))
+    }
+
+    func testIntegersAreExactOrRefused() throws {
+        XCTAssertEqual(try read("[9223372036854775807, -9223372036854775808]"), [.integer(.max), .integer(.min)])
+        for text in ["9223372036854775808", "-9223372036854775809"] {
+            assertContains(assertThrows(.invalidArgument) { try read(text) }, "64 signed bits")
+        }
+    }
+
+    func testBase64ObjectIsBytesOnlyWhenAlone() throws {
+        XCTAssertEqual(try read(#"{"$base64": "AP8="}"#), .bytes(Data([0, 255])))
+        XCTAssertEqual(try read(#"{"$base64": "AP8=", "b": 1}"#), ["$base64": "AP8=", "b": 1])
+        assertContains(assertThrows(.invalidArgument) { try read(#"{"$base64": "A!"}"#) }, "Base64")
+    }
+
+    func testRepeatedKeyIsRefused() throws {
+        for text in [#"{"a": 1, "a": 2}"#, #"[{"b": {"a": 1, "\u0061": 1}}]"#] {
+            assertContains(assertThrows(.invalidArgument) { try read(text) }, "same key twice")
+        }
+        XCTAssertEqual(try read(#"{"a": {"a": "\":"}}"#), ["a": ["a": "\":"]])
+    }
+
+    func testKeysThatDifferOnlyInUnicodeFormAreRefusedWithTheReason() {
+        for text in ["{\"\u{E9}\": 1, \"e\u{301}\": 2}", #"{"\u00e9": 1, "e\u0301": 2}"#] {
+            assertContains(assertThrows(.invalidArgument) { try read(text) }, "Unicode form")
+        }
+    }
+
+    func testZeroIsReadWithAnyExponent() throws {
+        for mantissa in ["0", "-0", "0.0", "0.00", "-0.000", "0.0000000"] {
+            for exponent in ["", "e1", "E5", "e+12", "e-999"] where mantissa.contains(".") || !exponent.isEmpty {
+                XCTAssertEqual(try read("[\(mantissa)\(exponent)]"), [0.0], mantissa + exponent)
+            }
+        }
+        XCTAssertEqual(try read("-0e1").double?.sign, .minus)
+        for text in ["00e1", "0e", "0e1.5", "0.e1", "-e1"] { assertThrows(.invalidArgument, text) { try read(text) } }
+        for text in ["1e400", "1e-400"] { assertContains(assertThrows(.invalidArgument) { try read(text) }, "double") }
+    }
+
+    func testCommentsAreReadOnlyWhereAllowed() throws {
+        let text = "// one: 1.5\n{\"url\": /* \"two\": */ \"http://a/*b*/\"}"
+        XCTAssertEqual(try read(text, allowComments: true), ["url": "http://a/*b*/"])
+        assertThrows(.invalidArgument) { try read(text) }
+        assertThrows(.invalidArgument) { try read("1 /* open", allowComments: true) }
+    }
+
+    func testEveryEncodingIsReadWithOrWithoutAMark() throws {
+        for encoding in [
+            String.Encoding.utf8, .utf16LittleEndian, .utf16BigEndian, .utf32LittleEndian, .utf32BigEndian,
+        ] {
+            for mark in ["", "\u{FEFF}"] {
+                let bytes = Array(try XCTUnwrap((mark + "[\"\u{E9}\u{1F600}\"]").data(using: encoding)))
+                XCTAssertEqual(try JSONReader.read(bytes, source: "Input"), ["\u{E9}\u{1F600}"])
+            }
+        }
+        assertThrows(.invalidArgument) { try JSONReader.read([0x22, 0xE9, 0x22], source: "Input") }
+    }
+
+    func testErrorGivesThePlaceInTheOriginalText() {
+        assertContains(assertThrows(.invalidArgument) { try read("[1,\n 2,   ?]") }, "line 2, column 7")
+        assertContains(assertThrows(.invalidArgument) { try read("[1,\n 2.5, ?]") }, "line 2, column 7")
+        assertContains(
+            assertThrows(.invalidArgument) { try read("/*\n*/[1, ?]", allowComments: true) }, "line 2, column 7")
+    }
+
+    func testErrorsNeverQuoteTheInput() {
+        let texts = [
+            "hunter", #"{"hunter": }"#, #"["hunter"#, #"{"hunter": 1, "hunter": 2}"#, #"{"$base64": "hunter!"}"#,
+            #"["hunter\q"]"#, "[7777777777777777777777]", "[7777e7777]",
+        ]
+        for text in texts {
+            let message = assertThrows(.invalidArgument, text) { try read(text) }
+            XCTAssertFalse(message.contains("hunter") || message.contains("7777"), message)
+        }
+    }
+
+    func testOutputIsSortedAndKeepsTypes() {
+        let value: Value = ["b": [1, 1.0, true, .null], "a": .bytes(Data([0, 255])), "c": .double(-.infinity)]
+        XCTAssertEqual(value.description, #"{"a":{"$base64":"AP8="},"b":[1,1.0,true,null],"c":{"$double":"-inf"}}"#)
+        let nested: Value = ["a": [1], "b": [:]]
+        XCTAssertEqual(nested.json(indented: true), "{\n  \"a\": [\n    1\n  ],\n  \"b\": {}\n}")
+    }
+
+    func testOutputEscapesWhatATerminalWouldObey() {
+        XCTAssertEqual(Value.string("\"\\\n\u{1B}\u{9B}\u{202E}").description, #""\"\\\n\u001b\u009b\u202e""#)
+    }
+
+    private func read(_ text: String, allowComments: Bool = false) throws -> Value {
+        try JSONReader.read(Array(text.utf8), source: "Input", allowComments: allowComments)
+    }
+}

@@ -1,0 +1,109 @@
+import KineticsModel
+import KineticsProtocol
+import KineticsSystem
+import KineticsTransport
+import XCTest
+
+final class FrameStreamTests: XCTestCase {
+    /// Records what one end of a socket pair receives.
+    private final class Recorder: FrameStreamDelegate {
+        let loop: EventLoop
+        let stream: FrameStream
+        var payloads: [[UInt8]] = []
+        var descriptors: [[Descriptor]] = []
+        var hasEnded: Bool = false
+        var error: AppKineticsError?
+        private let changed: DispatchSemaphore = DispatchSemaphore(value: 0)
+
+        init(_ socket: Descriptor) throws {
+            loop = try EventLoop.shared()
+            stream = FrameStream(socket, on: loop)
+            try loop.withLock { try stream.start(delegate: self) }
+        }
+
+        var bytesRead: Int { payloads.reduce(stream.unfinishedBytes) { $0 + Frame.prefixSize + $1.count } }
+
+        func received(_ frame: Frame) {
+            payloads.append(Array(frame.payload))
+            descriptors.append(frame.descriptors)
+            changed.signal()
+        }
+
+        func streamEnded(error: AppKineticsError?) {
+            (hasEnded, self.error) = (true, error)
+            changed.signal()
+        }
+
+        func streamProgressed() { changed.signal() }
+        func close() { loop.withLock { stream.close() } }
+
+        func wait(until condition: () -> Bool) throws {
+            while !loop.withLock(condition) {
+                guard changed.wait(timeout: .now() + 60) == .success else {
+                    throw AppKineticsError(.timedOut, "The stream made no progress.")
+                }
+            }
+        }
+    }
+
+    func testFramesSurviveACutAtEveryByte() throws {
+        let payloads: [[UInt8]] = [[1, 2, 3], [], Array(0..<20)]
+        let bytes = payloads.flatMap { Frame.make(.control, payload: $0) }
+        for cut in bytes.indices {
+            let (reader, peer) = try connect()
+            defer { reader.close() }
+            try peer.write(Array(bytes[..<cut]))
+            try reader.wait { reader.bytesRead == cut }
+            try peer.write(Array(bytes[cut...]))
+            try reader.wait { reader.bytesRead == bytes.count }
+            XCTAssertEqual(reader.payloads, payloads, "cut at \(cut)")
+        }
+    }
+
+    func testDescriptorsArriveWithTheirOwnFrames() throws {
+        let (reader, peer) = try connect()
+        let writer = try Recorder(peer)
+        defer { for end in [reader, writer] { end.close() } }
+        let batches: [[UInt8]] = [[], [1], [2, 3], [], Array(4..<20), [], [], [20]]
+        // More than the socket holds, so that writes are cut short too.
+        let payloads = batches.map { _ in randomBytes(60_000) }
+        try writer.loop.withLock {
+            for (batch, payload) in zip(batches, payloads) {
+                writer.stream.send(
+                    Frame.make(.control, payload: payload), descriptors: try batch.map { try .inMemory([$0]) })
+            }
+        }
+        try reader.wait { reader.payloads.count == batches.count }
+        XCTAssertTrue(reader.payloads == payloads)
+        XCTAssertEqual(try reader.descriptors.map { try $0.flatMap { try $0.readToEnd(limit: 1) } }, batches)
+    }
+
+    func testMalformedPrefixEndsTheStream() throws {
+        // Too short, too long, and announcing a descriptor that never came.
+        for hex in ["0000000703000000", "7fffffff03000000", "0000000803010000"] {
+            let (reader, peer) = try connect()
+            defer { reader.close() }
+            try peer.write(unhex(hex))
+            try reader.wait { reader.hasEnded }
+            XCTAssertEqual(reader.error?.code, .protocolViolation, hex)
+            XCTAssertEqual(reader.payloads, [])
+        }
+    }
+
+    func testLastFrameIsDeliveredBeforeACleanEnd() throws {
+        let (reader, peer) = try connect()
+        defer { reader.close() }
+        try peer.write(Frame.make(.control, payload: [7]))
+        shutdown(peer.number, Int32(SHUT_RDWR))
+        try reader.wait { reader.hasEnded }
+        XCTAssertEqual(reader.payloads, [[7]])
+        XCTAssertNil(reader.error)
+    }
+
+    private func connect() throws -> (Recorder, Descriptor) {
+        var ends: [Int32] = [-1, -1]
+        let type = Int32(SOCK_STREAM.rawValue | SOCK_NONBLOCK.rawValue | SOCK_CLOEXEC.rawValue)
+        XCTAssertEqual(socketpair(AF_UNIX, type, 0, &ends), 0)
+        return (try Recorder(Descriptor(ends[0], name: "a socket")), Descriptor(ends[1], name: "a socket"))
+    }
+}
