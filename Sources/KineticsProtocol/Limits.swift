@@ -1,4 +1,4 @@
-/// Every limit and wait, each with its reason. A test holds docs/limits.md to this file.
+/// Every limit and wait, each with its reason. A test holds docs/reference/limits.md to this file.
 package enum Limits {
     // MARK: Parameters
 

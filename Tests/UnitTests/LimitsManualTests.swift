@@ -20,7 +20,7 @@ final class LimitsManualTests: XCTestCase {
         {
             (String($0.1), try amount($0.2))
         }
-        let documented = try text("docs/limits.md").matches(of: /\n\| `(\w+)` \| ([^|]+) \|/).map {
+        let documented = try text("docs/reference/limits.md").matches(of: /\n\| `(\w+)` \| ([^|]+) \|/).map {
             (String($0.1), try amount($0.2))
         }
         XCTAssertEqual(Dictionary(uniqueKeysWithValues: documented), Dictionary(uniqueKeysWithValues: declared))

@@ -1,7 +1,7 @@
 import FoundationEssentials
 import KineticsProtocol
 
-/// The service that a delegate provides on sealed channels. docs/protocol.md describes it.
+/// The service that a delegate provides on sealed channels. docs/reference/protocol.md describes it.
 enum DelegateProtocol {
     static let service: String = "org.appkinetics.authentication"
     static let version: String = "1"

@@ -1,6 +1,6 @@
 import KineticsModel
 
-/// What one version of a service takes and gives. docs/services.md describes the file.
+/// What one version of a service takes and gives. docs/guides/services.md describes the file.
 package struct ServiceDefinition: Sendable {
     package final class Method: Sendable {
         package enum Replying: String, Sendable { case always, onFailure, never }

@@ -1,7 +1,7 @@
 import KineticsModel
 import KineticsProtocol
 
-/// The rules of a home. docs/policy.md describes each key.
+/// The rules of a home. docs/reference/policy.md describes each key.
 package struct Policy: Sendable {
     package static let defaults: [String: Value] = [
         "authDelegates": [], "selfAuthFallback": true, "easyActivation": true,

@@ -3,7 +3,8 @@ import KineticsCrypto
 import KineticsModel
 import KineticsSystem
 
-/// A backup file: "AKBK", a version, flags, a tree of entries, and a SHA-256 of all that. docs/storage.md has the layout.
+/// A backup file: "AKBK", a version, flags, a tree of entries, and a SHA-256 of all that.
+/// docs/reference/storage.md has the layout.
 enum Archive {
     enum Tag: UInt8 { case end, folder, file }
 

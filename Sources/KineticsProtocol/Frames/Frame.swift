@@ -1,7 +1,7 @@
 import KineticsModel
 import KineticsSystem
 
-/// The unit that crosses a socket: an eight-byte prefix and a payload. docs/protocol.md has the layout.
+/// The unit that crosses a socket: an eight-byte prefix and a payload. docs/reference/protocol.md has the layout.
 ///
 /// It borrows its bytes, so it must not outlive the call that it is passed to.
 package struct Frame {

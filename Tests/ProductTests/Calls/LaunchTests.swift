@@ -22,7 +22,7 @@ final class LaunchTests: ProductTestCase {
     }
 
     func testAFirstCallWorksAsTheManualWritesIt() throws {
-        let manual = String(decoding: try world.read(Checkout.root + "/docs/cli.md"), as: UTF8.self)
+        let manual = String(decoding: try world.read(Checkout.root + "/docs/reference/cli.md"), as: UTF8.self)
         let script = try XCTUnwrap(
             manual.firstMatch(of: /(?s)## A first call.*?```sh\n(appkinetics app register.*?)```/)
         ).1
