@@ -71,6 +71,10 @@ package enum Limits {
     package static let call: Duration = .seconds(30)
     package static let launch: Duration = .seconds(15)
     package static let person: Duration = .seconds(120)
+    /// Long enough to type a password, so that a person who is there sees only one prompt.
+    package static let promptTurn: Duration = .seconds(20)
+    /// A live delegate or helper answers a ping within milliseconds, whatever else it waits for.
+    package static let delegateSilence: Duration = .seconds(5)
     package static let handshake: Duration = .seconds(10)
     /// How long calls wait for a broker, or a peer, to come back.
     package static let resumption: Duration = .seconds(15)

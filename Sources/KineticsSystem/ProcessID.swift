@@ -57,6 +57,18 @@ package struct ProcessID: Hashable, Sendable, Codable {
         Self.statusFields(of: pid).map { $0.count > 5 && $0[2] == $0[5] }
     }
 
+    /// Whether a signal or a debugger has stopped it. Nil where it is hidden or gone.
+    package var isStopped: Bool? {
+        guard ProcessID(pid: pid) == self, let state = Self.statusFields(of: pid)?.first else { return nil }
+        return state == "T" || state == "t"
+    }
+
+    /// Its process group. Nil where it is gone.
+    package var group: Int32? {
+        let group = getpgid(pid)
+        return group > 0 ? group : nil
+    }
+
     /// `bootTime` is on `bootClock`. Within one clock tick, or where the start is unknown, the answer is no.
     package func startedBefore(bootTime: Int64) -> Bool {
         isStartKnown && started < bootTime / (1_000_000_000 / Int64(sysconf(Int32(_SC_CLK_TCK))))

@@ -15,7 +15,11 @@ package final class Agent: Sendable {
         session.loop.withLock {
             session.observers.append { [session] in
                 if let reason = session.endReason { done.fail(reason) }
-                session.outage == nil ? abandonment.cancel() : abandonment.set(noLaterThan: .now + Limits.person)
+                if session.outage == nil {
+                    abandonment.cancel()
+                } else {
+                    abandonment.set(noLaterThan: .now + Limits.person)
+                }
             }
         }
         defer { close() }
@@ -30,8 +34,9 @@ package final class Agent: Sendable {
 extension Session {
     static func forAgent(of home: Home, isResident: Bool) async throws -> Session {
         var authorizer = Authorizer(bundleID: Product.agentID, home: home)
-        (authorizer.viaAdminSocket, authorizer.isResident) = (true, isResident)
-        let session = try await authorizer.begin().0
+        authorizer.viaAdminSocket = true
+        authorizer.isResident = isResident
+        let session = try await authorizer.begin().session
         try await session.prove(Credential(role: .agent, key: KeyPair()))
         return session
     }

@@ -39,27 +39,33 @@ package struct Authorizer: Sendable {
     private let home: Home
 
     package init(bundleID: String?, home: Home, options: AuthorizationOptions = AuthorizationOptions()) {
-        (self.bundleID, self.home, self.options) = (bundleID ?? Environment["APPKINETICS_APP"], home, options)
+        self.bundleID = bundleID ?? Environment["APPKINETICS_APP"]
+        self.home = home
+        self.options = options
         prompter = WaitingPrompter(own: options.prompter)
     }
 
     package func run() async throws -> Application {
         if let bundleID { try Identifier.checkBundleID(bundleID) }
         let (session, welcome) = try await begin()
-        var isOffer = false
+        var isEasyActivationOffered = false
         do {
             let container = try await locateContainer(for: session, welcome: welcome)
-            let proof = try await proof(for: container, welcome: welcome, isOffer: &isOffer)
+            let proof = try await proof(for: container, welcome: welcome, isOffer: &isEasyActivationOffered)
             let opened =
                 if let proof {
                     try await activate(container, with: proof, brokerKey: welcome.brokerKey, session: session)
-                } else { try await unlock(container, session: session) }
+                } else {
+                    try await unlock(container, session: session)
+                }
             return try await finish(opened, of: container, session: session)
         } catch {
             let error = AppKineticsError(wrapping: error)
-            // As a delegate it may still owe the same bad news to others.
+            // As a delegate it may have other waiters, who are owed this error too.
             await Task(executorPreference: session.loop) { await session.close(gracePeriod: .milliseconds(500)) }.value
-            guard isOffer, error.code == .activationRefused, Terminal.isAvailable else { throw error.delivered(.no) }
+            guard isEasyActivationOffered, error.code == .activationRefused, Terminal.isAvailable else {
+                throw error.delivered(.no)
+            }
             var withKey = self
             withKey.activation = .with(try await Self.askForAccessKey(for: session.bundleID))
             return try await withKey.run()
@@ -74,7 +80,7 @@ package struct Authorizer: Sendable {
     }
 
     /// Connects and looks the app up, holding no secret yet.
-    func begin() async throws -> (Session, Welcome) {
+    func begin() async throws -> (session: Session, welcome: Welcome) {
         let loop = try EventLoop.shared()
         let link = try await BrokerLink.connect(to: home, asAdministrator: viaAdminSocket, on: loop)
         do {
@@ -86,7 +92,8 @@ package struct Authorizer: Sendable {
                 viaAdminSocket: viaAdminSocket, link: link,
                 on: loop)
             loop.withLock {
-                (session.prompter, session.presence.isResident) = (prompter, isResident)
+                session.prompter = prompter
+                session.presence.isResident = isResident
                 session.mayPrompt = autonomy != .only
                 Delegate(session: session, options: options)
             }
@@ -113,9 +120,10 @@ package struct Authorizer: Sendable {
         let files = SecureFiles(store: try FileStore(folder: container.folder, key: opened.key), session: session)
         let slot = BackgroundSlot(container: container, key: opened.key, session: session)
         session.loop.withLock {
-            (session.store, session.provider.urlHandler) = (files.store, urlHandler?(files))
+            session.store = files.store
+            session.provider.urlHandler = urlHandler?(files)
             session.events.isInBackground = opened.isInBackground
-
+            // The process keeps its secrecy until the session ends and drops its observers.
             session.observers.append { withExtendedLifetime(opened.secrecy) {} }
         }
         try await session.prove(Credential(role: .channel, key: opened.key.channelKey, brokerKey: opened.brokerKey))
@@ -125,7 +133,7 @@ package struct Authorizer: Sendable {
 
     // MARK: Activating
 
-    /// Nil where the app needs no activation.
+    /// Nil where the app needs no activation. `isOffer` is set where it is Easy Activation that nobody asked for.
     private func proof(for container: Container, welcome: Welcome, isOffer: inout Bool) async throws -> ActivationProof?
     {
         if case .with(let proof) = activation { return proof }
@@ -180,10 +188,8 @@ package struct Authorizer: Sendable {
             session.loop.withLock({ session.state.map { $0.isLocked && $0.requiresPassword } }) == true
         {
             do {
-                guard
-                    let key = try container.open(
-                        withBackgroundKey: Secret(await session.request(ReleaseBackgroundKey())))
-                else {
+                let backgroundKey = Secret(try await session.request(ReleaseBackgroundKey()))
+                guard let key = try container.open(withBackgroundKey: backgroundKey) else {
                     throw AppKineticsError(
                         .locked,
                         "\(container.bundleID) has not been unlocked since its background key was made.\nGive the password with: appkinetics unlock"
@@ -194,9 +200,8 @@ package struct Authorizer: Sendable {
                 Log.note("\(error)")
             }
         }
-        return Opened(
-            key: try container.open(with: await DelegateClient(session: session).unlockSecret(by: .secret)),
-            brokerKey: identity.brokerKey)
+        let secret = try await DelegateClient(session: session).unlockSecret(by: .secret)
+        return Opened(key: try container.open(with: secret), brokerKey: identity.brokerKey)
     }
 
     /// An app that was launched to act as delegate or helper raises no prompt of its own, ahead of the one it was

@@ -14,10 +14,9 @@ struct BackgroundSlot: Sendable {
         let isWanted = session.loop.withLock {
             var wasWanted = session.state?.wantsBackgroundSlot == true
             session.observers.append {
-                defer { wasWanted = session.state?.wantsBackgroundSlot == true }
-                if !wasWanted, session.state?.wantsBackgroundSlot == true {
-                    Task(executorPreference: session.loop) { await refresh() }
-                }
+                let isWanted = session.state?.wantsBackgroundSlot == true
+                if isWanted, !wasWanted { Task(executorPreference: session.loop) { await refresh() } }
+                wasWanted = isWanted
             }
             return wasWanted
         }

@@ -10,12 +10,15 @@ final class Delegate: Sendable {
     private let session: Session
     private let desk: PromptDesk
     private let holder: GroupKeyHolder
-    private let approveActivation: ActivationApprover?
+    /// Dialogues may overlap, and the broker follows one attempt at a time.
+    private let attempts: Turnstile = Turnstile()
+    private let approver: ActivationApprover?
 
     /// Call it under the loop's lock.
     @discardableResult
     init(session: Session, options: AuthorizationOptions) {
-        (self.session, approveActivation) = (session, options.approveActivation)
+        self.session = session
+        approver = options.approveActivation
         desk = PromptDesk(loop: session.loop, ownPrompter: options.prompter)
         holder = GroupKeyHolder(session: session)
         session.provider.delegateHandler = { try await self.handle($0) }
@@ -32,22 +35,30 @@ final class Delegate: Sendable {
         case (.authenticate, .authentication):
             return try Reply(encoding: await settle(request.params.decode(), from: peer, on: channel))
         case (.nextStep, .authentication):
-            return try Reply(
-                encoding: await desk.nextStep(
-                    for: PromptDesk.Ticket(channel: channel, id: request.params.decode(Wire.Poll.self).ticket)))
+            let poll: Wire.Poll = try request.params.decode()
+            return try Reply(encoding: await desk.nextStep(for: Waiter.Ticket(channel: channel, id: poll.ticket)))
         case (.answer, .authentication):
             let answer: Wire.Answer = try request.params.decode()
-            await desk.answer(
-                answer.text, to: answer.number, from: PromptDesk.Ticket(channel: channel, id: answer.ticket))
-        case (.vouch, .activation):
-            guard await approveActivation?(request.sender, peer.candidacy?.executable) ?? true else {
-                throw AppKineticsError(
-                    .activationRefused, "\(session.bundleID) refused to help activate \(request.sender).")
-            }
-            try await session.request(Vouch(candidate: peer.endpoint))
+            await desk.answer(answer.text, to: answer.number, from: Waiter.Ticket(channel: channel, id: answer.ticket))
+        case (.vouch, .activation): try await vouch(for: peer)
+        case (.ping, _): break
         default: throw request.methodNotFound
         }
         return nil
+    }
+
+    private func vouch(for peer: Peer) async throws {
+        let candidate = peer.endpoint.bundleID
+        if let approver {
+            // An approver that blocks its thread must not keep the loop from answering pings.
+            let isApproved = await withTaskExecutorPreference(globalConcurrentExecutor) {
+                await approver(candidate, peer.candidacy?.executable)
+            }
+            guard isApproved else {
+                throw AppKineticsError(.activationRefused, "\(session.bundleID) refused to help activate \(candidate).")
+            }
+        }
+        try await session.request(Vouch(candidate: peer.endpoint))
     }
 
     private func settle(_ petition: Wire.Petition, from peer: Peer, on channel: ChannelID) async throws -> Wire.Outcome
@@ -55,51 +66,67 @@ final class Delegate: Sendable {
         guard Self.intents(allowedFor: peer).contains(petition.intent) else {
             throw AppKineticsError(.notAllowed, "This process may not ask that of the delegate.")
         }
-        let (isUser, bundleID) = (peer.role == .agent, peer.endpoint.bundleID)
-        let dialogues = Dialogues(
-            session: session, desk: desk, holder: holder, requester: isUser ? "the command line" : bundleID)
-        func participant() -> PromptDesk.Participant {
-            PromptDesk.Participant(
-                ticket: PromptDesk.Ticket(channel: channel, id: petition.ticket), bundleID: bundleID,
-                reach: petition.reach,
-                display: peer.display, isVolunteer: isUser && petition.intent == .unlock)
-        }
-        func converse(isShared: Bool = false, _ script: @escaping @Sendable () async throws -> Void) async throws {
-            _ = try await desk.join(participant(), isShared: isShared) {
-                try await script()
-                return Wire.Outcome()
-            }
-        }
+        let waiter = Waiter(petition, from: peer, on: channel)
         switch petition.intent {
-        case .secret: break
-        case .unlock:
-            if isUser { try await desk.lendAHand(participant()) }
-            try await converse(isShared: true) { try await dialogues.unlock(mayCreate: false) }
+        case .secret: return try await unlockSecret(for: waiter, mayCreateKeyring: peer.role == .activation)
         case .easyActivation:
-            try await converse {
-                if let candidacy = peer.candidacy { try await dialogues.approveActivation(of: peer, candidacy) }
-            }
+            try await approveActivation(of: peer, waiter: waiter)
+            return try await unlockSecret(for: waiter, mayCreateKeyring: true)
+        case .unlock:
+            // What comes of another's dialogue is not the volunteer's to see.
+            if waiter.isVolunteer { _ = try await desk.join(waiter, for: .assist, script: nil) }
+            try await converse(with: waiter, for: .unlock) { try await $0.unlock(mayCreate: false) }
         case .reauthenticate:
-            try await converse {
-                try await dialogues.reauthenticate(because: petition.message, gracePeriod: petition.gracePeriod)
+            try await converse(with: waiter) {
+                try await $0.reauthenticate(because: petition.message, gracePeriod: petition.gracePeriod)
             }
-        case .changePassword: try await converse(dialogues.changePassword)
-        case .recover: try await converse { try await dialogues.recover(with: petition.recoveryCode ?? "") }
+        case .changePassword: try await converse(with: waiter) { try await $0.changePassword() }
+        case .recover: try await converse(with: waiter) { try await $0.recover(with: petition.recoveryCode ?? "") }
         case .createRecoveryCode:
-            return try await desk.join(participant(), isShared: false) {
-                try await dialogues.createRecoveryCode(
+            return try await desk.join(waiter, for: .own) { conversation in
+                try await self.dialogues(for: waiter, in: conversation).createRecoveryCode(
                     gracePeriod: petition.gracePeriod, asOffer: petition.willConfirm == true)
             }
         case .confirmRecoveryCode:
-            try await converse { try await dialogues.confirmRecoveryCode(petition.offer ?? Data()) }
+            try await converse(with: waiter) { try await $0.confirmRecoveryCode(petition.offer ?? Data()) }
         }
-        guard petition.intent == .secret || petition.intent == .easyActivation else { return Wire.Outcome() }
+        return Wire.Outcome()
+    }
+
+    private func approveActivation(of peer: Peer, waiter: Waiter) async throws {
+        guard let candidacy = peer.candidacy else { return }
+        do {
+            try await converse(with: waiter) { try await $0.approveActivation(of: peer, candidacy) }
+        } catch let error as AppKineticsError where error.code == .promptCancelled {
+            throw AppKineticsError(
+                .activationRefused, "The activation of \(waiter.bundleID) was refused at the prompt.")
+        }
+    }
+
+    /// It loops because the home may be locked again before the key is used.
+    private func unlockSecret(for waiter: Waiter, mayCreateKeyring: Bool) async throws -> Wire.Outcome {
         while true {
-            if let key = try await holder.approvedKey(for: bundleID) {
-                return Wire.Outcome(secret: Data(try key.unlockSecret(for: bundleID).bytes))
+            if let key = try await holder.approvedKey(for: waiter.bundleID) {
+                return Wire.Outcome(secret: Data(try key.unlockSecret(for: waiter.bundleID).bytes))
             }
-            try await converse(isShared: true) { try await dialogues.unlock(mayCreate: peer.role == .activation) }
+            try await converse(with: waiter, for: .unlock) { try await $0.unlock(mayCreate: mayCreateKeyring) }
         }
+    }
+
+    private func converse(
+        with waiter: Waiter, for purpose: PromptQueue.Purpose = .own,
+        _ script: @escaping @Sendable (Dialogues) async throws -> Void
+    ) async throws {
+        _ = try await desk.join(waiter, for: purpose) { conversation in
+            try await script(self.dialogues(for: waiter, in: conversation))
+            return Wire.Outcome()
+        }
+    }
+
+    private func dialogues(for waiter: Waiter, in conversation: PromptDesk.Conversation) -> Dialogues {
+        Dialogues(
+            session: session, conversation: conversation, holder: holder, attempts: attempts,
+            requester: waiter.isPerson ? "the command line" : waiter.bundleID)
     }
 
     private static func intents(allowedFor peer: Peer) -> [Wire.Intent] {

@@ -6,7 +6,7 @@ import KineticsSystem
 struct DelegateClient {
     private typealias Wire = DelegateProtocol
 
-    /// The delegate ends each prompt itself. This is for one that has hung.
+    /// The delegate ends each prompt itself. This is for one that answers pings and still never settles a petition.
     private static let patience: Duration = Limits.person * 5
 
     let session: Session
@@ -27,9 +27,17 @@ struct DelegateClient {
     /// Has the helper that the session named at its start send it on to the delegate.
     func askHelper() async throws {
         let helper = Consumer.Target(purpose: .activation, address: nil)
-        defer { session.loop.withLock { session.consumer.close(helper) } }
+        defer { close(helper) }
         do {
-            _ = try await call(.vouch, Nothing(), to: helper)
+            try await withThrowingTaskGroup(of: Void.self) { group in
+                group.addTask { _ = try await call(.vouch, Nothing(), to: helper) }
+                group.addTask {
+                    let silent = SilentProcess(try await liveness(of: helper).waitForSilence(), role: "helper")
+                    throw AppKineticsError(.helperUnavailable, silent.message)
+                }
+                defer { group.cancelAll() }
+                try await group.next()
+            }
         } catch let error as AppKineticsError where error.code == .providerExited {
             throw AppKineticsError(
                 .helperUnavailable, "The helper exited before it answered. Try again, or name another.")
@@ -39,16 +47,20 @@ struct DelegateClient {
     @discardableResult
     func submit(_ request: DelegateProtocol.Petition) async throws -> DelegateProtocol.Outcome {
         let prompter = session.loop.withLock { session.prompter }
-        var completed = request
-        completed.reach = prompter.reach
-        let petition = completed
-        defer { session.loop.withLock { session.consumer.close(delegate) } }
+        var petition = request
+        petition.reach = prompter.reach
+        petition.hasOwnPrompter = prompter.isOwn
+        defer { close(delegate) }
         do {
-            return try await withThrowingTaskGroup(of: Wire.Outcome?.self) { group in
-                group.addTask { try await call(.authenticate, petition).decode(Wire.Outcome.self) }
+            return try await withThrowingTaskGroup(of: Wire.Outcome?.self) { [petition] group in
+                group.addTask { try await call(.authenticate, petition, to: delegate).decode(Wire.Outcome.self) }
                 group.addTask {
-                    try await attend(petition.ticket, with: prompter)
+                    try await followSteps(of: petition.ticket, with: prompter)
                     return nil
+                }
+                group.addTask {
+                    let silent = Self.silentDelegate(try await liveness(of: delegate).waitForSilence())
+                    throw AppKineticsError(.delegateUnavailable, silent.message)
                 }
                 defer { group.cancelAll() }
                 for try await case let outcome? in group { return outcome }
@@ -59,11 +71,24 @@ struct DelegateClient {
         }
     }
 
+    /// Pings the delegate, and asks nothing of it. Nil where it answers, or where there is none.
+    func findSilentDelegate() async throws -> SilentProcess? {
+        defer { close(delegate) }
+        var liveness = liveness(of: delegate)
+        liveness.patienceWhileRunning = Limits.delegateSilence
+        return try await liveness.probe().map(Self.silentDelegate)
+    }
+
+    private static func silentDelegate(_ peer: Endpoint) -> SilentProcess {
+        SilentProcess(peer, role: "authentication delegate")
+    }
+
     private static func explained(_ error: AppKineticsError, of intent: Wire.Intent) -> AppKineticsError {
-        let error =
-            error.code == .providerExited
-            ? AppKineticsError(
-                .delegateUnavailable, "The authentication delegate exited before it answered. Try again.") : error
+        var error = error
+        if error.code == .providerExited {
+            error = AppKineticsError(
+                .delegateUnavailable, "The authentication delegate exited before it answered. Try again.")
+        }
         // These can also come after the keyring was stored.
         guard intent == .changePassword || intent == .recover,
             [.delegateUnavailable, .brokerUnavailable, .ioError, .limitExceeded].contains(error.code)
@@ -71,37 +96,62 @@ struct DelegateClient {
         return AppKineticsError(error.code, error.message + "\nIf a new password was given, it may be in force.")
     }
 
-    /// Follows the delegate's steps. It throws only where this process cannot ask as it said it could.
-    private func attend(_ ticket: RandomID, with prompter: WaitingPrompter) async throws {
+    // MARK: Steps
+
+    /// It throws only where this process cannot ask as it said it could.
+    private func followSteps(of ticket: RandomID, with prompter: WaitingPrompter) async throws {
         var step = Wire.Step()
-        while true {
-            if step.isUnattended { prompter.onUnattended?() }
-            let current = step
-            let next: Wire.Step? = try await withThrowingTaskGroup(of: Wire.Step??.self) { group in
-                // If this fails so does the petition, and with the better error.
-                group.addTask { .some(try? await call(.nextStep, Wire.Poll(ticket: ticket)).decode(Wire.Step.self)) }
-                if let prompt = current.prompt {
-                    group.addTask {
-                        let text = try await prompter.ask(prompt)
-                        _ = try? await call(.answer, Wire.Answer(ticket: ticket, number: current.number, text: text))
-                        return .none
-                    }
-                }
-                defer { group.cancelAll() }
-                for try await case let polled? in group { return polled }
-                return nil
+        while let next = try await carryOut(step, of: ticket, with: prompter) { step = next }
+    }
+
+    /// Returns the step that replaces this one. Nil where the poll fails, since the petition then fails too, and with
+    /// the better error.
+    private func carryOut(_ step: Wire.Step, of ticket: RandomID, with prompter: WaitingPrompter) async throws
+        -> Wire.Step?
+    {
+        enum Ending {
+            case polled(Wire.Step?)
+            case answered
+        }
+        if step.isUnattended { prompter.onUnattended?() }
+        return try await withThrowingTaskGroup(of: Ending.self) { group in
+            group.addTask {
+                .polled(try? await call(.nextStep, Wire.Poll(ticket: ticket), to: delegate).decode(Wire.Step.self))
             }
-            guard let next else { return }
-            step = next
+            if let prompt = step.prompt {
+                group.addTask {
+                    let answer = Wire.Answer(ticket: ticket, number: step.number, text: try await prompter.ask(prompt))
+                    _ = try? await call(.answer, answer, to: delegate)
+                    return .answered
+                }
+            }
+            defer { group.cancelAll() }
+            for try await case .polled(let next) in group { return next }
+            return nil
         }
     }
 
-    private func call(_ method: Wire.Method, _ params: some Encodable, to target: Consumer.Target? = nil)
-        async throws -> Value
+    // MARK: The channel
+
+    private func liveness(of target: Consumer.Target) -> Liveness {
+        Liveness(
+            loop: session.loop,
+            ping: { _ = try? await call(.ping, Nothing(), to: target) },
+            reachablePeer: {
+                // The silence may be the broker's.
+                guard (try? await session.announce { _ in }) != nil else { return nil }
+                return session.loop.withLock {
+                    session.consumer.channels.values.first { $0.target == target }?.peer?.endpoint
+                }
+            })
+    }
+
+    private func call(_ method: Wire.Method, _ params: some Encodable, to target: Consumer.Target) async throws -> Value
     {
         let route = try session.route(service: Wire.service, version: Wire.version, method: method.rawValue)
-        return try await session.call(
-            target ?? delegate, route, MessageBody(params: Value(encoding: params)), timeout: Self.patience
-        ).params
+        let body = MessageBody(params: try Value(encoding: params))
+        return try await session.call(target, route, body, timeout: Self.patience).params
     }
+
+    private func close(_ target: Consumer.Target) { session.loop.withLock { session.consumer.close(target) } }
 }

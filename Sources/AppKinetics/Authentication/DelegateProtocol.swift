@@ -15,6 +15,8 @@ enum DelegateProtocol {
         case answer
         /// The one method of a helper of Easy Activation. It takes and returns nothing.
         case vouch
+        /// Takes and returns nothing. A delegate or a helper answers it at once, whatever else it is waiting for.
+        case ping
     }
 
     enum Intent: String, Codable {
@@ -45,6 +47,8 @@ enum DelegateProtocol {
         var ticket: RandomID = RandomID()
         let intent: Intent
         var reach: Reach = .nobody
+        /// Whether the reach `terminal` stands for the app's own prompter. Release 0.1.0 leaves it out.
+        var hasOwnPrompter: Bool?
         /// Why the app wants the user reauthenticated.
         var message: String?
         /// No password is asked for if one was typed within so many seconds.

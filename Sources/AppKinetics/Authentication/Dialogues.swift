@@ -4,16 +4,35 @@ import KineticsCrypto
 import KineticsProtocol
 import KineticsSystem
 
-/// What a delegate asks the person, and does with the keyring, for each kind of petition. One runs at a time.
+/// What a delegate asks the person, and does with the keyring, for each kind of petition.
+///
+/// Two may overlap while one waits for the person, so each stores a keyring only in place of the one that it read.
 struct Dialogues: Sendable {
+    /// A keyring that has been opened.
+    private struct Opening {
+        let key: GroupKey
+        /// Nil where the keyring has none.
+        var password: String?
+        /// The waiter that gave the password.
+        var answerer: Waiter.Ticket?
+    }
+
+    private enum Verdict<Accepted> {
+        case accepted(Accepted)
+        /// Whoever gave the answer is asked again, if they have tries left at this sitting.
+        case retry(problem: String, orFail: AppKineticsError)
+        case refused(AppKineticsError)
+    }
+
     private static let triesAtOneSitting: Int = 3
     private static let recoveryCodeGroups: Int = 5
     /// Long enough to take up the offer of a recovery code after choosing the first password.
     private static let longestRecoveryGrace: Double = 60
 
     let session: Session
-    let desk: PromptDesk
+    let conversation: PromptDesk.Conversation
     let holder: GroupKeyHolder
+    let attempts: Turnstile
     /// Who it is for, as prompts and the audit log name them.
     let requester: String
 
@@ -26,10 +45,11 @@ struct Dialogues: Sendable {
             try await setPassword(
                 of: Keyring(), key: key, offer,
                 asking: "Choose the AppKinetics password for \(requester) and all your other apps:", of: .anyone)
-            return try await holder.unlock(with: key, for: requester)
+            try await unlockHome(with: key)
+            return
         }
         guard let key = try await holder.approvedKey(for: nil) else {
-            _ = try await authenticate("AppKinetics password for \(requester):")
+            try await authenticate("AppKinetics password for \(requester):")
             return
         }
         if offer.rules == nil, keyring.password != nil {
@@ -39,16 +59,12 @@ struct Dialogues: Sendable {
 
     func approveActivation(of peer: Peer, _ candidacy: Candidacy) async throws {
         let program = candidacy.executable.map { "program \($0.quoted)" } ?? "a script app"
-        let request =
-            "Activate \(requester) (\(program)) for \(candidacy.user)\(candidacy.helper.map { " with the help of \($0)" } ?? "")?"
-        do {
-            if try await fetch().offer.rules == nil {
-                _ = try await desk.ask(Prompt(kind: .confirmation, message: request), of: .trusted(nil))
-            }
-            try await authenticate("\(request) To approve, enter the AppKinetics password:")
-        } catch let error as AppKineticsError where error.code == .promptCancelled {
-            throw AppKineticsError(.activationRefused, "The activation of \(requester) was refused at the prompt.")
+        let help = candidacy.helper.map { " with the help of \($0)" } ?? ""
+        let request = "Activate \(requester) (\(program)) for \(candidacy.user)\(help)?"
+        if try await fetch().offer.rules == nil {
+            _ = try await conversation.ask(Prompt(kind: .confirmation, message: request), of: .trusted(proven: nil))
         }
+        try await authenticate("\(request) To approve, enter the AppKinetics password:")
         try await session.request(
             GrantActivation(bundleID: peer.endpoint.bundleID, publicKey: peer.publicKey, user: candidacy.user))
     }
@@ -56,18 +72,19 @@ struct Dialogues: Sendable {
     func reauthenticate(because message: String?, gracePeriod: Double?) async throws {
         let offer = try await fetchWithPassword().offer
         guard try await recentKey(offer, gracePeriod: gracePeriod) == nil else { return }
-        try await authenticate(
-            "\(requester) asks for the AppKinetics password\(message.map { " (\($0.quoted))" } ?? ""):")
+        let reason = message.map { " (\($0.quoted))" } ?? ""
+        try await authenticate("\(requester) asks for the AppKinetics password\(reason):")
     }
 
     func changePassword() async throws {
         let (keyring, offer) = try await fetchWithPassword()
-        let (key, _, answerer) = try await verify(
+        let opening = try await open(
             keyring, offer,
             asking: "To change the AppKinetics password of all apps, enter the present one (asked by \(requester)):")
         try await setPassword(
-            of: keyring, key: key, offer, asking: "Choose the new AppKinetics password:", of: .trusted(answerer))
-        try await holder.unlock(with: key, for: requester)
+            of: keyring, key: opening.key, offer, asking: "Choose the new AppKinetics password:",
+            of: .trusted(proven: opening.answerer))
+        try await unlockHome(with: opening.key)
     }
 
     /// With `asOffer` the earlier code goes on working, since the user does not have the new one yet.
@@ -120,7 +137,7 @@ struct Dialogues: Sendable {
                 "The recovery code is wrong. It has five groups of five characters, and only the latest one works.")
         }
         try await setPassword(of: keyring, key: key, offer, asking: "Choose the new AppKinetics password:")
-        try await holder.unlock(with: key, for: requester)
+        try await unlockHome(with: key)
     }
 
     // MARK: Steps
@@ -130,67 +147,119 @@ struct Dialogues: Sendable {
     private func authenticate(_ question: String) async throws -> GroupKey {
         let (found, offer) = try await fetch()
         guard let keyring = found else { throw Self.noKeyring }
-        let (key, password, answerer) = try await verify(keyring, offer, asking: question)
-        let fitsPolicy =
-            offer.rules.map { rules in password.map { rules.complaint(about: $0) == nil } ?? false }
-            ?? (password == nil)
-        if !fitsPolicy {
+        let opening = try await open(keyring, offer, asking: question)
+        if !Self.fits(opening.password, offer.rules) {
             try await setPassword(
-                of: keyring, key: key, offer, asking: "Policy requires a new AppKinetics password. Choose one:",
-                of: .trusted(answerer))
+                of: keyring, key: opening.key, offer, asking: "Policy requires a new AppKinetics password. Choose one:",
+                of: .trusted(proven: opening.answerer))
         }
-        try await holder.unlock(with: key, for: requester)
-        return key
+        try await unlockHome(with: opening.key)
+        return opening.key
     }
 
-    private func verify(_ keyring: Keyring, _ offer: KeyringOffer, asking question: String) async throws -> (
-        key: GroupKey, password: String?, answerer: PromptDesk.Ticket?
-    ) {
-        if let key = keyring.unprotectedKey { return (key, nil, nil) }
+    private static func fits(_ password: String?, _ rules: PasswordRules?) -> Bool {
+        guard let rules else { return password == nil }
+        guard let password else { return false }
+        return rules.complaint(about: password) == nil
+    }
+
+    private func unlockHome(with key: GroupKey) async throws {
+        try await holder.unlock(with: key, for: requester)
+        await conversation.noteUnlock()
+    }
+
+    private func open(_ keyring: Keyring, _ offer: KeyringOffer, asking question: String) async throws -> Opening {
+        if let key = keyring.unprotectedKey { return Opening(key: key) }
         if let lockout = offer.lockout { throw lockout.asOurs }
-        var prompt = Prompt(kind: .password, message: question)
-        for tries in 1... {
-            let response = try await desk.ask(prompt, of: .anyone)
-            // A task of its own: once counted, an attempt is seen through even if the petitioner leaves.
-            let key = try await Task(executorPreference: session.loop) {
-                try await session.request(BeginAttempt())
+        let wrong = AppKineticsError(
+            .wrongPassword, "The password is wrong. Try again, or if it is forgotten: appkinetics recover")
+        return try await ask(Prompt(kind: .password, message: question), of: .anyone) { response in
+            let key: GroupKey?
+            do {
+                key = try await attempt(response, on: keyring)
+            } catch let error as AppKineticsError where error.code == .locked {
+                return .refused(try await explained(outOfTries: error))
+            }
+            guard let key else {
+                if let lockout = try await fetch().offer.lockout { throw lockout.asOurs }
+                return .retry(problem: "That password is wrong.", orFail: wrong)
+            }
+            try await checkPasswordIsStill(thatOf: keyring)
+            return .accepted(Opening(key: key, password: response.text, answerer: response.waiter?.ticket))
+        }
+    }
+
+    /// Nil where the password is wrong. It throws `locked` where the app that supplied it has no tries left.
+    private func attempt(_ response: PromptQueue.Response, on keyring: Keyring) async throws -> GroupKey? {
+        try await attempts.pass {
+            // The present password must not count as wrong against an earlier keyring.
+            try await checkPasswordIsStill(thatOf: keyring)
+            // A task of its own, because an attempt that has been counted is seen through even if the waiter leaves.
+            return try await Task(executorPreference: session.loop) {
+                try await session.request(BeginAttempt(offeredBy: response.waiter?.answeringApp))
                 let key = try await Workers.run { _ in try keyring.password?.open(with: response.text) }
                 try await session.request(FinishAttempt(wasRight: key != nil, requester: requester))
                 return key
             }.value
-            if let key {
-                // The prompt may have stood open while another home was put in this one's place.
-                guard try await fetch().keyring == keyring else { throw Keyring.changedMeanwhile }
-                return (key, response.text, response.answerer)
-            }
-            if let lockout = try await fetch().offer.lockout { throw lockout.asOurs }
-            guard response.canRetry, tries < Self.triesAtOneSitting else { break }
-            prompt.problem = "That password is wrong."
         }
-        throw AppKineticsError(
-            .wrongPassword, "The password is wrong. Try again, or if it is forgotten: appkinetics recover")
+    }
+
+    /// While a prompt stands open, the password may be changed, or another home put in this one's place.
+    private func checkPasswordIsStill(thatOf keyring: Keyring) async throws {
+        guard try await fetch().keyring?.password == keyring.password else { throw Keyring.changedMeanwhile }
+    }
+
+    /// The broker's advice is `appkinetics unlock`, which asks for nothing while the home is unlocked.
+    private func explained(outOfTries error: AppKineticsError) async throws -> AppKineticsError {
+        guard try await holder.approvedKey(for: nil) != nil else { return error }
+        let cause = error.message.prefix { $0 != "\n" }
+        return AppKineticsError(error.code, "\(cause)\nType the password with: appkinetics lock; appkinetics unlock")
     }
 
     /// Under a no-password policy it asks nothing, and stores the key bare.
     private func setPassword(
         of keyring: Keyring, key: GroupKey, _ offer: KeyringOffer, asking question: String,
-        of audience: PromptDesk.Audience = .trusted(nil)
+        of audience: Question.Audience = .trusted(proven: nil)
     ) async throws {
         guard let rules = offer.rules else {
-            return try await store(replacing: keyring) { try $0.protecting(key, password: nil) }
+            try await store(replacing: keyring) { try $0.protecting(key, password: nil) }
+            return
         }
-        var prompt = Prompt(kind: .newPassword, message: question)
-        for tries in 1... {
-            let response = try await desk.ask(prompt, of: audience)
-            guard let complaint = rules.complaint(about: response.text) else {
-                return try await store(replacing: keyring) { try $0.protecting(key, password: response.text) }
+        let advice = keyring.password == nil ? "" : "\nSet one that does with: appkinetics passwd"
+        let password: String = try await ask(Prompt(kind: .newPassword, message: question), of: audience) { response in
+            guard let complaint = rules.complaint(about: response.text) else { return .accepted(response.text) }
+            return .retry(problem: complaint, orFail: AppKineticsError(.passwordRejected, complaint + advice))
+        }
+        try await store(replacing: keyring) { try $0.protecting(key, password: password) }
+    }
+
+    /// Asks until `judge` accepts an answer. When the person has had their tries, the dialogue fails for all who wait.
+    /// When an app has, only its own wait ends.
+    private func ask<Accepted>(
+        _ question: Prompt, of audience: Question.Audience,
+        judge: (PromptQueue.Response) async throws -> Verdict<Accepted>
+    ) async throws -> Accepted {
+        var prompt = question
+        var tries: [Waiter.Ticket?: Int] = [:]
+        while true {
+            let response = try await conversation.ask(prompt, of: audience)
+            let ticket = response.waiter?.ticket
+            tries[ticket, default: 0] += 1
+            let failure: AppKineticsError
+            switch try await judge(response) {
+            case .accepted(let accepted): return accepted
+            case .refused(let error): failure = error
+            case .retry(let problem, let error):
+                // An askpass program may give the same answer every time.
+                if response.waiter?.means != .askpass, tries[ticket, default: 0] < Self.triesAtOneSitting {
+                    prompt.problem = problem
+                    continue
+                }
+                failure = error
             }
-            guard response.canRetry, tries < Self.triesAtOneSitting else {
-                throw AppKineticsError(
-                    .passwordRejected,
-                    complaint + (keyring.password == nil ? "" : "\nSet one that does with: appkinetics passwd"))
-            }
-            prompt.problem = complaint
+            guard let waiter = response.waiter, waiter.answeringApp != nil else { throw failure }
+            await conversation.dismiss(waiter, because: failure)
+            prompt = question
         }
     }
 

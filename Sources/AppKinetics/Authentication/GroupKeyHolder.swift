@@ -4,14 +4,24 @@ import KineticsProtocol
 import KineticsSystem
 
 /// Keeps the group key from an unlock until the next lock, and no longer.
-final class GroupKeyHolder: @unchecked Sendable {
+final class GroupKeyHolder: Sendable {
+    private struct HeldKey {
+        let key: GroupKey
+        let epoch: Int
+        let secrecy: Secrecy = Secrecy()
+    }
+
+    private final class State {
+        var held: HeldKey?
+    }
+
     private let session: Session
-    /// Guarded by the loop's lock.
-    private var held: (key: GroupKey, secrecy: Secrecy)?
+    private let state: LoopBound<State>
 
     /// Call it under the loop's lock.
     init(session: Session) {
         self.session = session
+        state = LoopBound(State(), on: session.loop)
         // First, so that other observers find the key gone.
         session.observers.insert({ self.eraseIfStale() }, at: 0)
     }
@@ -22,31 +32,29 @@ final class GroupKeyHolder: @unchecked Sendable {
         try await session.announce { presence in
             // A lock may have come in between.
             guard session.state?.isDelegate == true, session.state?.lockEpoch == epoch else { return }
-            (held, presence.groupKeyEpoch) = ((key, Secrecy()), epoch)
+            state.value.held = HeldKey(key: key, epoch: epoch)
+            presence.groupKeyEpoch = epoch
         }
     }
 
     /// The key, if the broker agrees that it may be used now, and for this app. Nil where the home is locked.
     func approvedKey(for bundleID: String?) async throws -> GroupKey? {
-        guard
-            let (key, epoch) = session.loop.withLock({
-                held.flatMap { held in session.presence.groupKeyEpoch.map { (held.key, $0) } }
-            })
-        else { return nil }
+        guard let held = state.withLock({ $0.held }) else { return nil }
         do {
-            try await session.request(ApproveRelease(epoch: epoch, bundleID: bundleID))
-            return key
+            try await session.request(ApproveRelease(epoch: held.epoch, bundleID: bundleID))
+            return held.key
         } catch let error as AppKineticsError where error.code == .locked {
             return nil
         }
     }
 
     private func eraseIfStale() {
-        guard held != nil,
-            session.endReason != nil || session.state?.isDelegate != true
-                || session.state?.lockEpoch != session.presence.groupKeyEpoch
-        else { return }
-        (held, session.presence.groupKeyEpoch) = (nil, nil)
+        guard let epoch = state.value.held?.epoch else { return }
+        let isCurrent =
+            session.endReason == nil && session.state?.isDelegate == true && session.state?.lockEpoch == epoch
+        guard !isCurrent else { return }
+        state.value.held = nil
+        session.presence.groupKeyEpoch = nil
         session.link?.notify(Announce(presence: session.presence))
     }
 }

@@ -7,7 +7,10 @@ package struct Person {
     private let home: Home
     private let prompter: WaitingPrompter
 
-    package init(home: Home, prompter: WaitingPrompter) { (self.home, self.prompter) = (home, prompter) }
+    package init(home: Home, prompter: WaitingPrompter) {
+        self.home = home
+        self.prompter = prompter
+    }
 
     package func unlock() async throws { try await petition(DelegateProtocol.Petition(intent: .unlock)) }
 
@@ -36,11 +39,20 @@ package struct Person {
         }
     }
 
+    /// The delegate, if it answers nothing. One that is not running is launched.
+    package func findSilentDelegate() async throws -> SilentProcess? {
+        try await withClient { try await $0.findSilentDelegate() }
+    }
+
     @discardableResult
     private func petition(_ petition: DelegateProtocol.Petition) async throws -> DelegateProtocol.Outcome {
+        try await withClient { try await $0.submit(petition) }
+    }
+
+    private func withClient<Result>(_ body: (DelegateClient) async throws -> Result) async throws -> Result {
         let session = try await Session.forAgent(of: home, isResident: false)
         session.loop.withLock { session.prompter = prompter }
         defer { session.loop.withLock { session.end(because: AppKineticsError(wrapping: CancellationError())) } }
-        return try await DelegateClient(session: session).submit(petition)
+        return try await body(DelegateClient(session: session))
     }
 }

@@ -1,239 +1,175 @@
 import KineticsProtocol
 import KineticsSystem
 
-/// Lets one dialogue with the person run at a time, and finds someone to put its questions: the delegate's own
-/// prompter, a waiting process, pinentry, or at last `appkinetics unlock`.
-///
-/// Processes that want the same thing join one dialogue, so that they cause one prompt.
+/// Tells a `PromptQueue` what happens, and carries out its actions: it runs the dialogues, passes steps to the waiting
+/// processes, and shows the delegate's own prompts.
 actor PromptDesk {
     typealias Wire = DelegateProtocol
-    typealias Script = @Sendable () async throws -> Wire.Outcome
+    typealias Script = @Sendable (Conversation) async throws -> Wire.Outcome
 
-    /// A petition, known by its channel too, so that no other app can answer for it.
-    struct Ticket: Hashable {
-        let channel: ChannelID
-        let id: RandomID
-    }
+    /// What a running dialogue has of the desk.
+    struct Conversation: Sendable {
+        fileprivate let desk: PromptDesk
+        fileprivate let id: PromptQueue.DialogueID
 
-    struct Participant {
-        let ticket: Ticket
-        let bundleID: String
-        let reach: Wire.Reach
-        /// Nil for an app on the app socket, which may be sandboxed and so does not speak for the user.
-        let display: [String: String]?
-        /// The user, come by `appkinetics unlock` for the very purpose of answering.
-        let isVolunteer: Bool
-        fileprivate let outcome: Promise<Wire.Outcome> = Promise()
-    }
-
-    struct Response {
-        let text: String
-        /// Whether whoever gave it can be asked again.
-        let canRetry: Bool
-        /// The waiting process that gave it.
-        let answerer: Ticket?
-    }
-
-    /// Which waiting processes may answer. A password proves itself, but a new password or a "yes" does not.
-    enum Audience {
-        case anyone
-        /// Those that speak for the user, and the one that has just given the right password.
-        case trusted(Ticket?)
-
-        fileprivate func includes(_ participant: Participant) -> Bool {
-            guard participant.reach != .nobody else { return false }
-            guard case .trusted(let proven) = self else { return true }
-            return participant.display != nil || participant.ticket == proven
+        /// Puts a question to the person.
+        func ask(_ prompt: Prompt, of audience: Question.Audience) async throws -> PromptQueue.Response {
+            try await desk.ask(prompt, of: audience, in: id)
         }
-    }
 
-    private final class Dialogue {
-        let isShared: Bool
-        let script: Script
-        var participants: [Participant] = []
-        var task: Task<Void, Never>?
+        /// Ends one waiter's petition with `error`. The dialogue is cancelled if no other waits for it.
+        func dismiss(_ waiter: Waiter, because error: AppKineticsError) async {
+            await desk.handle(.dismissed(waiter.ticket, error))
+        }
 
-        init(isShared: Bool, script: @escaping Script) { (self.isShared, self.script) = (isShared, script) }
-    }
-
-    private enum Turn {
-        case answered(String?)
-        /// Who is there has changed.
-        case reconsider
-        case pinentryFailed
-    }
-
-    private struct Question {
-        let number: Int
-        /// Set where a waiting process has it.
-        let answerer: Ticket?
-        let isUnattended: Bool
-        let turn: Promise<Turn> = Promise()
+        /// Lets go of those who wait only for the home to be unlocked.
+        func noteUnlock() async { await desk.handle(.unlocked(by: id)) }
     }
 
     private let loop: EventLoop
     private let ownPrompter: Prompter?
-    /// The first is running.
-    private var dialogues: [Dialogue] = []
-    private var question: Question?
-    private var questionsAsked: Int = 0
-    private var mail: [Ticket: Wire.Step] = [:]
-    private var polls: [Ticket: Promise<Wire.Step>] = [:]
+    private var queue: PromptQueue
+    private var outcomes: [Waiter.Ticket: Promise<Wire.Outcome>] = [:]
+    private var queuedScripts: [PromptQueue.DialogueID: Script] = [:]
+    private var runningScripts: [PromptQueue.DialogueID: Task<Void, Never>] = [:]
+    private var responses: [PromptQueue.DialogueID: Promise<PromptQueue.Response>] = [:]
+    /// The delegate's own prompts, by number.
+    private var showings: [Int: Task<Void, Never>] = [:]
+    /// The latest step for each waiter that had no poll open when it came.
+    private var unpolledSteps: [Waiter.Ticket: Wire.Step] = [:]
+    private var polls: [Waiter.Ticket: Promise<Wire.Step>] = [:]
+    private var timer: Task<Void, Never>?
+    private var timerDeadline: Instant = .never
 
-    init(loop: EventLoop, ownPrompter: Prompter?) { (self.loop, self.ownPrompter) = (loop, ownPrompter) }
-
-    /// Waits for a dialogue's outcome. A shared one that is already waiting or running is joined instead.
-    func join(_ participant: Participant, isShared: Bool, script: @escaping Script) async throws -> Wire.Outcome {
-        if isShared, let existing = dialogues.first(where: { $0.isShared && !$0.participants.isEmpty }) {
-            return try await attend(existing, as: participant)
-        }
-        // An app could otherwise queue questions until nobody else got a turn.
-        guard
-            isShared || participant.display != nil
-                || !dialogues.contains(where: {
-                    !$0.isShared && $0.participants.first?.bundleID == participant.bundleID
-                })
-        else {
-            throw AppKineticsError(
-                .limitExceeded,
-                "\(participant.bundleID) already has a question waiting for the user. Wait for its answer.")
-        }
-        let dialogue = Dialogue(isShared: isShared, script: script)
-        dialogues.append(dialogue)
-        return try await attend(dialogue, as: participant)
+    init(loop: EventLoop, ownPrompter: Prompter?) {
+        self.loop = loop
+        self.ownPrompter = ownPrompter
+        queue = PromptQueue(hasOwnPrompter: ownPrompter != nil)
     }
 
-    /// Answers for the running dialogue, unless another command of the user's can. What comes of it is not the volunteer's to see.
-    func lendAHand(_ volunteer: Participant) async throws {
-        guard volunteer.reach != .nobody, let dialogue = dialogues.first, !dialogue.participants.isEmpty,
-            dialogue.participants.allSatisfy({ $0.reach == .nobody || $0.display == nil })
-        else { return }
-        _ = try await attend(dialogue, as: volunteer)
-    }
-
-    /// Puts a question of the running dialogue to the person.
-    func ask(_ prompt: Prompt, of audience: Audience) async throws -> Response {
-        let unanswered = AppKineticsError(
-            .timedOut,
-            "Nobody answered the prompt within \(Limits.person.inSeconds). Try again, or first run: appkinetics unlock")
-        return try await loop.withTimeout(Limits.person, throwing: unanswered) {
-            try await self.askUntilAnswered(prompt, of: audience)
+    /// Waits for a dialogue's outcome. `script` runs only where the waiter does not join a dialogue that is there already.
+    func join(_ waiter: Waiter, for purpose: PromptQueue.Purpose, script: Script?) async throws -> Wire.Outcome {
+        guard outcomes[waiter.ticket] == nil else { throw AppKineticsError.violation("a ticket that is in use") }
+        let outcome = Promise<Wire.Outcome>()
+        outcomes[waiter.ticket] = outcome
+        defer {
+            handle(.left(waiter.ticket))
+            outcomes[waiter.ticket] = nil
+            unpolledSteps[waiter.ticket] = nil
         }
+        handle(.joined(waiter, purpose), script: script)
+        return try await outcome.value
     }
 
-    func nextStep(for ticket: Ticket) async throws -> Wire.Step {
-        if let step = mail.removeValue(forKey: ticket) { return step }
+    func nextStep(for ticket: Waiter.Ticket) async throws -> Wire.Step {
+        if let step = unpolledSteps.removeValue(forKey: ticket) { return step }
         let poll = Promise<Wire.Step>()
         polls.updateValue(poll, forKey: ticket)?.fail(CancellationError())
         defer { if polls[ticket] === poll { polls[ticket] = nil } }
         return try await poll.value
     }
 
-    func answer(_ text: String?, to number: Int, from ticket: Ticket) {
-        if let question, question.number == number, question.answerer == ticket {
-            question.turn.succeed(.answered(text))
-        }
+    func answer(_ text: String?, to number: Int, from ticket: Waiter.Ticket) {
+        handle(.answered(number: number, by: .waiter(ticket), text: text))
     }
 
-    private func attend(_ dialogue: Dialogue, as participant: Participant) async throws -> Wire.Outcome {
-        dialogue.participants.append(participant)
-        if dialogue === dialogues.first, let question,
-            question.isUnattended || (participant.isVolunteer && participant.reach != .nobody)
-        {
-            question.turn.succeed(.reconsider)
-        }
-        startNext()
-        defer { leave(participant.ticket, of: dialogue) }
-        return try await participant.outcome.value
+    private func ask(_ prompt: Prompt, of audience: Question.Audience, in id: PromptQueue.DialogueID) async throws
+        -> PromptQueue.Response
+    {
+        let response = Promise<PromptQueue.Response>()
+        responses[id] = response
+        defer { responses[id] = nil }
+        handle(.asked(id, prompt, audience))
+        return try await response.value
     }
 
-    private func askUntilAnswered(_ prompt: Prompt, of audience: Audience) async throws -> Response {
-        var told: Set<Ticket> = []
-        var mayUsePinentry = true
-        while true {
-            let present = dialogues.first?.participants ?? []
-            let able = present.filter(audience.includes)
-            let answerer = able.last(where: \.isVolunteer) ?? (ownPrompter == nil ? able.first : nil)
-            let pinentry =
-                mayUsePinentry
-                ? Pinentry(display: present.compactMap(\.display).first(where: Environment.hasDisplay) ?? [:]) : nil
-            questionsAsked += 1
-            let current = Question(
-                number: questionsAsked, answerer: answerer?.ticket,
-                isUnattended: answerer == nil && ownPrompter == nil && pinentry == nil)
-            question = current
-            var showing: Task<Void, Never>?
-            defer {
-                question = nil
-                showing?.cancel()
-            }
-            if let answerer {
-                post(Wire.Step(prompt: prompt, number: current.number), to: answerer.ticket)
-            } else if current.isUnattended {
-                for participant in present where told.insert(participant.ticket).inserted {
-                    post(Wire.Step(isUnattended: true), to: participant.ticket)
-                }
-            } else {
-                showing = show(prompt, by: pinentry, turn: current.turn)
-            }
-            switch try await current.turn.value {
-            case .answered(let text?):
-                return Response(text: text, canRetry: answerer?.reach != .askpass, answerer: answerer?.ticket)
-            case .answered(nil): throw Prompt.cancellation
-            case .pinentryFailed: mayUsePinentry = false
-            case .reconsider:
-                if let answerer, dialogues.first?.participants.contains(where: { $0.ticket == answerer.ticket }) == true
-                {
-                    post(Wire.Step(), to: answerer.ticket)
-                }
+    /// `script` is that of a waiter that joins.
+    private func handle(_ event: PromptQueue.Event, script: Script? = nil) {
+        for action in queue.handle(event, at: .now) {
+            switch action {
+            case .create(let id): queuedScripts[id] = script
+            case .start(let id): start(id)
+            case .cancel(let id):
+                queuedScripts[id] = nil
+                runningScripts[id]?.cancel()
+            case .resume(let id, let response): responses[id]?.resolve(response)
+            case .post(let step, let ticket): post(step, to: ticket)
+            case .show(let prompt, let number, let display): show(prompt, number: number, display: display)
+            case .hide(let number): showings[number]?.cancel()
+            case .settle(let ticket, let outcome): outcomes[ticket]?.resolve(outcome)
             }
         }
+        setTimer(to: queue.nextDeadline)
     }
 
-    private func show(_ prompt: Prompt, by pinentry: Pinentry?, turn: Promise<Turn>) -> Task<Void, Never> {
-        Task(executorPreference: loop) { [ownPrompter, loop] in
+    private func start(_ id: PromptQueue.DialogueID) {
+        guard let script = queuedScripts.removeValue(forKey: id) else { return }
+        runningScripts[id] = Task(executorPreference: loop) {
             do {
-                let text =
-                    if let ownPrompter { try await ownPrompter(prompt) } else {
-                        try await pinentry?.ask(prompt, on: loop)
-                    }
-                turn.succeed(.answered(text))
+                await self.finish(id, with: .success(try await script(Conversation(desk: self, id: id))))
             } catch {
-                Log.note("A prompt could not be shown: \(error)")
-                ownPrompter == nil ? turn.succeed(.pinentryFailed) : turn.fail(error)
+                await self.finish(id, with: .failure(error))
             }
         }
     }
 
-    private func post(_ step: Wire.Step, to ticket: Ticket) {
-        if let poll = polls.removeValue(forKey: ticket) { poll.succeed(step) } else { mail[ticket] = step }
+    private func finish(_ id: PromptQueue.DialogueID, with outcome: PromptQueue.Outcome) {
+        runningScripts[id] = nil
+        handle(.finished(id, outcome))
     }
 
-    private func leave(_ ticket: Ticket, of dialogue: Dialogue) {
-        dialogue.participants.removeAll { $0.ticket == ticket }
-        mail[ticket] = nil
-        if let question, question.answerer == ticket { question.turn.succeed(.reconsider) }
-        // A volunteer has no interest of its own in another's dialogue.
-        guard dialogue.participants.allSatisfy({ $0.isVolunteer && !dialogue.isShared }) else { return }
-        if let task = dialogue.task {
-            task.cancel()
-        } else if dialogue.participants.isEmpty {
-            dialogues.removeAll { $0 === dialogue }
+    private func post(_ step: Wire.Step, to ticket: Waiter.Ticket) {
+        if let poll = polls.removeValue(forKey: ticket) {
+            poll.succeed(step)
+        } else {
+            unpolledSteps[ticket] = step
         }
     }
 
-    private func startNext() {
-        guard let dialogue = dialogues.first, dialogue.task == nil else { return }
-        let script = dialogue.script
-        dialogue.task = Task(executorPreference: loop) {
-            do { await self.finishFirst(with: .success(try await script())) } catch {
-                await self.finishFirst(with: .failure(error))
+    private func show(_ prompt: Prompt, number: Int, display: [String: String]) {
+        showings[number] = Task(executorPreference: loop) {
+            do {
+                let text = try await self.askDirectly(prompt, display: display)
+                await self.finishShowing(number, with: .answered(number: number, by: .delegate, text: text))
+            } catch {
+                await self.finishShowing(number, with: .showingFailed(number: number, error))
             }
         }
     }
 
-    private func finishFirst(with outcome: Result<Wire.Outcome, any Error>) {
-        for participant in dialogues.removeFirst().participants { participant.outcome.resolve(outcome) }
-        startNext()
+    private func finishShowing(_ number: Int, with event: PromptQueue.Event) {
+        showings[number] = nil
+        handle(event)
+    }
+
+    private nonisolated func askDirectly(_ prompt: Prompt, display: [String: String]) async throws -> String? {
+        let ask: Prompter
+        if let ownPrompter {
+            // A prompter that blocks its thread must not keep the loop from answering pings.
+            ask = { prompt in
+                try await withTaskExecutorPreference(globalConcurrentExecutor) { try await ownPrompter(prompt) }
+            }
+        } else if let pinentry = Pinentry(display: display) {
+            ask = { [loop] prompt in try await pinentry.ask(prompt, on: loop) }
+        } else {
+            throw AppKineticsError(.general, "pinentry is not installed, or has nowhere to appear.")
+        }
+        do {
+            return try await ask(prompt)
+        } catch {
+            Log.note("A prompt could not be shown: \(error)")
+            throw error
+        }
+    }
+
+    private func setTimer(to deadline: Instant) {
+        guard deadline != timerDeadline else { return }
+        timerDeadline = deadline
+        timer.take()?.cancel()
+        guard deadline != .never else { return }
+        timer = Task(executorPreference: loop) { [loop] in
+            guard (try? await loop.sleep(for: deadline - .now)) != nil else { return }
+            await self.handle(.timePassed)
+        }
     }
 }

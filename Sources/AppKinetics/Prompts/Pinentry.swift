@@ -16,11 +16,9 @@ struct Pinentry: Sendable {
     /// Nil where it is not installed, or has neither a display nor the terminal in `GPG_TTY` to appear on.
     init?(display: [String: String]) {
         guard let program = Path.program(named: Environment["APPKINETICS_PINENTRY"] ?? "pinentry") else { return nil }
-        command = Command(
-            [program],
-            environment: Environment.all.merging(display.filter { OpenChannel.displayVariables.contains($0.key) }) {
-                $1
-            })
+        var environment = Environment.all
+        for (name, value) in display where OpenChannel.displayVariables.contains(name) { environment[name] = value }
+        command = Command([program], environment: environment)
         // After SIGTERM, pinentry-tty leaves echo off.
         command.stopSignal = SIGINT
         terminal = Environment["GPG_TTY"]
@@ -73,18 +71,20 @@ struct Pinentry: Sendable {
         throw AppKineticsError(.general, "pinentry failed: \(verdict.quoted)")
     }
 
-    /// A line may have 1,000 bytes.
+    /// A line may have 1,000 bytes, so a longer text is cut short.
     private static func escape(_ text: String) -> String {
         let escaped = text.printable.fields(separatedBy: "%", keepingEmpty: true).joined(separator: "%25")
-        return escaped.utf8.count <= 900
-            ? escaped : escape(String(text.unicodeScalars.dropLast(text.unicodeScalars.count / 4)))
+        if escaped.utf8.count <= 900 { return escaped }
+        return escape(String(text.unicodeScalars.dropLast(text.unicodeScalars.count / 4)))
     }
 
     private static func unescape(_ bytes: [UInt8]) -> [UInt8] {
         let pieces = bytes.split(separator: UInt8(ascii: "%"), omittingEmptySubsequences: false)
-        return Array(pieces[0])
-            + pieces.dropFirst().flatMap {
-                ([UInt8](hex: String(decoding: $0.prefix(2), as: UTF8.self)) ?? []) + $0.dropFirst(2)
-            }
+        var unescaped = Array(pieces[0])
+        for piece in pieces.dropFirst() {
+            unescaped += [UInt8](hex: String(decoding: piece.prefix(2), as: UTF8.self)) ?? []
+            unescaped += piece.dropFirst(2)
+        }
+        return unescaped
     }
 }

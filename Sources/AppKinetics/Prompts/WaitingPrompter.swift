@@ -15,8 +15,12 @@ package struct WaitingPrompter: Sendable {
 
     package var canAsk: Bool { reach != .nobody }
 
+    var isOwn: Bool { own != nil }
+
     var reach: DelegateProtocol.Reach {
-        own != nil ? .terminal : askpass != nil ? .askpass : Terminal.isAvailable ? .terminal : .nobody
+        if isOwn { return .terminal }
+        if askpass != nil { return .askpass }
+        return Terminal.isAvailable ? .terminal : .nobody
     }
 
     /// Nil where the person cancels.

@@ -42,7 +42,7 @@ final class PasswordTests: PasswordTestCase {
         try world.stopBroker(SIGKILL)
         try world.home.removeVolatileFiles()
         try world.startBroker(development: false)
-        try expectNoteShut(variables: wrong, is: "lockedOut", saying: "3 wrong passwords")
+        try expectRefusal("unlock", variables: wrong, is: "lockedOut", saying: "3 wrong passwords")
         try running.awaitLine("event notAuthorized lockedOut")
         try expectNoteShut(is: "lockedOut", saying: "appkinetics recover")
         try world.cli("recover", "--as", consumer, input: world.cli("app", "unlock-key", consumer).output)

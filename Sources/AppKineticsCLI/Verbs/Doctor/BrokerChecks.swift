@@ -1,3 +1,4 @@
+import AppKinetics
 import KineticsCatalog
 import KineticsModel
 import KineticsProtocol
@@ -11,12 +12,22 @@ struct BrokerChecks {
     private let apps: [AppSummary]
     private let policy: PolicyReport
     private let unmatchedNames: [UnmatchedName]
+    private let silentDelegate: SilentProcess?
 
     init(_ invocation: Invocation) async throws {
-        (status, apps, policy) = try await invocation.administering {
-            (try await $0.request(FetchStatus()), try await $0.request(ListApps()), try await $0.request(FetchPolicy()))
-        }
+        status = try await invocation.ask(FetchStatus())
+        apps = try await invocation.ask(ListApps())
+        policy = try await invocation.ask(FetchPolicy())
         unmatchedNames = try await invocation.unmatchedNames(in: policy)
+        silentDelegate = try await Self.findSilentDelegate(in: status, as: invocation.person)
+    }
+
+    /// Only a delegate that runs is pinged, so that `doctor` launches none.
+    private static func findSilentDelegate(in status: BrokerStatus, as person: Person) async throws -> SilentProcess? {
+        let isRunning = status.apps.contains { app in
+            app.holdsGroupKey || (app.bundleID == status.delegates.first && !app.pids.isEmpty)
+        }
+        return isRunning ? try await person.findSilentDelegate() : nil
     }
 
     func all(sockets: [Finding]) -> [Finding] {
@@ -107,12 +118,14 @@ struct BrokerChecks {
         let remaining = status.delegates.filter {
             policy.settings["authDelegates"]?.array?.contains(.string($0)) == true
         }
-        return absent.map {
-            (
-                .warning, "The delegate \($0) is not available.",
-                "appkinetics policy set authDelegates \(Value.strings(remaining).description.shellWord)"
-            )
-        }
+        let silent: [Trouble] = silentDelegate.map { [(.problem, $0.cause, $0.fix)] } ?? []
+        return silent
+            + absent.map {
+                (
+                    .warning, "The delegate \($0) is not available.",
+                    "appkinetics policy set authDelegates \(Value.strings(remaining).description.shellWord)"
+                )
+            }
     }
 
     private var recovery: [Trouble] {

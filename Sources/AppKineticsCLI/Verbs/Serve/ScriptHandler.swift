@@ -12,7 +12,7 @@ struct ScriptHandler: Sendable {
     let files: SecureFiles
     let workFolder: WorkFolder
     let loop: EventLoop
-    private let turnstile: Turnstile = Turnstile(capacity: concurrency)
+    private let turnstile: Gate = Gate(capacity: concurrency)
 
     /// The handler needs the app's files, which there are only once it is authorized.
     static func factory(command: Command, workFolder: WorkFolder, loop: EventLoop)
@@ -108,7 +108,7 @@ struct ScriptHandler: Sendable {
 }
 
 /// Lets so many tasks through at a time, in the order of their arrival.
-private final class Turnstile: Sendable {
+private final class Gate: Sendable {
     private let state: Guarded<(free: Int, waiting: [Promise<Void>])>
 
     init(capacity: Int) { state = Guarded((capacity, [])) }
