@@ -1,164 +1,122 @@
+import Foundation
 import KineticsChannel
 import KineticsCrypto
+import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
-/// A process that stays connected and works its `ChannelEnd`s, as the library does.
-class SimulatedApp {
-    unowned let world: Simulation
+/// A process that stays connected to whichever broker there is. Its channels are the library's own.
+final class SimulatedApp {
+    /// Shows the simulation each frame that the app writes.
+    private final class WatchedTransport: Transport {
+        private unowned let world: Simulation
+        private let transport: any Transport
+
+        init(_ transport: any Transport, in world: Simulation) {
+            self.transport = transport
+            self.world = world
+        }
+
+        func send(_ frame: UnsafeRawBufferPointer, descriptors: [Descriptor], mark: UInt8) {
+            world.time.check { try world.checkNonce(of: Frame(frame)) }
+            transport.send(frame, descriptors: descriptors, mark: mark)
+        }
+    }
+
+    private static let attachRequest: Int = 1
+
+    let channels: ChannelSet
     private(set) var link: SimulatedLink?
-    private(set) var ends: [ChannelEnd] = []
     private(set) var isAlive: Bool = true
-    private let isProvider: Bool
-    private var suspended: Set<ChannelID> = []
+    private(set) var hasAttached: Bool = false
+    private unowned let world: Simulation
+    private let identity: SimulatedBroker.Identity
+    private let instance: RandomID = RandomID()
+    private var presence: Presence
+    private var assembler: ControlAssembler = ControlAssembler()
 
-    init(isProvider: Bool, in world: Simulation) { (self.isProvider, self.world) = (isProvider, world) }
+    init(_ bundleID: String, providing services: [ServiceKey] = [], in world: Simulation) throws {
+        guard let process = ProcessID.current else { throw Simulation.Breach("This process has no ID.") }
+        let key = try KeyPair()
+        let runner = SimulatedRunner(in: world)
+        let context = ChannelContext(
+            bundleID: bundleID, scheduler: world.time, descriptorBudget: world.time.makeDescriptorBudget(),
+            log: { [time = world.time] line in time.check { throw Simulation.Breach(line) } })
+        self.world = world
+        identity = SimulatedBroker.Identity(bundleID: bundleID, process: process, publicKey: Data(key.publicKey))
+        presence = Presence(services: services, isResident: true)
+        channels = ChannelSet(context: context) { _ in runner }
+        channels.add(key, for: .channel)
+    }
 
-    func connected() {}
-    func handle(_ event: ChannelEnd.Event, on end: ChannelEnd) throws {}
-    /// `end` is nil where the channel never got its keys.
-    func closed(_ id: ChannelID, end: ChannelEnd?) throws {}
-    func established(_ end: ChannelEnd) throws {}
-
-    final func connect() {
+    func connect() throws {
         guard isAlive else { return }
-        guard let broker = world.broker else { return world.time.after(1...20_000, connect) }
-        let link = SimulatedLink(isProviders: isProvider, time: world.time)
-        broker.accept(link)
-        link.down.receiver = { [weak self] in try self?.receive($0) }
-        self.link = link
-        link.up.send(.attach(resuming: ends.map(\.id)))
-        connected()
-    }
-
-    final func die() {
-        isAlive = false
-        link.take()?.sever()
-        ends = []
-    }
-
-    /// Changes a channel after a delay, if it is still open then, and sends what comes of that.
-    final func later(_ delay: ClosedRange<Int>, on end: ChannelEnd, _ change: @escaping () throws -> Void) {
-        world.time.after(delay) { [self] in
-            guard ends.contains(where: { $0 === end }) else { return }
-            try change()
-            try flush(end)
-        }
-    }
-
-    final func flush(_ end: ChannelEnd) throws {
-        guard !suspended.contains(end.id) else { return }
-        while let frame = try end.nextFrame(now: Instant(nanoseconds: Int64(world.time.now) * 1000)) {
-            try write(frame)
-        }
-    }
-
-    private func write(_ frame: SealedFrame) throws {
-        try world.checkNonce(of: frame)
-        link?.up.send(.frame(frame))
-    }
-
-    private func receive(_ packet: SimulatedLink.Packet) throws {
-        guard isAlive else { return }
-        defer { world.broker?.feedStarved() }
-        switch packet {
-        case .opened(let id, let ciphers, let consumers):
-            link?.up.send(.accepted(id, consumers))
-            try add(id, ciphers)
-        case .accepted(let id, let ciphers): try add(id, ciphers)
-        case .frame(let frame): try receive(frame)
-        case .resend(let id, let sequence):
-            guard let end = ends.first(where: { $0.id == id }) else { return }
-            suspended.remove(id)
-            try end.framesToResend(from: sequence).forEach(write)
-            try flush(end)
-        case .closed(let id): try closed(id, end: ends.firstIndex { $0.id == id }.map { ends.remove(at: $0) })
-        case .end:
-            (link, suspended) = (nil, Set(ends.map(\.id)))
+        guard let broker = world.broker else {
             world.time.after(1...20_000, connect)
-        case .attach, .open: throw Simulation.Breach("The broker sent a request of an app's.")
+            return
         }
+        let link = SimulatedLink(time: world.time)
+        link.down.reader = SimulatedLink.Direction.Reader(receive: receive, ended: linkEnded)
+        broker.accept(link, from: identity)
+        self.link = link
+        assembler = ControlAssembler()
+        let attach = Attach(instance: instance, presence: presence, resume: channels.resumptions)
+        try link.up.send(ControlMessage(attach, id: Self.attachRequest))
+        channels.attaching(to: ChannelContext.Relay(transport: WatchedTransport(link.up, in: world)))
     }
 
-    private func add(_ id: ChannelID, _ ciphers: Handshake.Ciphers) throws {
-        ends.append(ChannelEnd(id: id, isProvider: isProvider, ciphers: ciphers))
-        try established(ends[ends.count - 1])
-    }
-
-    private func receive(_ sealed: SealedFrame) throws {
-        let header = try sealed.header
-        guard let end = ends.first(where: { $0.id == header.channel }) else { return }
-        let event = try sealed.bytes.withUnsafeBytes {
-            try end.receive(Frame($0, descriptors: sealed.descriptors), header: header)
-        }
-        if case .roomWanted(let message, _) = event { later(1...3000, on: end) { try end.grantRoom(for: message) } }
-        try handle(event, on: end)
-        try flush(end)
-        guard end.acknowledgement == .soon else { return }
-        later(5000...5000, on: end) { if end.acknowledgement == .soon { try end.signal(.acknowledgement) } }
-    }
-}
-
-/// Echoes each request after a while, and is at times too busy to give credit.
-final class SimulatedProvider: SimulatedApp {
-    override func handle(_ event: ChannelEnd.Event, on end: ChannelEnd) throws {
-        switch event {
-        case .message(let request):
-            try world.handlerRan(for: request, on: end.id)
-            later(1...4000, on: end) {
-                end.enqueue(
-                    OutgoingMessage(.reply, id: request.id, body: request.body, descriptors: request.descriptors))
+    /// Says goodbye, and exits once nothing is owed to anyone.
+    func leave(then onExit: @escaping () -> Void) {
+        presence = Presence()
+        link?.up.notify(Announce(presence: presence))
+        channels.provider.retire()
+        // The library, too, closes in a later turn than the one in which it became settled.
+        let exitIfSettled = { [self] in
+            guard isAlive, channels.provider.isSettled else { return }
+            world.time.after(1...500) { [self] in
+                guard isAlive else { return }
+                stop()
+                link.take()?.close()
+                onExit()
             }
-            guard world.time.oneIn(8) else { return }
-            end.withholdsCredit = true
-            later(1...20_000, on: end) { end.withholdsCredit = false }
-        case .cancelled(let number): try end.withdraw(number)
-        default: break
+        }
+        channels.provider.progress.subscribe(exitIfSettled)
+        exitIfSettled()
+    }
+
+    /// The link goes first, so that nothing more is said on it.
+    func die() {
+        link.take()?.sever()
+        stop()
+    }
+
+    private func stop() {
+        isAlive = false
+        link?.down.reader = nil
+        channels.provider.progress.removeAll()
+        channels.stop(because: AppKineticsError(.cancelled, "The process has ended."))
+    }
+
+    private func receive(_ frame: Frame) throws {
+        guard isAlive else { return }
+        if frame.kind == .channel {
+            try channels.receive(frame)
+            return
+        }
+        guard let message = try assembler.add(frame, limit: Limits.parameterBytes) else { return }
+        if message.id == Self.attachRequest {
+            _ = try message.content(Attached.self)
+            hasAttached = true
+            channels.attached()
+        } else {
+            try channels.receive(message)
         }
     }
-}
 
-/// Calls the provider, over a new channel whenever the last has closed. A call's number is its number on the channel.
-final class SimulatedConsumer: SimulatedApp {
-    private var opening: ChannelID?
-    private var waiting: [OutgoingMessage] = []
-    private var unanswered: [UInt64] = []
-
-    func call(_ request: OutgoingMessage) throws {
-        waiting.append(request)
-        if let end = ends.first { try established(end) } else if opening == nil { connected() }
-    }
-
-    func cancel(_ number: UInt64) throws {
-        guard let end = ends.first, unanswered.contains(number) else { return }
-        unanswered.removeAll { $0 == number }
-        try world.ended(number, .cancelled(end.delivery(of: number)))
-        if try !end.withdraw(number) { try end.signal(.cancel, about: number) }
-        try flush(end)
-    }
-
-    override func connected() {
-        opening = ends.isEmpty && !waiting.isEmpty && link != nil ? ChannelID() : nil
-        if let opening { link?.up.send(.open(opening)) }
-    }
-
-    override func established(_ end: ChannelEnd) throws {
-        waiting.forEach(end.enqueue)
-        (unanswered, waiting, opening) = (unanswered + waiting.map(\.id), [], nil)
-        try flush(end)
-    }
-
-    override func handle(_ event: ChannelEnd.Event, on end: ChannelEnd) throws {
-        guard case .message(let reply) = event, unanswered.contains(reply.id) else { return }
-        unanswered.removeAll { $0 == reply.id }
-        try world.check(reply)
-        try world.ended(reply.id, .answered)
-    }
-
-    override func closed(_ id: ChannelID, end: ChannelEnd?) throws {
-        guard end != nil || id == opening else { return }
-        for number in unanswered { try world.ended(number, .failed(end?.delivery(of: number) ?? .no)) }
-        for request in waiting { try world.ended(request.id, .failed(.no)) }
-        (unanswered, waiting, opening) = ([], [], nil)
+    private func linkEnded() {
+        guard isAlive else { return }
+        link = nil
+        channels.relayLost()
+        world.time.after(1...20_000, connect)
     }
 }

@@ -1,139 +1,228 @@
-import KineticsChannel
+import Foundation
+import KineticsModel
 import KineticsProtocol
+import KineticsSystem
 
 @testable import KineticsBroker
 
-/// One life of a broker. The real `Flow` and `Launch` decide, and this does what they say.
+/// One life of a broker, which speaks the wire protocol from `Attach` on. The real `Flow` and `Launch` decide, and
+/// this does what they say.
 final class SimulatedBroker {
-    private struct End {
-        var link: SimulatedLink?
-        var flow: Flow = Flow()
-        var isStarved: Bool = false
+    /// What the hello and the handshake of a connection would have proved.
+    struct Identity {
+        let bundleID: String
+        let process: ProcessID
+        let publicKey: Data
     }
 
+    private final class Client {
+        let link: SimulatedLink
+        let identity: Identity
+        var assembler: ControlAssembler = ControlAssembler()
+        /// Set by `Attach`.
+        var peer: Peer?
+        var isServing: Bool = false
+
+        init(link: SimulatedLink, identity: Identity) {
+            self.link = link
+            self.identity = identity
+        }
+    }
+
+    private final class End {
+        let isProvider: Bool
+        var client: Client?
+        var flow: Flow = Flow()
+        var isStarved: Bool = false
+
+        init(isProvider: Bool) { self.isProvider = isProvider }
+    }
+
+    private struct Relay {
+        let id: ChannelID
+        let consumer: End = End(isProvider: false)
+        let provider: End = End(isProvider: true)
+
+        var ends: [End] { [consumer, provider] }
+
+        func end(isProvider: Bool) -> End { isProvider ? provider : consumer }
+    }
+
+    private static let exited: AppKineticsError = AppKineticsError(.providerExited, "The peer exited.")
+
     private unowned let world: Simulation
-    private let packetsPerReader: Int
-    private var links: [SimulatedLink] = []
-    private var provider: SimulatedLink?
-    /// The consumer's end, then the provider's.
-    private var relays: [ChannelID: [End]] = [:]
+    private let framesPerReader: Int
+    private var clients: [Client] = []
     /// Oldest first, since a dictionary's order would differ between runs of one seed.
-    private var channels: [ChannelID] = []
+    private var relays: [Relay] = []
     private var launch: Launch = Launch()
 
-    init(in world: Simulation) { (self.world, packetsPerReader) = (world, world.time.pick(2...24)) }
+    init(in world: Simulation) {
+        self.world = world
+        framesPerReader = world.time.pick(2...24)
+    }
 
-    func accept(_ link: SimulatedLink) {
-        links.append(link)
-        link.up.receiver = { [weak self] in try self?.handle($0, from: link) }
+    func accept(_ link: SimulatedLink, from identity: Identity) {
+        let client = Client(link: link, identity: identity)
+        clients.append(client)
+        link.up.reader = SimulatedLink.Direction.Reader(
+            receive: { [weak self] in try self?.receive($0, from: client) },
+            ended: { [weak self] in self?.departed(client) })
+        link.down.onProgress = { [weak self] in self?.requestDroppedFrames() }
     }
 
     func die() {
-        for link in links { link.sever() }
+        for client in clients { client.link.sever() }
     }
 
-    /// Asks for dropped frames again, once their reader has caught up.
-    func feedStarved() {
-        for id in channels {
-            for side in 0...1 where relays[id]?[side].isStarved == true {
-                guard let ends = relays[id], ends[1 - side].link?.down.packetsOnTheirWay == 0,
-                    let sequence = ends[side].flow.droppedFrom
-                else { continue }
-                relays[id]?[side].isStarved = false
-                ends[side].link?.down.send(.resend(id, from: sequence))
-            }
+    private func relay(_ id: ChannelID) -> Relay? { relays.first { $0.id == id } }
+
+    private func receive(_ frame: Frame, from client: Client) throws {
+        if frame.kind == .channel {
+            try pass(frame, from: client)
+            return
+        }
+        guard let message = try client.assembler.add(frame, limit: Limits.appRequestBytes) else { return }
+        switch message.op {
+        case Attach.name:
+            try attach(client, message.content())
+            let answer = try Value(encoding: Attached(features: nil))
+            try client.link.down.send(ControlMessage(answering: message.id ?? 0, with: .success(answer)))
+        case Announce.name: adopt(try message.content(Announce.self).presence, of: client)
+        case OpenChannel.name:
+            let relay = Relay(id: try message.content(OpenChannel.self).channel)
+            relay.consumer.client = client
+            relays.append(relay)
+            connect(relay.id)
+        case ChannelClosed.name:
+            let notice: ChannelClosed = try message.content()
+            if relay(notice.channel)?.end(isProvider: notice.isProvider).client === client { close(notice.channel) }
+        default: throw Simulation.Breach("An app sent \(message.op ?? "an answer").")
         }
     }
 
-    private func handle(_ packet: SimulatedLink.Packet, from link: SimulatedLink) throws {
-        switch packet {
-        case .attach(let claims):
-            for id in claims { resume(id, for: link) }
-            guard link.isProviders else { return }
-            provider = link
-            launch.succeeded()
-            for id in launch.waiting { try connect(id) }
-        case .open(let id):
-            add(id, with: link)
-            try connect(id)
-        case .accepted(let id, _): relays[id]?[0].link?.down.send(packet)
-        case .frame(let frame): try relay(frame, from: link)
-        case .end:
-            if provider === link { provider = nil }
-            for id in channels where relays[id]?.contains(where: { $0.link === link }) == true { close(id) }
-        case .opened, .resend, .closed: throw Simulation.Breach("An app sent a notice of the broker's.")
-        }
+    private func attach(_ client: Client, _ request: Attach) {
+        let identity = client.identity
+        let endpoint = Endpoint(bundleID: identity.bundleID, process: identity.process, instance: request.instance)
+        client.peer = Peer(endpoint: endpoint, publicKey: identity.publicKey, role: .channel)
+        for claim in request.resume { resume(claim, for: client) }
+        adopt(request.presence, of: client)
     }
 
-    private func relay(_ frame: SealedFrame, from sender: SimulatedLink) throws {
-        let header = try frame.header
-        let side = header.isFromProvider ? 1 : 0
-        guard var ends = relays[header.channel], ends[side].link === sender, let reader = ends[1 - side].link?.down
-        else { return }
-        defer { relays[header.channel] = ends }
-        switch ends[side].flow.offered(header.sequence, readerHasRoom: reader.packetsOnTheirWay < packetsPerReader) {
+    private func adopt(_ presence: Presence, of client: Client) {
+        client.isServing = !presence.services.isEmpty
+        guard client.isServing else { return }
+        launch.succeeded()
+        launch.waiting.forEach(connect)
+    }
+
+    private func departed(_ client: Client) {
+        clients.removeAll { $0 === client }
+        for relay in relays where relay.ends.contains(where: { $0.client === client }) { close(relay.id) }
+    }
+
+    // MARK: Relaying
+
+    private func pass(_ frame: Frame, from sender: Client) throws {
+        let header = try ChannelHeader(frame)
+        guard let relay = relay(header.channel) else { return }
+        let source = relay.end(isProvider: header.isFromProvider)
+        let target = relay.end(isProvider: !header.isFromProvider)
+        guard source.client === sender, let reader = target.client?.link.down else { return }
+        let hasRoom = header.kind == .handshake || reader.framesOnTheirWay < framesPerReader
+        switch source.flow.offered(header.sequence, readerHasRoom: hasRoom) {
         case .ignore: world.note("a repeated frame was ignored")
         case .starve:
-            ends[side].isStarved = true
+            source.isStarved = true
             world.note("a frame was dropped for lack of room")
         case .pass:
-            ends[1 - side].flow.wasAcknowledged(upTo: header.acknowledged)
-            reader.send(.frame(frame))
+            target.flow.wasAcknowledged(upTo: header.acknowledged)
+            reader.send(frame.bytes, descriptors: frame.descriptors, mark: 0)
             guard header.kind.isWindowed else { return }
-            let isWithinCredit = ends[side].flow.queued(
+            let isWithinCredit = source.flow.queued(
                 header.sequence, size: frame.bytes.count, endingAt: reader.bytesSent, written: reader.bytesTaken)
             guard isWithinCredit else { throw Simulation.Breach("An honest sender was taken for a greedy one.") }
         }
     }
 
-    private func add(_ id: ChannelID, with link: SimulatedLink) {
-        relays[id] = link.isProviders ? [End(), End(link: link)] : [End(link: link), End()]
-        channels.append(id)
+    /// Asks for dropped frames again, once their reader has caught up.
+    private func requestDroppedFrames() {
+        for relay in relays {
+            for end in relay.ends where end.isStarved {
+                let reader = relay.end(isProvider: !end.isProvider).client?.link.down
+                guard reader?.framesOnTheirWay == 0, let sequence = end.flow.droppedFrom else { continue }
+                end.isStarved = false
+                end.client?.link.down.notify(Resend(channel: relay.id, isProvider: end.isProvider, sequence: sequence))
+            }
+        }
     }
 
-    private func connect(_ id: ChannelID) throws {
-        guard let provider else { return perform(launch.requested(by: id, mayStart: true)) }
+    // MARK: Opening and closing
+
+    private func connect(_ id: ChannelID) {
+        guard let provider = clients.last(where: \.isServing) else {
+            perform(launch.requested(by: id, mayStart: true))
+            return
+        }
         launch.withdraw(id)
-        relays[id]?[1].link = provider
-        var handshake = try HandshakePair()
-        let ciphers = try handshake.finish()
-        provider.down.send(.opened(id, ciphers.responder, consumers: ciphers.initiator))
+        guard let relay = relay(id) else { return }
+        relay.provider.client = provider
+        for end in relay.ends.reversed() {
+            guard let peer = relay.end(isProvider: !end.isProvider).client?.peer else { continue }
+            end.client?.link.down.notify(
+                ChannelOpened(channel: id, purpose: .service, isProvider: end.isProvider, ownRole: .channel, peer: peer)
+            )
+        }
     }
 
     private func perform(_ action: Launch.Action) {
         switch action {
         case .wait: break
-        case .fail(let waiters): waiters.forEach(close)
+        case .fail(let waiters):
+            for id in waiters { close(id, because: AppKineticsError(.launchFailed, "The provider did not start.")) }
         case .spawn(let attempt):
             // The news of an exit may come after a newer attempt has begun.
-            world.startProvider { [weak self] in
-                guard let self else { return }
-                let isStale = launch.current != attempt
-                let action = launch.failed(attempt)
-                if isStale, launch.current != nil { world.note("an old exit came during a new launch") }
-                guard !isStale || action == .wait else { throw Simulation.Breach("An old exit failed a new launch.") }
-                perform(action)
-            }
+            world.startProvider { [weak self] in try self?.exited(attempt) }
         }
     }
 
-    private func resume(_ id: ChannelID, for link: SimulatedLink) {
-        let side = link.isProviders ? 1 : 0
-        guard let ends = relays[id] else {
-            add(id, with: link)
-            return world.time.after(15_000_000...15_000_000) { [weak self] in
-                if self?.relays[id]?[1 - side].link == nil { self?.close(id) }
+    private func exited(_ attempt: Launch.Attempt) throws {
+        let isStale = launch.current != attempt
+        let action = launch.failed(attempt)
+        if isStale, launch.current != nil { world.note("an old exit came during a new launch") }
+        guard !isStale || action == .wait else { throw Simulation.Breach("An old exit failed a new launch.") }
+        perform(action)
+    }
+
+    private func resume(_ claim: Resumption, for client: Client) {
+        guard let relay = relay(claim.channel) else {
+            let relay = Relay(id: claim.channel)
+            relay.end(isProvider: claim.isProvider).client = client
+            relays.append(relay)
+            world.time.at(world.time.now + Limits.resumption) { [weak self] in
+                if self?.relay(relay.id)?.ends.contains(where: { $0.client == nil }) == true { self?.close(relay.id) }
             }
+            return
         }
-        guard ends[side].link == nil else { return link.down.send(.closed(id)) }
-        relays[id]?[side].link = link
-        for end in relays[id] ?? [] { end.link?.down.send(.resend(id, from: 0)) }
+        let claimed = relay.end(isProvider: claim.isProvider)
+        guard claimed.client == nil else {
+            client.link.down.notify(
+                ChannelClosed(channel: relay.id, isProvider: claim.isProvider, error: WireError(Self.exited)))
+            return
+        }
+        claimed.client = client
+        for end in relay.ends {
+            end.client?.link.down.notify(Resend(channel: relay.id, isProvider: end.isProvider, sequence: 0))
+        }
         world.note("a channel was resumed")
     }
 
-    private func close(_ id: ChannelID) {
+    private func close(_ id: ChannelID, because reason: AppKineticsError = SimulatedBroker.exited) {
         launch.withdraw(id)
-        channels.removeAll { $0 == id }
-        for end in relays.removeValue(forKey: id) ?? [] { end.link?.down.send(.closed(id)) }
+        for end in relay(id)?.ends ?? [] {
+            end.client?.link.down.notify(
+                ChannelClosed(channel: id, isProvider: end.isProvider, error: WireError(reason)))
+        }
+        relays.removeAll { $0.id == id }
     }
 }

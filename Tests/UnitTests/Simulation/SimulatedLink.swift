@@ -1,68 +1,79 @@
-import KineticsChannel
-import KineticsCrypto
 import KineticsProtocol
+import KineticsSystem
 
-/// A connection between an app and a broker. Each direction keeps its order, and has delays of its own, so events on
-/// different links overtake each other.
+/// A connection between an app and a broker, which carries the frames of the wire protocol. Each direction keeps its
+/// order and has delays of its own, so events on different links overtake each other.
 final class SimulatedLink {
-    enum Packet {
-        case attach(resuming: [ChannelID])
-        case open(ChannelID)
-        /// These two stand for the handshake.
-        case opened(ChannelID, Handshake.Ciphers, consumers: Handshake.Ciphers)
-        case accepted(ChannelID, Handshake.Ciphers)
-        case frame(SealedFrame)
-        case resend(ChannelID, from: UInt64)
-        case closed(ChannelID)
-        case end
-    }
+    final class Direction: Transport {
+        struct Reader {
+            let receive: (Frame) throws -> Void
+            let ended: () throws -> Void
+        }
 
-    final class Direction {
-        var receiver: ((Packet) throws -> Void)?
-        private(set) var packetsOnTheirWay: Int = 0
+        var reader: Reader?
+        /// Tells the writer that a frame has been read, as a socket that becomes writable would.
+        var onProgress: (() -> Void)?
+        private(set) var framesOnTheirWay: Int = 0
         private(set) var bytesSent: Int = 0
         private(set) var bytesTaken: Int = 0
         private let time: VirtualTime
-        private var lastArrival: Int = 0
-        private var cutAt: Int = .max
+        private var lastArrival: Instant = Instant(nanoseconds: 0)
+        private var isOpen: Bool = true
 
         init(time: VirtualTime) { self.time = time }
 
-        func send(_ packet: Packet) {
-            let size = if case .frame(let frame) = packet { frame.bytes.count } else { 0 }
-            // Now and then the reader stalls.
-            lastArrival = max(lastArrival, time.now + time.pick(time.oneIn(40) ? 1...30_000 : 1...300))
-            packetsOnTheirWay += 1
-            bytesSent += size
+        func send(_ frame: UnsafeRawBufferPointer, descriptors: [Descriptor], mark: UInt8) {
+            guard isOpen else { return }
+            var bytes = Array(frame.assumingMemoryBound(to: UInt8.self))
+            bytes[Frame.descriptorCountOffset] = UInt8(descriptors.count)
+            bytes[Frame.markOffset] = mark
+            let readerStalls = time.oneIn(40)
+            lastArrival = max(lastArrival, time.now + .microseconds(time.pick(readerStalls ? 1...30_000 : 1...300)))
+            framesOnTheirWay += 1
+            bytesSent += bytes.count
             time.at(lastArrival) { [self] in
-                packetsOnTheirWay -= 1
-                bytesTaken += size
-                if time.now < cutAt { try receiver?(packet) }
+                framesOnTheirWay -= 1
+                bytesTaken += bytes.count
+                try bytes.withUnsafeBytes { try reader?.receive(Frame($0, descriptors: descriptors)) }
+                onProgress?()
             }
         }
 
-        /// Some of what is on its way still arrives, and then the end.
-        fileprivate func cut() {
-            guard cutAt == .max else { return }
-            cutAt = time.now + time.pick(0...500)
-            time.at(cutAt) { [self] in try receiver.take()?(.end) }
+        fileprivate func end(losingFrames: Bool) {
+            guard isOpen else { return }
+            isOpen = false
+            let soon = time.now + .microseconds(time.pick(0...500))
+            time.at(losingFrames ? soon : max(soon, lastArrival)) { [self] in
+                onProgress = nil
+                try reader.take()?.ended()
+            }
         }
     }
 
-    let isProviders: Bool
+    /// From the app to the broker.
     let up: Direction
     let down: Direction
 
-    init(isProviders: Bool, time: VirtualTime) {
-        (self.isProviders, up, down) = (isProviders, Direction(time: time), Direction(time: time))
+    init(time: VirtualTime) {
+        up = Direction(time: time)
+        down = Direction(time: time)
     }
 
+    /// Some of what is on its way still arrives, and then the end.
     func sever() {
-        up.cut()
-        down.cut()
+        up.end(losingFrames: true)
+        down.end(losingFrames: true)
+    }
+
+    /// The app hangs up, and the broker reads all that it has written.
+    func close() {
+        up.end(losingFrames: false)
+        down.end(losingFrames: true)
     }
 }
 
-extension SealedFrame {
-    var header: ChannelHeader { get throws { try bytes.withUnsafeBytes { try ChannelHeader(Frame($0)) } } }
+extension Transport {
+    func send(_ message: ControlMessage) throws {
+        for frame in try message.frames() { send(frame) }
+    }
 }

@@ -5,12 +5,20 @@ import KineticsSystem
 
 /// One seeded run: a consumer makes calls while things break, and every promise is checked as it goes.
 final class Simulation {
-    enum Mishap: CaseIterable { case brokerDies, providerDies, connectionBreaks }
+    enum Mishap: CaseIterable { case brokerDies, providerDies, providerLeaves, connectionBreaks }
 
     enum Ending: Equatable {
         case answered
         case cancelled(Delivery)
+        case timedOut(Delivery)
         case failed(Delivery)
+
+        var delivery: Delivery {
+            switch self {
+            case .answered: .yes
+            case .cancelled(let delivery), .timedOut(let delivery), .failed(let delivery): delivery
+            }
+        }
     }
 
     struct Breach: Error, CustomStringConvertible {
@@ -19,111 +27,208 @@ final class Simulation {
         init(_ description: String) { self.description = description }
     }
 
+    /// What is known of one request. Its place among all of them is the first byte of its body.
+    private struct Call {
+        let message: OutgoingMessage
+        /// A send has none once it is delivered.
+        var deadline: Instant
+        var wasHandled: Bool = false
+        var ending: Ending?
+    }
+
+    private struct Witness: Caller {
+        unowned let world: Simulation
+        let number: Int
+
+        func sendWasDelivered() { world.time.check { try world.sendWasDelivered(number) } }
+
+        func ended(with outcome: Result<Answer, any Error>) {
+            world.time.check { try world.ended(number, with: outcome) }
+        }
+    }
+
+    private struct Process {
+        let app: SimulatedApp
+        /// Tells the broker that launched it.
+        let onExit: () throws -> Void
+    }
+
     private struct Nonce: Hashable {
         let channel: ChannelID
         let isProviders: Bool
         let sequence: UInt64
     }
 
-    private static let calls: UInt64 = 60
+    static let consumerID: String = "com.example.consumer"
+    static let providerID: String = "com.example.provider"
+    private static let callCount: Int = 60
     private static let span: ClosedRange<Int> = 0...300_000
     private static let noise: [UInt8] = randomBytes(400_000)
 
     let time: VirtualTime
+    /// What every request asks for.
+    let route: Route
     private(set) var broker: SimulatedBroker?
     /// How often each thing of note happened, to show that the seeds reach it.
     private(set) var tally: [String: Int] = [:]
     private let mishaps: [Mishap]
-    private lazy var consumer: SimulatedConsumer = SimulatedConsumer(isProvider: false, in: self)
-    private var providers: [(process: SimulatedProvider, onExit: () throws -> Void)] = []
-    private var requests: [UInt64: OutgoingMessage] = [:]
-    private var endings: [UInt64: Ending] = [:]
-    private var handled: Set<UInt64> = []
-    private var lastHandled: [ChannelID: UInt64] = [:]
+    private var providers: [Process] = []
+    private var leavers: [SimulatedApp] = []
+    private var calls: [Call] = []
+    private var lastHandled: [ChannelID: Int] = [:]
     private var sealed: [Nonce: [UInt8]] = [:]
 
-    init(seed: UInt64, mishaps: [Mishap]) { (time, self.mishaps) = (VirtualTime(seed: seed), mishaps) }
+    init(seed: UInt64, mishaps: [Mishap]) throws {
+        time = VirtualTime(seed: seed)
+        route = try Route(service: "a.b", version: "1", method: "m")
+        self.mishaps = mishaps
+    }
 
     /// Returns how each call ended, in order.
     func run() throws -> [Ending] {
-        let (file, route) = (try Descriptor.inMemory(), try Route(service: "a.b", version: "1", method: "m").bytes)
+        let file = try Descriptor.inMemory()
+        let consumer = try SimulatedApp(Self.consumerID, in: self)
+        defer {
+            for app in [consumer] + providers.map(\.app) + leavers { app.die() }
+            broker = nil
+            try? time.run()
+            time.stop()
+        }
         broker = SimulatedBroker(in: self)
-        consumer.connect()
-        for _ in 0..<Self.calls { time.after(Self.span) { try self.call(route, attaching: file) } }
+        try consumer.connect()
+        for _ in 0..<Self.callCount { time.after(Self.span) { self.call(from: consumer, attaching: file) } }
         for _ in 0..<time.pick(1...12) {
-            time.after(Self.span) { [self] in strike(mishaps[time.pick(0...mishaps.count - 1)]) }
+            time.after(Self.span) { [self] in strike(mishaps[time.pick(0...mishaps.count - 1)], consumer: consumer) }
         }
         try time.run()
-        return try (1...Self.calls).map { number in
-            guard let ending = endings[number] else { throw Breach("Call \(number) never ended.") }
-            switch (ending, handled.contains(number)) {
-            case (.answered, false), (.cancelled(.yes), false), (.failed(.yes), false), (.cancelled(.no), true),
-                (.failed(.no), true):
+        guard !leavers.contains(where: \.isAlive) else { throw Breach("A provider said goodbye and never exited.") }
+        return try calls.enumerated().map { number, call in
+            guard let ending = call.ending else { throw Breach("Call \(number) never ended.") }
+            guard ending.delivery == .unknown || call.wasHandled == (ending.delivery == .yes) else {
                 throw Breach("Call \(number) ended as \(ending), which is untrue.")
-            default: return ending
             }
+            return ending
         }
     }
 
     func note(_ occurrence: String) { tally[occurrence, default: 0] += 1 }
 
     func startProvider(onExit: @escaping () throws -> Void) {
-        let process = SimulatedProvider(isProvider: true, in: self)
-        providers.append((process, onExit))
-        time.after(1...20_000, process.connect)
+        time.check {
+            let app = try SimulatedApp(Self.providerID, providing: [route.service], in: self)
+            providers.append(Process(app: app, onExit: onExit))
+            time.after(1...20_000, app.connect)
+        }
     }
 
-    private func call(_ route: [UInt8], attaching file: Descriptor) throws {
-        let number = UInt64(requests.count + 1)
-        let body = Self.noise.dropFirst(Int(number)).prefix(time.pick(time.oneIn(10) ? 0...400_000 : 0...100))
-        let files = Array(repeating: file, count: time.oneIn(6) ? time.pick(1...40) : 0)
-        let request = OutgoingMessage(.call, id: number, route: route, body: Array(body), descriptors: files)
-        requests[number] = request
-        if time.oneIn(8) { time.after(0...5000) { try self.consumer.cancel(number) } }
-        try consumer.call(request)
+    private func call(from app: SimulatedApp, attaching file: Descriptor) {
+        let number = calls.count
+        let size = time.pick(time.oneIn(10) ? 0...400_000 : 0...100)
+        let fileCount = time.oneIn(6) ? time.pick(time.oneIn(8) ? 1...Limits.attachmentsPerMessage : 1...40) : 0
+        let message = OutgoingMessage(
+            time.oneIn(8) ? .send : .call, route: route.bytes,
+            body: [UInt8(number)] + Self.noise.dropFirst(number).prefix(size),
+            descriptors: Array(repeating: file, count: fileCount))
+        let timeout: Duration? = time.oneIn(6) ? .microseconds(time.pick(1...40_000)) : nil
+        calls.append(Call(message: message, deadline: timeout.map { time.now + $0 } ?? .never))
+
+        let consumer = app.channels.consumer
+        let call = PendingCall(
+            message, to: Consumer.Target(purpose: .service, address: Self.providerID), timeout: timeout)
+        if time.oneIn(8) { time.after(0...5000) { consumer.cancel(call) } }
+        consumer.start(call, for: Witness(world: self, number: number))
     }
 
-    private func strike(_ mishap: Mishap) {
+    private func strike(_ mishap: Mishap, consumer: SimulatedApp) {
         switch mishap {
         case .brokerDies:
             guard let dying = broker.take() else { return }
             dying.die()
             time.after(1...30_000) { [self] in broker = SimulatedBroker(in: self) }
         case .providerDies:
-            guard let (process, onExit) = providers.popLast() else { return }
-            process.die()
-            time.after(1...30_000, onExit)
-        case .connectionBreaks: (time.oneIn(2) ? consumer : providers.last?.process)?.link?.sever()
+            guard let process = providers.popLast() else { return }
+            process.app.die()
+            time.after(1...30_000, process.onExit)
+        case .providerLeaves:
+            guard let index = providers.lastIndex(where: \.app.hasAttached) else { return }
+            let process = providers.remove(at: index)
+            leavers.append(process.app)
+            process.app.leave { [self] in
+                note("a provider left")
+                time.after(1...30_000, process.onExit)
+            }
+        case .connectionBreaks:
+            let victim = time.oneIn(2) ? consumer : providers.last?.app
+            victim?.link?.sever()
         }
     }
 
     // MARK: The promises
 
     /// A channel's keys are its own, and a frame's sequence number is its nonce.
-    func checkNonce(of frame: SealedFrame) throws {
-        let header = try frame.header
+    func checkNonce(of frame: Frame) throws {
+        guard frame.kind == .channel else { return }
+        let header = try ChannelHeader(frame)
+        guard header.kind != .handshake else { return }
         let nonce = Nonce(channel: header.channel, isProviders: header.isFromProvider, sequence: header.sequence)
-        guard let earlier = sealed.updateValue(frame.bytes, forKey: nonce) else { return }
+        guard let earlier = sealed[nonce] else {
+            sealed[nonce] = Array(frame.bytes.assumingMemoryBound(to: UInt8.self))
+            return
+        }
         note("a frame was sent again")
-        guard earlier == frame.bytes else { throw Breach("Two frames were sealed under nonce \(header.sequence).") }
-    }
-
-    func handlerRan(for request: IncomingMessage, on channel: ChannelID) throws {
-        try check(request)
-        guard handled.insert(request.id).inserted else { throw Breach("Call \(request.id) ran twice.") }
-        guard lastHandled.updateValue(request.id, forKey: channel) ?? 0 < request.id else {
-            throw Breach("Call \(request.id) ran after a later one.")
+        guard earlier.matches(frame.bytes) else {
+            throw Breach("Two frames were sealed under nonce \(header.sequence).")
         }
     }
 
-    func check(_ message: IncomingMessage) throws {
-        guard let request = requests[message.id], request.descriptors.count == message.descriptors.count,
-            request.body.withUnsafeBytes(message.body.matches)
-        else { throw Breach("Call \(message.id) was corrupted.") }
+    func handlerRan(for request: IncomingMessage, on channel: ChannelID, until deadline: Instant) throws {
+        let number = try identify(request)
+        guard !calls[number].wasHandled else { throw Breach("Call \(number) ran twice.") }
+        calls[number].wasHandled = true
+        guard lastHandled.updateValue(number, forKey: channel) ?? -1 < number else {
+            throw Breach("Call \(number) ran after a later one.")
+        }
+        guard deadline >= calls[number].deadline else { throw Breach("Call \(number) was given too little time.") }
+        if request.kind == .call, deadline == .never, calls[number].deadline != .never {
+            throw Breach("The provider was not told the deadline of call \(number).")
+        }
     }
 
-    func ended(_ number: UInt64, _ ending: Ending) throws {
+    /// The number of the call whose contents the message has.
+    private func identify(_ message: IncomingMessage) throws -> Int {
+        guard let number = message.body.first.map(Int.init), number < calls.count,
+            calls[number].message.descriptors.count == message.descriptors.count,
+            calls[number].message.body.withUnsafeBytes(message.body.matches)
+        else { throw Breach("A message was corrupted.") }
+        return number
+    }
+
+    private func sendWasDelivered(_ number: Int) throws {
+        note("a send was delivered")
+        guard calls[number].wasHandled else { throw Breach("Send \(number) was said to be delivered, and was not.") }
+        calls[number].deadline = .never
+    }
+
+    private func ended(_ number: Int, with outcome: Result<Answer, any Error>) throws {
+        let ending: Ending
+        switch outcome {
+        case .success(let answer):
+            guard try identify(answer.message) == number else { throw Breach("Call \(number) got another's reply.") }
+            ending = .answered
+        case .failure(let failure):
+            let error = AppKineticsError(wrapping: failure)
+            switch error.code {
+            case .cancelled: ending = .cancelled(error.delivered)
+            case .timedOut: ending = .timedOut(error.delivered)
+            default: ending = .failed(error.delivered)
+            }
+        }
         note("\(ending)".replacing("KineticsModel.Delivery.", with: ""))
-        guard endings.updateValue(ending, forKey: number) == nil else { throw Breach("Call \(number) ended twice.") }
+        guard calls[number].ending == nil else { throw Breach("Call \(number) ended twice.") }
+        calls[number].ending = ending
+        guard time.now <= calls[number].deadline else { throw Breach("Call \(number) outlived its deadline.") }
+        if case .timedOut = ending, time.now < calls[number].deadline {
+            throw Breach("Call \(number) timed out early.")
+        }
     }
 }

@@ -11,7 +11,15 @@ final class SimulationTests: XCTestCase {
             reached.isSuperset(of: [
                 "a channel was resumed", "a frame was sent again", "a frame was dropped for lack of room",
                 "a repeated frame was ignored", "cancelled(no)", "cancelled(yes)", "cancelled(unknown)",
+                "timedOut(no)", "timedOut(yes)", "timedOut(unknown)", "a handler was cancelled", "credit was withheld",
+                "a send was delivered",
             ]), "\(reached)")
+    }
+
+    func testProvidersThatSayGoodbyeFailNoCall() throws {
+        let reached = try simulate([.providerLeaves, .providerLeaves, .brokerDies])
+        XCTAssertEqual(reached.filter { $0.hasPrefix("failed") }, [])
+        XCTAssertTrue(reached.contains("a provider left"), "\(reached)")
     }
 
     func testEveryCallEndsOnceAndTrulyWhateverDies() throws {
@@ -23,7 +31,7 @@ final class SimulationTests: XCTestCase {
     }
 
     func testSeedRepeatsItsRun() throws {
-        let runs = (0..<2).map { _ in Simulation(seed: 7, mishaps: Simulation.Mishap.allCases) }
+        let runs = try (0..<2).map { _ in try Simulation(seed: 7, mishaps: Simulation.Mishap.allCases) }
         XCTAssertEqual(try runs[0].run(), try runs[1].run())
         XCTAssertEqual(runs[0].tally, runs[1].tally)
     }
@@ -32,7 +40,7 @@ final class SimulationTests: XCTestCase {
     private func simulate(_ mishaps: [Simulation.Mishap]) throws -> Set<String> {
         var reached: Set<String> = []
         for seed in 1...seeds {
-            let simulation = Simulation(seed: seed, mishaps: mishaps)
+            let simulation = try Simulation(seed: seed, mishaps: mishaps)
             do { _ = try simulation.run() } catch { throw Simulation.Breach("Seed \(seed): \(error)") }
             reached.formUnion(simulation.tally.keys)
         }

@@ -91,7 +91,11 @@ struct Outbox {
     private mutating func dropFirst() {
         guard let first = messages.popFirst() else { return }
         queuedBytes -= first.body.count
-        if messages.isEmpty { numbers = nil } else { numbers?.remove(first.id) }
+        if messages.isEmpty {
+            numbers = nil
+        } else {
+            numbers?.remove(first.id)
+        }
         progress = Progress()
     }
 }

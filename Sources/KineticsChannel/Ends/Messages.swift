@@ -1,10 +1,10 @@
 import KineticsProtocol
 import KineticsSystem
 
-// Messages pass through many hands, one at a time. As classes they cost one reference count there, not one an array.
+// Messages are classes so that passing one on costs one reference count, and not one for each of its arrays.
 
 /// A request or reply before it is cut into frames.
-package final class OutgoingMessage: @unchecked Sendable {
+package final class OutgoingMessage {
     package let kind: ChannelHeader.Kind
     package let route: [UInt8]
     package let body: [UInt8]
@@ -17,13 +17,17 @@ package final class OutgoingMessage: @unchecked Sendable {
         _ kind: ChannelHeader.Kind, id: UInt64 = 0, route: [UInt8] = [], body: [UInt8], descriptors: [Descriptor] = [],
         wantsForeground: Bool = false
     ) {
-        (self.kind, self.id, self.route, self.body) = (kind, id, route, body)
-        (self.descriptors, self.wantsForeground) = (descriptors, wantsForeground)
+        self.kind = kind
+        self.id = id
+        self.route = route
+        self.body = body
+        self.descriptors = descriptors
+        self.wantsForeground = wantsForeground
     }
 }
 
 /// A request or reply put together from its frames.
-package final class IncomingMessage: @unchecked Sendable {
+package final class IncomingMessage: Sendable {
     package let kind: ChannelHeader.Kind
     package let id: UInt64
     package let route: [UInt8]
@@ -32,14 +36,21 @@ package final class IncomingMessage: @unchecked Sendable {
     /// The code of the error with which the broker refuses it, or zero.
     package let mark: UInt8
     package let wantsForeground: Bool
-    package internal(set) var body: [UInt8]
-    package internal(set) var descriptors: [Descriptor] = []
+    package let body: [UInt8]
+    package let descriptors: [Descriptor]
     /// Whether a process on the way had no room for some of the descriptors.
-    package internal(set) var lostDescriptors: Bool = false
+    package let lostDescriptors: Bool
 
-    init(beginningWith header: ChannelHeader, mark: UInt8, route: [UInt8], body: [UInt8]) {
-        (kind, id, timeout, wantsForeground) = (header.kind, header.messageID, header.timeout, header.wantsForeground)
-        (self.mark, self.route, self.body) = (mark, route, body)
+    init(_ parts: consuming Inbox.Parts) {
+        kind = parts.header.kind
+        id = parts.header.messageID
+        timeout = parts.header.timeout
+        wantsForeground = parts.header.wantsForeground
+        mark = parts.mark
+        route = parts.route
+        body = parts.body
+        descriptors = parts.descriptors
+        lostDescriptors = parts.lostDescriptors
     }
 }
 

@@ -35,6 +35,9 @@ package final class ChannelEnd {
     private var lastSent: UInt64 = 0
     package private(set) var lastDelivered: UInt64 = 0
     package private(set) var unacknowledgedBytes: Int = 0
+    /// These count only the frames that need credit, so they grow only while messages move.
+    private(set) var bytesAcknowledged: UInt64 = 0
+    private(set) var bytesReceived: UInt64 = 0
     /// Set while this end has too much work to take more.
     package var withholdsCredit: Bool = false {
         didSet { if oldValue, !withholdsCredit, creditOwed > 0 { acknowledgement = .now } }
@@ -47,15 +50,17 @@ package final class ChannelEnd {
     /// Sealed, but not yet handed out by `nextFrame`.
     private var signals: Queue<SealedFrame> = Queue()
     private var framesSent: UInt64 = 0
+    /// How many frames had been sent with the last one that was more than a lone acknowledgement.
+    private var framesToConfirm: UInt64 = 0
     private var framesReceived: UInt64 = 0
     private var bytesSent: UInt64 = 0
-    private var bytesAcknowledged: UInt64 = 0
-    private var bytesReceived: UInt64 = 0
     private var creditHeld: UInt64 = ChannelEnd.window
     private var creditGiven: UInt64 = ChannelEnd.window
 
     package init(id: ChannelID, isProvider: Bool, ciphers: Handshake.Ciphers) {
-        (self.id, self.isProvider, self.ciphers) = (id, isProvider, ciphers)
+        self.id = id
+        self.isProvider = isProvider
+        self.ciphers = ciphers
     }
 
     package static func prologue(for channel: ChannelID, consumer: String, provider: String) -> [UInt8] {
@@ -67,9 +72,8 @@ package final class ChannelEnd {
     package var queuedMessages: Int { outbox.count }
     package var queuedBytes: Int { outbox.queuedBytes }
     /// Whether the peer has everything that it needs. A last lone acknowledgement is never itself acknowledged.
-    package var isSettled: Bool { outbox.count == 0 && firstUnacknowledged >= framesThatMatter }
+    package var isSettled: Bool { outbox.count == 0 && firstUnacknowledged >= framesToConfirm }
     private var firstUnacknowledged: UInt64 { framesSent - UInt64(unacknowledged.count) }
-    private var framesThatMatter: UInt64 = 0
 
     /// Whether the peer has a message that was enqueued and not withdrawn.
     package func delivery(of message: UInt64) -> Delivery {
@@ -102,7 +106,9 @@ package final class ChannelEnd {
     /// The next frame to write, or nil where there is none or no credit for it.
     package func nextFrame(now: @autoclosure () -> Instant) throws -> SealedFrame? {
         if let frame = signals.popFirst() { return frame }
-        switch outbox.count > 0 && bytesSent < creditHeld ? outbox.next() : .idle {
+        let maySend = outbox.count > 0 && bytesSent < creditHeld
+        let step = maySend ? outbox.next() : .idle
+        switch step {
         case .idle:
             guard acknowledgement == .now else { return nil }
             try signal(.acknowledgement)
@@ -114,7 +120,8 @@ package final class ChannelEnd {
             let message = fragment.message
             var header = ChannelHeader(
                 channel: id, kind: fragment.isFirst ? message.kind : .continuation, isFromProvider: isProvider)
-            (header.messageID, header.hasMore) = (message.id, !fragment.isLast)
+            header.messageID = message.id
+            header.hasMore = !fragment.isLast
             header.wantsForeground = fragment.isFirst && message.wantsForeground
             if fragment.isFirst, message.deadline != .never {
                 // Rounded up, so that the provider never gives up before the consumer.
@@ -143,7 +150,9 @@ package final class ChannelEnd {
     ) throws -> SealedFrame {
         var header = header
         creditGiven += creditOwed
-        (header.sequence, header.acknowledged, header.credit) = (framesSent, framesReceived, creditGiven)
+        header.sequence = framesSent
+        header.acknowledged = framesReceived
+        header.credit = creditGiven
         header.descriptorCount = descriptors.count
         // Spent before anything can fail, so that no nonce is ever used twice.
         framesSent += 1
@@ -165,7 +174,7 @@ package final class ChannelEnd {
         unacknowledged.append(frame)
         unacknowledgedBytes += size
         if isWindowed { bytesSent += UInt64(size) }
-        if header.kind != .acknowledgement { framesThatMatter = framesSent }
+        if header.kind != .acknowledgement { framesToConfirm = framesSent }
         acknowledgement = .none
         return frame
     }

@@ -1,8 +1,22 @@
 import KineticsModel
 import KineticsProtocol
+import KineticsSystem
 
 /// Puts messages together from frames, and holds the peer to the room that it was given for descriptors.
 struct Inbox {
+    /// As much of a message as has arrived.
+    struct Parts {
+        /// That of its first frame.
+        let header: ChannelHeader
+        let mark: UInt8
+        let route: [UInt8]
+        var body: [UInt8]
+        var descriptors: [Descriptor] = []
+        var lostDescriptors: Bool = false
+
+        var id: UInt64 { header.messageID }
+    }
+
     private struct Room {
         let message: UInt64
         var descriptors: Int
@@ -12,7 +26,7 @@ struct Inbox {
     /// The parameters, and room for the names and keys of the attachments.
     private static let maximumBody: Int = Limits.parameterBytes + (2 << 20)
 
-    private var unfinished: IncomingMessage?
+    private var unfinished: Parts?
     private var room: Room?
     /// Kept so that a run of requests for one method shares one array.
     private var lastRoute: [UInt8] = []
@@ -39,14 +53,15 @@ struct Inbox {
     }
 
     mutating func add(_ frame: Frame, header: ChannelHeader, body: consuming [UInt8]) throws -> IncomingMessage? {
-        let message: IncomingMessage
+        var message: Parts
         if header.kind == .continuation {
-            guard unfinished?.id == header.messageID, let begun = unfinished.take(),
-                begun.body.count + body.count <= Self.maximumBody
+            guard unfinished?.id == header.messageID, unfinishedBytes + body.count <= Self.maximumBody,
+                let begun = unfinished.take()
             else {
                 throw AppKineticsError.violation("a stray or oversized continuation")
             }
-            message = begun
+            // Moved, so that appending does not copy all that came before.
+            message = consume begun
             message.body += body
         } else {
             guard unfinished == nil, room?.message ?? header.messageID == header.messageID else {
@@ -54,7 +69,7 @@ struct Inbox {
             }
             let route = header.route(in: frame)
             if !lastRoute.matches(route) { lastRoute = Array(route) }
-            message = IncomingMessage(beginningWith: header, mark: frame.mark, route: lastRoute, body: body)
+            message = Parts(header: header, mark: frame.mark, route: lastRoute, body: body)
         }
         if header.descriptorCount > 0 {
             guard let room, room.isGranted, room.message == message.id, room.descriptors >= header.descriptorCount
@@ -70,7 +85,7 @@ struct Inbox {
         }
         guard header.hasMore else {
             room = nil
-            return message
+            return IncomingMessage(message)
         }
         unfinished = message
         return nil

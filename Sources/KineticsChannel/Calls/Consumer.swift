@@ -1,0 +1,102 @@
+import KineticsModel
+import KineticsProtocol
+import KineticsSystem
+
+/// Asks a person for the password, for a provider that cannot start without it.
+package protocol Unlocker {
+    /// Calls `done` in a later turn, with the reason if the home is still locked.
+    func unlock(then done: @escaping (AppKineticsError?) -> Void) -> any Cancellable
+}
+
+/// The calling side of an app: one channel for each app that it talks to.
+package final class Consumer {
+    package struct Target: Hashable, Sendable {
+        let purpose: ChannelPurpose
+        let address: String?
+        /// Gives a petition a channel of its own, so that the broker names the present delegate and the present key.
+        let petition: RandomID?
+
+        package init(purpose: ChannelPurpose, address: String?, petition: RandomID? = nil) {
+            self.purpose = purpose
+            self.address = address
+            self.petition = petition
+        }
+    }
+
+    private static let cancellation: AppKineticsError = AppKineticsError(wrapping: CancellationError())
+
+    package private(set) var channels: [ChannelID: ConsumerChannel] = [:]
+    /// Nil where no call may raise a prompt.
+    package var unlocker: (any Unlocker)?
+    /// While this is set, every new request fails with it.
+    var refusal: AppKineticsError?
+    private let context: ChannelContext
+    /// The channels that take new requests. Others stay only for the replies that they are owed.
+    private var current: [Target: ConsumerChannel] = [:]
+    /// Most calls go where the last one went, and comparing is cheaper than hashing.
+    private var lastChannel: ConsumerChannel?
+
+    init(context: ChannelContext) { self.context = context }
+
+    /// Sends a request, whose timeout counts from now. Requests to one target are handled in the order of these calls.
+    package func start(_ call: PendingCall, for caller: consuming any Caller) {
+        if call.hasEnded {
+            // It was cancelled before it could start.
+            caller.ended(with: .failure(Self.cancellation))
+            return
+        }
+        call.caller = caller
+        if let timeout = call.timeout { call.deadline = context.scheduler.now + timeout }
+        submit(call)
+    }
+
+    /// Ends a request with `cancelled`, unless it has ended. This may come before `start`.
+    package func cancel(_ call: PendingCall) {
+        if let channel = call.channel {
+            channel.abandon(call, because: Self.cancellation)
+        } else {
+            call.end(with: .failure(Self.cancellation))
+        }
+    }
+
+    package func close(_ target: Target) { current[target]?.close(because: Self.cancellation) }
+
+    /// Puts a request on the channel for its target. A request comes here again if that channel cannot take it.
+    func submit(_ call: PendingCall) {
+        if let refusal {
+            call.end(with: .failure(refusal))
+        } else {
+            channel(to: call.target).add(call)
+        }
+    }
+
+    /// New requests for the channel's target get a new channel from now on.
+    func retire(_ channel: ConsumerChannel) {
+        if current[channel.target] === channel { current[channel.target] = nil }
+        if lastChannel === channel { lastChannel = nil }
+    }
+
+    func remove(_ channel: ConsumerChannel) {
+        retire(channel)
+        channels[channel.id] = nil
+    }
+
+    func failAll(because reason: AppKineticsError) {
+        refusal = reason
+        for channel in channels.oldestFirst { channel.close(because: reason) }
+    }
+
+    private func channel(to target: Target) -> ConsumerChannel {
+        if let lastChannel, lastChannel.target == target { return lastChannel }
+        let channel = current[target] ?? makeChannel(to: target)
+        lastChannel = channel
+        return channel
+    }
+
+    private func makeChannel(to target: Target) -> ConsumerChannel {
+        let channel = ConsumerChannel(to: target, consumer: self, context: context)
+        current[target] = channel
+        channels[channel.id] = channel
+        return channel
+    }
+}

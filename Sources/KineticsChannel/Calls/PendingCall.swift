@@ -1,0 +1,79 @@
+import KineticsProtocol
+import KineticsSystem
+
+/// Whoever waits for a request. It is told in the middle of a channel's work, so it must not call back at once.
+package protocol Caller {
+    /// A send has reached the provider. A reply may still follow.
+    mutating func sendWasDelivered()
+    /// Called exactly once.
+    mutating func ended(with outcome: Result<Answer, any Error>)
+}
+
+/// A reply or a failure that is still encoded, so that the caller's task and not the loop pays for reading it.
+package final class Answer: Sendable {
+    package let message: IncomingMessage
+    package let leases: [DescriptorLease]
+    package let sender: String
+
+    init(_ message: IncomingMessage, leases: [DescriptorLease], from sender: String) {
+        self.message = message
+        self.leases = leases
+        self.sender = sender
+    }
+}
+
+/// One request, from the consumer's side. It ends exactly once.
+package final class PendingCall {
+    private static let mostRetries: Int = 3
+
+    let target: Consumer.Target
+    let isSend: Bool
+    let timeout: Duration?
+    /// What the provider must have offered for this request to be sent to it.
+    let feature: Feature?
+    var deadline: Instant = .never
+    /// Its number on the channel, or zero while it waits for one.
+    var number: UInt64 = 0
+    var channel: ConsumerChannel?
+    var caller: (any Caller)?
+    /// Kept until delivery, since it goes to another process if the provider says goodbye first.
+    private(set) var message: OutgoingMessage?
+    private(set) var hasEnded: Bool = false
+    private var retries: Int = 0
+
+    package init(
+        _ message: OutgoingMessage, to target: Consumer.Target, timeout: Duration?, needing feature: Feature? = nil
+    ) {
+        self.message = message
+        self.target = target
+        self.timeout = timeout
+        self.feature = feature
+        isSend = message.kind == .send
+    }
+
+    var isDelivered: Bool { message == nil }
+
+    /// Counts one more attempt to reach another process. False once there have been too many, since a provider may
+    /// go away every time.
+    func noteRetry() -> Bool {
+        retries += 1
+        return retries <= Self.mostRetries
+    }
+
+    func markDelivered() {
+        message = nil
+        guard isSend else { return }
+        deadline = .never
+        caller?.sendWasDelivered()
+    }
+
+    func end(with outcome: Result<Answer, any Error>) {
+        guard !hasEnded else { return }
+        if case .success = outcome, !isDelivered { markDelivered() }
+        hasEnded = true
+        message = nil
+        channel = nil
+        var waiting = caller.take()
+        waiting?.ended(with: outcome)
+    }
+}

@@ -1,0 +1,283 @@
+import KineticsCrypto
+import KineticsModel
+import KineticsProtocol
+import KineticsSystem
+
+/// What a consumer's channel and a provider's have in common: the handshake, writing a `ChannelEnd`'s frames to a
+/// transport, acknowledging in time, and making room for the peer's descriptors.
+package class Channel: Flushable {
+    private enum Phase {
+        /// The broker has not named the peer yet.
+        case unopened
+        indirect case handshaking(Handshake)
+        case established(ChannelEnd)
+        case closed
+    }
+
+    /// The peer's request for room for one message's descriptors.
+    private struct Room {
+        let message: UInt64
+        /// Empty until the room is granted.
+        var leases: [DescriptorLease] = []
+    }
+
+    private static let shortestAcknowledgementWait: Duration = Limits.acknowledgement / 4
+
+    package final let id: ChannelID
+    package final let purpose: ChannelPurpose
+    /// Nil until the broker has opened the channel.
+    package private(set) final var peer: Peer?
+    final let isProvider: Bool
+    final let context: ChannelContext
+    final let serialNumber: Int
+
+    private final var phase: Phase = .unopened
+    /// Where frames go. It is nil from the loss of the broker until the next one has found the peer.
+    private final var transport: (any Transport)?
+    private final var isFlushPending: Bool = false
+    private final var acknowledgementAlarm: Alarm?
+    private final var room: Room?
+    private final var unusedRoomAlarm: Alarm?
+
+    init(id: ChannelID, purpose: ChannelPurpose, isProvider: Bool, context: ChannelContext) {
+        self.id = id
+        self.purpose = purpose
+        self.isProvider = isProvider
+        self.context = context
+        serialNumber = context.nextSerialNumber()
+    }
+
+    /// Nil until the handshake is done, and after the close.
+    package final var end: ChannelEnd? {
+        guard case .established(let end) = phase else { return nil }
+        return end
+    }
+
+    /// True for a few milliseconds after a frame has come. Work that the next call would undo is put off meanwhile.
+    final var isBusy: Bool { acknowledgementAlarm?.isSet == true }
+    final var isSuspended: Bool { transport == nil }
+
+    private final var isClosed: Bool {
+        guard case .closed = phase else { return false }
+        return true
+    }
+
+    // MARK: For subclasses to fill in
+
+    /// What the consumer opened the channel to.
+    var address: String? { nil }
+    func established() {}
+    /// Whether a message with this number would be of any use.
+    func expects(_ message: UInt64) -> Bool { true }
+    func handle(_ message: IncomingMessage, leases: [DescriptorLease]) throws {}
+    func handle(_ event: ChannelEnd.Event) throws {}
+    /// The peer has acknowledged or granted something, or the channel is no longer busy.
+    func progressed() throws {}
+
+    /// The channel is over. An override calls this first.
+    func closed(because reason: AppKineticsError) {
+        phase = .closed
+        transport = nil
+        acknowledgementAlarm.take()?.cancel()
+        if let message = room?.message { releaseRoom(for: message) }
+    }
+
+    // MARK: Opening and closing
+
+    final func opened(_ notice: ChannelOpened) {
+        closingOnError {
+            guard case .unopened = phase, let key = context.keys[notice.ownRole] else {
+                throw AppKineticsError.violation("an improper open")
+            }
+            peer = notice.peer
+            transport = context.relay?.transport
+            let own = context.bundleID
+            let other = notice.peer.endpoint.bundleID
+            let prologue = ChannelEnd.prologue(
+                for: id, consumer: isProvider ? other : own, provider: isProvider ? own : other)
+            var handshake = try Handshake(
+                initiating: !isProvider, prologue: prologue, local: key, remote: Array(notice.peer.publicKey))
+            if !isProvider { sendHandshake(try handshake.write()) }
+            phase = .handshaking(handshake)
+        }
+    }
+
+    /// Closes from this side. The peer is told `reason` only with `isFault`, which says that the channel broke.
+    final func close(because reason: AppKineticsError, isFault: Bool = false) {
+        guard !isClosed else { return }
+        // A cancellation or an acknowledgement that is still owed goes before the close.
+        if end?.acknowledgement == .soon { try? end?.signal(.acknowledgement) }
+        try? writeFrames()
+        context.relay?.transport.notify(
+            ChannelClosed(channel: id, isProvider: isProvider, error: isFault ? WireError(reason) : nil))
+        closed(because: reason)
+    }
+
+    @inline(__always) package final func closingOnError(_ body: () throws -> Void) {
+        do {
+            try body()
+        } catch {
+            fail(with: error)
+        }
+    }
+
+    final func fail(with error: any Error) {
+        context.log("Closing the channel with \(peer?.endpoint.bundleID ?? "a peer"): \(error)")
+        close(because: AppKineticsError(wrapping: error), isFault: true)
+    }
+
+    private final func sendHandshake(_ message: [UInt8]) {
+        transport?.send(
+            ChannelHeader(channel: id, kind: .handshake, isFromProvider: isProvider).frame(carrying: message))
+    }
+
+    private final func receiveHandshake(_ message: [UInt8]) throws {
+        guard case .handshaking(var handshake) = phase else {
+            throw AppKineticsError.violation("a handshake out of turn")
+        }
+        _ = try handshake.read(message)
+        if isProvider { sendHandshake(try handshake.write()) }
+        phase = .established(ChannelEnd(id: id, isProvider: isProvider, ciphers: try handshake.split()))
+        established()
+    }
+
+    // MARK: Resumption
+
+    /// The transport has gone. A channel that has no keys yet has nothing to resume.
+    func interrupt() {
+        transport = nil
+        if end == nil { closed(because: AppKineticsError(.brokerUnavailable, "The broker went away.")) }
+    }
+
+    final var resumption: Resumption? {
+        guard end != nil, let peer else { return nil }
+        return Resumption(channel: id, purpose: purpose, isProvider: isProvider, peer: peer.endpoint, address: address)
+    }
+
+    /// Writes to `transport` from now on, beginning with the unacknowledged frames from `sequence` on.
+    func resume(on transport: any Transport, from sequence: UInt64) {
+        self.transport = transport
+        for frame in end?.framesToResend(from: sequence) ?? [] {
+            transport.send(frame.bytes, descriptors: frame.descriptors)
+        }
+        scheduleFlush()
+    }
+
+    // MARK: Frames
+
+    final func receive(_ frame: Frame, header: ChannelHeader) {
+        closingOnError {
+            if header.kind == .handshake {
+                try receiveHandshake(Array(frame.bytes[header.bodyOffset...]))
+            } else {
+                try receiveSealed(frame, header: header)
+            }
+        }
+    }
+
+    private final func receiveSealed(_ frame: Frame, header: ChannelHeader) throws {
+        guard let end else { throw AppKineticsError.violation("a frame before the handshake") }
+        let wasOwing = end.acknowledgement != .none
+        let event = try end.receive(frame, header: header)
+        switch event {
+        case .nothing: break
+        case .message(let message): try handle(message, leases: releaseRoom(for: message.id))
+        case .roomWanted(let message, let count):
+            if expects(message) {
+                claimRoom(count, for: message)
+            } else {
+                // The provider must drop a reply that nobody waits for, as it holds up those behind it.
+                try end.signal(.cancel, about: message)
+            }
+        case .cancelled(let message):
+            releaseRoom(for: message)
+            try handle(event)
+        case .refused, .goodbye: try handle(event)
+        }
+        guard !isClosed else { return }
+        if !wasOwing, end.acknowledgement == .soon { armAcknowledgement() }
+        try progressed()
+        if end.wantsToSend { scheduleFlush() }
+    }
+
+    /// Frames are sealed as late as possible, so that they carry the latest acknowledgement.
+    final func scheduleFlush() {
+        guard !isFlushPending else { return }
+        isFlushPending = true
+        context.scheduler.deferFlush(self)
+    }
+
+    package func flush() {
+        isFlushPending = false
+        closingOnError(writeFrames)
+    }
+
+    private final func writeFrames() throws {
+        guard let transport, let end else { return }
+        while let frame = try end.nextFrame(now: context.scheduler.now) {
+            transport.send(frame.bytes, descriptors: frame.descriptors)
+        }
+    }
+
+    private final func armAcknowledgement() {
+        if acknowledgementAlarm == nil {
+            acknowledgementAlarm = Alarm(on: context.scheduler) { [unowned self] in acknowledgeAlone() }
+        }
+        guard let alarm = acknowledgementAlarm else { return }
+        // The alarm is put off before it rings, so that steady traffic is never interrupted, but not for every frame.
+        let now = context.scheduler.now
+        if !alarm.isSet || alarm.deadline < now + Self.shortestAcknowledgementWait {
+            alarm.set(at: now + Limits.acknowledgement)
+        }
+    }
+
+    private final func acknowledgeAlone() {
+        closingOnError {
+            if end?.acknowledgement == .soon { try end?.signal(.acknowledgement) }
+            scheduleFlush()
+            try progressed()
+        }
+    }
+
+    // MARK: Room for descriptors
+
+    package final func isAwaitingRoom(for message: UInt64) -> Bool { room?.message == message }
+
+    /// Gives up the room that was asked or granted for a message, and returns its leases.
+    @discardableResult
+    final func releaseRoom(for message: UInt64) -> [DescriptorLease] {
+        guard isAwaitingRoom(for: message), let released = room.take() else { return [] }
+        unusedRoomAlarm.take()?.cancel()
+        context.descriptorBudget.withdrawClaim(of: self)
+        return released.leases
+    }
+
+    private final func claimRoom(_ count: Int, for message: UInt64) {
+        room = Room(message: message)
+        context.descriptorBudget.claim(count, for: self, requester: isProvider ? peer?.endpoint.bundleID : nil)
+    }
+
+    final func roomGranted(_ leases: [DescriptorLease]) {
+        guard let message = room?.message else { return }
+        room?.leases = leases
+        watchUnusedRoom()
+        closingOnError { try end?.grantRoom(for: message) }
+        scheduleFlush()
+    }
+
+    /// A grant cannot be taken back. So a peer that sends nothing, while others wait for its room, loses the channel.
+    private final func watchUnusedRoom() {
+        let bytesBefore = end?.bytesReceived
+        unusedRoomAlarm = Alarm(on: context.scheduler) { [unowned self] in
+            guard let end else { return }
+            let couldHaveSent = !isSuspended && !end.withholdsCredit
+            if couldHaveSent, end.bytesReceived == bytesBefore, context.descriptorBudget.isExhausted {
+                let cause = "The attachments did not come for \(Limits.stalledPeer.inSeconds), while others waited."
+                fail(with: AppKineticsError(.timedOut, "\(cause) Check that their sender is not stopped."))
+            } else {
+                watchUnusedRoom()
+            }
+        }
+        unusedRoomAlarm?.set(after: Limits.stalledPeer)
+    }
+}

@@ -1,0 +1,43 @@
+import KineticsCrypto
+import KineticsProtocol
+import KineticsSystem
+
+/// What all the channels of one app in one process share.
+package final class ChannelContext {
+    /// The connection to the broker. It carries the notices about channels, and is their transport unless they are
+    /// given another.
+    package struct Relay {
+        let transport: any Transport
+        /// The display variables for an app that must be launched. Only the admin socket is believed about them.
+        let display: [String: String]?
+
+        package init(transport: any Transport, display: [String: String]? = nil) {
+            self.transport = transport
+            self.display = display
+        }
+    }
+
+    let bundleID: String
+    let scheduler: any Scheduler
+    let descriptorBudget: DescriptorBudget
+    let log: (String) -> Void
+    /// Nil while there is no broker.
+    var relay: Relay?
+    /// Every key that the broker may have named to a peer.
+    var keys: [KeyRole: KeyPair] = [:]
+    private var channelsMade: Int = 0
+
+    package init(
+        bundleID: String, scheduler: any Scheduler, descriptorBudget: DescriptorBudget, log: @escaping (String) -> Void
+    ) {
+        self.bundleID = bundleID
+        self.scheduler = scheduler
+        self.descriptorBudget = descriptorBudget
+        self.log = log
+    }
+
+    func nextSerialNumber() -> Int {
+        channelsMade += 1
+        return channelsMade
+    }
+}

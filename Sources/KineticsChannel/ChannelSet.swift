@@ -1,0 +1,101 @@
+import KineticsCrypto
+import KineticsModel
+import KineticsProtocol
+
+/// All the channels of one app in one process. It hands each of them what the broker sends, and tells them when the
+/// broker comes and goes.
+///
+/// Nothing in this module does I/O or reads a clock. Frames leave through a `Transport`, and time comes from a
+/// `Scheduler`, so the simulation runs the same code as an app does.
+package final class ChannelSet {
+    package let consumer: Consumer
+    package let provider: Provider
+    private let context: ChannelContext
+
+    /// `makeRunner` is called once for each channel that another process opens to this one.
+    package init(context: ChannelContext, makeRunner: @escaping (ChannelOpened) -> any RequestRunner) {
+        self.context = context
+        consumer = Consumer(context: context)
+        provider = Provider(context: context, makeRunner: makeRunner)
+    }
+
+    /// The channels that a new broker must be asked to take up.
+    package var resumptions: [Resumption] { all.compactMap(\.resumption) }
+
+    /// Earlier keys stay, since the broker may have named one of them to a peer just now.
+    package func add(_ key: KeyPair, for role: KeyRole) { context.keys[role] = key }
+
+    // MARK: From the broker
+
+    package func receive(_ frame: Frame) throws {
+        let header = try ChannelHeader(frame)
+        channel(header.channel, isProvider: !header.isFromProvider)?.receive(frame, header: header)
+    }
+
+    /// Notices that are not about channels are ignored.
+    package func receive(_ notice: ControlMessage) throws {
+        switch notice.op {
+        case ChannelOpened.name:
+            let opened: ChannelOpened = try notice.content()
+            if opened.isProvider {
+                provider.accept(opened)
+            } else {
+                consumer.channels[opened.channel]?.opened(opened)
+            }
+        case Resend.name:
+            let resend: Resend = try notice.content()
+            guard let relay = context.relay else { return }
+            channel(resend.channel, isProvider: resend.isProvider)?.resume(on: relay.transport, from: resend.sequence)
+        case ChannelClosed.name:
+            let closed: ChannelClosed = try notice.content()
+            let reason = closed.error?.asOurs ?? .violation("a close without a reason")
+            channel(closed.channel, isProvider: closed.isProvider)?.closed(because: reason)
+        default: break
+        }
+    }
+
+    // MARK: The broker comes and goes
+
+    /// Call it once `Attach` has been written to the relay, so that all else follows that.
+    package func attaching(to relay: ChannelContext.Relay) {
+        context.relay = relay
+        consumer.refusal = nil
+    }
+
+    /// The broker has accepted this process, so the channels that waited for a broker are asked for.
+    package func attached() {
+        for channel in consumer.channels.oldestFirst { channel.requestOpening() }
+    }
+
+    /// The connection has broken. Established channels wait for the next one.
+    package func relayLost() {
+        context.relay = nil
+        for channel in all { channel.interrupt() }
+    }
+
+    /// The broker has been away too long. Every call fails, and so do new ones until a broker is back.
+    package func giveUp(because reason: AppKineticsError) {
+        consumer.failAll(because: reason)
+        provider.closeAll()
+    }
+
+    /// Ends every call and cancels every handler, for good.
+    package func stop(because reason: AppKineticsError) {
+        consumer.unlocker = nil
+        consumer.failAll(because: reason)
+        provider.stop()
+        context.relay = nil
+        context.keys = [:]
+    }
+
+    private var all: [Channel] { consumer.channels.oldestFirst + provider.channels.oldestFirst }
+
+    private func channel(_ id: ChannelID, isProvider: Bool) -> Channel? {
+        isProvider ? provider.channels[id] : consumer.channels[id]
+    }
+}
+
+extension Dictionary where Value: Channel {
+    /// A dictionary's own order differs from run to run, which would keep a simulation from repeating.
+    var oldestFirst: [Value] { values.sorted { $0.serialNumber < $1.serialNumber } }
+}

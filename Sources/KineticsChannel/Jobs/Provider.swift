@@ -1,0 +1,72 @@
+import KineticsModel
+import KineticsProtocol
+import KineticsSystem
+
+/// The answering side of an app: the channels that others have opened to it.
+package final class Provider {
+    static let closing: AppKineticsError = AppKineticsError(.providerExited, "The provider is closing.")
+
+    /// Told whenever a request has come, ended or been acknowledged, and when a channel has closed.
+    package let progress: Subscribers<Void> = Subscribers()
+    package private(set) var channels: [ChannelID: ProviderChannel] = [:]
+    package private(set) var isRetiring: Bool = false
+    /// Requests that are not finished yet, whether or not anyone still waits for them.
+    package private(set) var runningHandlers: Int = 0
+    /// When the last request was finished.
+    package private(set) var lastActivity: Instant
+
+    private let context: ChannelContext
+    private let makeRunner: (ChannelOpened) -> any RequestRunner
+    private var loads: [String: ConsumerLoad] = [:]
+
+    init(context: ChannelContext, makeRunner: @escaping (ChannelOpened) -> any RequestRunner) {
+        self.context = context
+        self.makeRunner = makeRunner
+        lastActivity = context.scheduler.now
+    }
+
+    /// Whether every handler has returned, and every consumer has confirmed what it was sent.
+    package var isSettled: Bool { runningHandlers == 0 && channels.values.allSatisfy(\.isSettled) }
+
+    /// Takes no more requests. Consumers send those that were on their way to another process.
+    package func retire() {
+        guard !isRetiring else { return }
+        isRetiring = true
+        for channel in channels.oldestFirst { channel.sayGoodbye() }
+    }
+
+    func accept(_ notice: ChannelOpened) {
+        let consumer = notice.peer.endpoint.bundleID
+        let load = loads[consumer] ?? ConsumerLoad(of: consumer)
+        loads[consumer] = load
+        let channel = ProviderChannel(
+            notice, runner: makeRunner(notice), consumerLoad: load, provider: self, context: context)
+        channels[channel.id] = channel
+        if isRetiring {
+            channel.close(because: Self.closing)
+        } else {
+            channel.opened(notice)
+        }
+    }
+
+    func remove(_ channel: ProviderChannel) { channels[channel.id] = nil }
+
+    func handlerStarted() { runningHandlers += 1 }
+
+    func handlerReturned() {
+        runningHandlers -= 1
+        lastActivity = context.scheduler.now
+    }
+
+    /// The handlers of sends go on.
+    func closeAll() {
+        for channel in channels.oldestFirst { channel.close(because: Self.closing) }
+    }
+
+    func stop() {
+        for channel in channels.oldestFirst {
+            channel.close(because: Self.closing)
+            channel.cancelAllJobs()
+        }
+    }
+}
