@@ -120,9 +120,7 @@ extension ProductTestCase {
 
     /// Runs a script in the home folder of a temporary user who has a systemd user manager.
     func underSystemd(_ script: String) throws -> String {
-        guard let tool = Checkout.shared("tools/with-user-systemd") else {
-            throw XCTSkip("../shared/tools/with-user-systemd is not there.")
-        }
+        let tool = Checkout.root + "/scripts/with-user-systemd"
         let path = "\(World.program("")):/usr/sbin:/usr/bin:/sbin:/bin"
         return try World.succeeded(
             world.start([tool, "bash", "-euc", "cd; " + script], variables: ["PATH": path]).finish(), ["systemd"]
