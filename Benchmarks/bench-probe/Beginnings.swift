@@ -8,7 +8,9 @@ struct Beginnings {
     let app: Application
 
     func all() async throws -> Figures {
-        var (connecting, opening, launching): ([Double], [Double], [Double]) = ([], [], [])
+        var connecting: [Double] = []
+        var opening: [Double] = []
+        var launching: [Double] = []
         try await app.ask("echo")
         for _ in 0..<Self.rounds {
             var fresh = app
@@ -17,7 +19,8 @@ struct Beginnings {
             await fresh.close()
         }
         for _ in 0..<Self.rounds {
-            try await app.ask("leave").params.decode(ProcessID.self).exit(on: EventLoop.shared())
+            let provider = try await app.ask("leave").params.decode(ProcessID.self)
+            try await provider.exit(on: EventLoop.shared())
             launching.append(try await Stopwatch.time { try await app.ask("echo") })
         }
         return ["connect_us": connecting.median, "open_us": opening.median, "launch_us": launching.median]

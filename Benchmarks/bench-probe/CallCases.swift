@@ -10,7 +10,10 @@ struct CallCases {
     private let app: Application
     private let span: Duration
 
-    init(_ app: Application, seconds: Double) { (self.app, span) = (app, .seconds(seconds)) }
+    init(_ app: Application, seconds: Double) {
+        self.app = app
+        span = .seconds(seconds)
+    }
 
     func roundTrip(size: Int) async throws -> Figures {
         try await withTaskExecutorPreference(app.executor) { try await latency("rtt", size: size) }
@@ -27,10 +30,13 @@ struct CallCases {
             [
                 try await latency("rtt_64b", size: 64, brokerClock: clock),
                 try await latency("rtt_64k", size: 64 << 10),
-                try await latency("rtt_1m", size: 1 << 20), try await window(),
+                try await latency("rtt_1m", size: 1 << 20),
+                try await window(),
             ]
         }
-        return parts.reduce(try await latency("rtt_64b_task", size: 64)) { $0.merging($1) { $1 } }
+        var figures = try await latency("rtt_64b_task", size: 64)
+        for part in parts { figures.merge(part) { _, new in new } }
+        return figures
     }
 
     private func latency(_ name: String, size: Int, brokerClock: clockid_t? = nil) async throws -> Figures {
@@ -46,12 +52,13 @@ struct CallCases {
     }
 
     private func throughput() async throws -> Double {
-        let (params, end) = (Value.bytes(Data(repeating: 120, count: 64)), Instant.now + span)
+        let params = Value.bytes(Data(repeating: 120, count: 64))
+        let end = Instant.now + span
         var calls = 0
         let elapsed = try await Stopwatch.time {
-            calls = try await withThrowingTaskGroup(of: Int.self) { lanes in
+            calls = try await withThrowingTaskGroup(of: Int.self) { callers in
                 for _ in 0..<Self.callsInFlight {
-                    lanes.addTask {
+                    callers.addTask {
                         var count = 0
                         while Instant.now < end {
                             try await echo(params, size: 64)
@@ -60,7 +67,7 @@ struct CallCases {
                         return count
                     }
                 }
-                return try await lanes.reduce(0, +)
+                return try await callers.reduce(0, +)
             }
         }
         return Double(calls) * 1e6 / elapsed

@@ -9,7 +9,8 @@ struct FileCases {
     let folder: String
 
     func all() async throws -> Figures {
-        let (plain, copy) = (folder + "/plain", folder + "/copy")
+        let plain = folder + "/plain"
+        let copy = folder + "/copy"
         try await run("head -c 1G /dev/urandom >\"$0\" && sync \"$0\"", plain)
         try await app.files.importFile(plain, to: "large")
         try await app.files.write(Data(count: 1 << 10), to: "small")

@@ -7,15 +7,16 @@ typealias Figures = [String: Double]
 
 /// The apps of the benchmarks, which use only the public library to talk. Each case prints one line of JSON.
 ///
-///     bench-probe                         provides
-///     bench-probe calls SECONDS PID       each kind of call for that long, and the CPU time of that broker
+///     bench-probe                          provides
+///     bench-probe calls SECONDS PID        each kind of call for that long, and the CPU time of that broker
 ///     bench-probe round-trip SECONDS SIZE  one kind alone, to profile it
-///     bench-probe window SECONDS          the same for 64 calls in flight
-///     bench-probe beginnings              connecting, opening a channel and launching
-///     bench-probe files FOLDER            keeping a large attachment, beside cp in that folder
-///     bench-probe hold COUNT              keeps that many connections until its input ends
-///     bench-probe limits                  refusals past the limits of an app
-///     bench-probe scale WHAT COUNT        one operation of that size
+///     bench-probe window SECONDS           the same for 64 calls in flight
+///     bench-probe beginnings               connecting, opening a channel and launching
+///     bench-probe files FOLDER             keeping a large attachment, beside cp in that folder
+///     bench-probe hold COUNT               keeps that many connections until its input ends
+///     bench-probe limits                   refusals past the limits of an app
+///     bench-probe scale WHAT COUNT         one operation of that size
+///     bench-probe repeat REQUEST TASKS     repeats it until its input ends, and also reports for each line of input
 @main
 enum Probe {
     static let provider: String = "com.example.bench-provider"
@@ -25,21 +26,35 @@ enum Probe {
         let app = try await Application.authorize()
         let arguments = Environment.arguments
         func number(_ index: Int) -> Double { Double(arguments[index]) ?? 0 }
-        let figures: Figures
         switch arguments.first {
-        case nil: return try await provide(as: app)
-        case "calls": figures = try await CallCases(app, seconds: number(1)).all(broker: Int32(number(2)))
+        case nil:
+            try await provide(as: app)
+        case "calls":
+            try await report(CallCases(app, seconds: number(1)).all(broker: Int32(number(2))))
         case "round-trip":
-            figures = try await CallCases(app, seconds: number(1)).roundTrip(size: Int(number(2)))
-        case "window": figures = try await CallCases(app, seconds: number(1)).window()
-        case "beginnings": figures = try await Beginnings(app: app).all()
-        case "files": figures = try await FileCases(app: app, folder: arguments[1]).all()
-        case "hold": return try await hold(Int(number(1)) - 1)
-        case "limits": figures = try await SizeCases(app: app).refusals()
-        case "scale": figures = try await SizeCases(app: app).scale(arguments[1], to: Int(number(2)))
-        case let other?: throw AppKineticsError(.invalidArgument, "There is no case \(other.quoted).")
+            try await report(CallCases(app, seconds: number(1)).roundTrip(size: Int(number(2))))
+        case "window":
+            try await report(CallCases(app, seconds: number(1)).window())
+        case "beginnings":
+            try await report(Beginnings(app: app).all())
+        case "files":
+            try await report(FileCases(app: app, folder: arguments[1]).all())
+        case "hold":
+            // The connection above is one of them.
+            try await hold(Int(number(1)) - 1)
+        case "limits":
+            try await report(SizeCases(app: app).refusals())
+        case "scale":
+            try await report(SizeCases(app: app).scale(arguments[1], to: Int(number(2))))
+        case "repeat":
+            try await report(Repetition(app, of: arguments[1]).run(tasks: Int(number(2))))
+        case let other?:
+            throw AppKineticsError(.invalidArgument, "There is no case \(other.quoted).")
         }
-        try report(figures)
+    }
+
+    static func report(_ figures: Figures) throws {
+        try Descriptor.standardOutput.write("\(Value.dictionary(figures.mapValues(Value.double)))\n")
     }
 
     static func connect(times count: Int) async throws -> [Application] {
@@ -71,10 +86,6 @@ enum Probe {
         try report([:])
         _ = try Descriptor.standardInput.readToEnd(limit: 1)
         withExtendedLifetime(apps) {}
-    }
-
-    private static func report(_ figures: Figures) throws {
-        try Descriptor.standardOutput.write("\(Value.dictionary(figures.mapValues(Value.double)))\n")
     }
 }
 

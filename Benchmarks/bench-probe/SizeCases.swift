@@ -16,8 +16,8 @@ struct SizeCases {
             switch what {
             case "bytes": try await app.ask("echo", .bytes(Data(repeating: 1, count: count)))
             case "keys":
-                try await app.ask(
-                    "echo", .dictionary(Dictionary(uniqueKeysWithValues: (0..<count).map { ("\($0)", 1) })))
+                let entries: [(String, Value)] = (0..<count).map { ("\($0)", 1) }
+                try await app.ask("echo", .dictionary(Dictionary(uniqueKeysWithValues: entries)))
             case "attachments": try await app.ask("echo", attaching: Array(repeating: file, count: count))
             case "connections": _ = try await Probe.connect(times: count)
             case "calls":
@@ -46,7 +46,9 @@ struct SizeCases {
 
     private func refusal(_ operation: () async throws -> Void) async throws -> Double {
         try await Stopwatch.time {
-            do { try await operation() } catch let error as AppKineticsError where error.code == .limitExceeded {
+            do {
+                try await operation()
+            } catch let error as AppKineticsError where error.code == .limitExceeded {
                 return
             }
             throw AppKineticsError(.invalidArgument, "A step past a limit was not refused.")
