@@ -54,9 +54,12 @@ lint:
 	@scripts/packages lint
 	swift format lint --strict --recursive --parallel $(SWIFT_FILES)
 	shellcheck $(SHELL_SCRIPTS)
+	scripts/lint-python
 
 format:
+	@scripts/packages lint
 	swift format --in-place --recursive --parallel $(SWIFT_FILES)
+	scripts/lint-python --format
 
 # TARGETS names some of the four, and FUZZ_SECONDS is the time for each: make fuzz TARGETS=cbor FUZZ_SECONDS=60
 fuzz:
@@ -69,16 +72,18 @@ api-check:
 	@scripts/api-check $(BASELINE)
 
 # Measures the programs as `make install` builds them.
-bench:
-	@scripts/packages build bench
-	$(STATIC_BUILD)
+bench: static
+	@scripts/packages bench
+	$(STATIC_BUILD) --product bench-probe
+	$(STATIC_BUILD) --product bench-storage
 	@Benchmarks/compare .build/static/release .build/bench.json
 	@.build/static/release/bench-storage
 
-bench-limits:
-	@scripts/packages build bench
-	$(STATIC_BUILD)
-	@Benchmarks/limits .build/static/release
+# TABLES names some of refusals, growth, wipe and apps, as in: make bench-limits TABLES="wipe apps"
+bench-limits: static
+	@scripts/packages bench
+	$(STATIC_BUILD) --product bench-probe
+	@Benchmarks/limits .build/static/release $(TABLES)
 
 clean:
 	rm -rf .build
