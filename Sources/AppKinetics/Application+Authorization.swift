@@ -24,7 +24,8 @@ extension Application {
         bundleID: String? = nil, home: String? = nil, options: AuthorizationOptions = AuthorizationOptions()
     ) async throws -> Application {
         var authorizer = Authorizer(bundleID: bundleID, home: try Home.locate(home), options: options)
-        (authorizer.activation, authorizer.autonomy) = (.never, .only)
+        authorizer.activation = .never
+        authorizer.autonomy = .only
         return try await authorizer.run()
     }
 
@@ -59,20 +60,21 @@ extension Application {
     /// Why the app must not show its data now, or nil where it may: `locked`, `blocked` or `lockedOut`.
     /// Files and calls go on working meanwhile.
     public var restriction: AppKineticsError? {
-        session.loop.withLock { session.endReason ?? session.state?.restriction?.asOurs }
+        session.broker.connection.withLock { $0.endReason ?? $0.appState?.restriction?.asOurs }
     }
 
     /// Puts off the idle lock, which all apps share. Call it on real input; it is cheap enough for every key press.
     public func noteUserActivity() {
-        session.loop.withLock {
-            guard session.lastActivityNote + .milliseconds(250) < .now else { return }
-            session.lastActivityNote = .now
-            session.link?.notify(NoteActivity())
+        let isDue = lastActivityNote.withLock { last in
+            guard last + .milliseconds(250) < .now else { return false }
+            last = .now
+            return true
         }
+        if isDue { session.broker.connection.withLock { $0.notify(NoteActivity()) } }
     }
 
     /// Lifts the idle lock, asking for the password if need be.
-    public func unlock() async throws { try await DelegateClient(session: session).unlock() }
+    public func unlock() async throws { try await session.delegateClient.unlock() }
 
     /// Has the user type the password again, before something that matters.
     ///
@@ -82,7 +84,7 @@ extension Application {
     ///
     /// It returns at once if the password was typed, for any app, within `gracePeriod`.
     public func reauthenticate(because message: String? = nil, gracePeriod: Duration? = nil) async throws {
-        try await DelegateClient(session: session).submit(
+        try await session.delegateClient.submit(
             DelegateProtocol.Petition(
                 intent: .reauthenticate, message: message, gracePeriod: gracePeriod.map { Double($0.nanoseconds) / 1e9 }
             ))
@@ -90,26 +92,28 @@ extension Application {
 
     /// Asks the user for the present password and a new one.
     public func changePassword() async throws {
-        try await DelegateClient(session: session).submit(DelegateProtocol.Petition(intent: .changePassword))
+        try await session.delegateClient.submit(DelegateProtocol.Petition(intent: .changePassword))
     }
 
     /// Throws, with the reason, unless this process may show the screen now. Under the idle lock that takes Bypass Unlock.
-    public func checkMayShow(screen: String) async throws { try await session.request(CheckScreen(screen: screen)) }
+    public func checkMayShow(screen: String) async throws {
+        try await session.broker.request(CheckScreen(screen: screen))
+    }
 
     // MARK: Restricting itself
 
     /// Blocks the app, in all its processes and across restarts, until ``unblock(id:)`` is given the same ID.
     public func block(id: String, message: String) async throws {
-        try await session.request(SetOwnBlock(id: id, text: message))
+        try await session.broker.request(SetOwnBlock(id: id, text: message))
     }
 
     /// Lifts one of the app's own blocks. The console's cannot be lifted from here.
-    public func unblock(id: String) async throws { try await session.request(SetOwnBlock(id: id, text: nil)) }
+    public func unblock(id: String) async throws { try await session.broker.request(SetOwnBlock(id: id, text: nil)) }
 
     /// Locks the app as the console would, and so closes it. Its data stays, and only an unlock key opens it again.
     public func lockRemotely() async throws {
         do {
-            try await session.request(LockSelf())
+            try await session.broker.request(LockSelf())
         } catch let error as AppKineticsError where error.code == .lockedOut {
             // The broker cuts the app off before it can answer.
         }
@@ -119,15 +123,15 @@ extension Application {
 
     /// What policy tells the app about itself. A ``Event/Kind/configurationUpdate`` event follows each change.
     public var configuration: AppConfiguration {
-        session.loop.withLock { session.state?.configuration ?? AppConfiguration() }
+        session.broker.appState?.configuration ?? AppConfiguration()
     }
 
     /// The settings of the app's own policy definition; its `description` is their JSON. A ``Event/Kind/policyUpdate``
     /// event follows each change.
-    public var policy: Value { session.loop.withLock { session.state?.appPolicy ?? [:] } }
+    public var policy: Value { session.broker.appState?.appPolicy ?? [:] }
 
     /// The versions of an app or a feature that the user is entitled to, oldest first.
     public func entitlementVersions(of entitlementID: String) async throws -> [String] {
-        try await session.request(FetchEntitlement(id: entitlementID)).map(\.description)
+        try await session.broker.request(FetchEntitlement(id: entitlementID)).map(\.description)
     }
 }

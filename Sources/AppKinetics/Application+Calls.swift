@@ -32,13 +32,32 @@ extension Application {
         attachments: [Attachment] = [], foreground: Foreground = .noPreference,
         timeout: Duration? = Application.defaultTimeout
     ) async throws -> Reply {
-        let route = try session.route(service: service, version: version, method: method)
-        var (body, timeout) = (MessageBody(params: params, attachments: attachments, foreground: foreground), timeout)
+        let body = MessageBody(params: params, attachments: attachments, foreground: foreground)
+        return try await call(
+            address, service: service, version: version, method: method, body: body, timeout: timeout, needing: nil)
+    }
+
+    /// Fails with `unsupportedVersion`, and sends nothing, unless the provider's process has offered the feature.
+    package func call(
+        _ address: String, service: String, version: String = "1.0.0.0", method: String, params: Value = .null,
+        needing feature: Feature
+    ) async throws -> Reply {
+        try await call(
+            address, service: service, version: version, method: method, body: MessageBody(params: params),
+            timeout: Self.defaultTimeout, needing: feature)
+    }
+
+    @inline(__always) private func call(
+        _ address: String, service: String, version: String, method: String, body: consuming MessageBody,
+        timeout: Duration?, needing feature: Feature?
+    ) async throws -> Reply {
+        let route = try session.calls.route(service: service, version: version, method: method)
+        var timeout = timeout
         if body.needsPreparing || route.isForeground {
-            try await session.prepare(&body, on: route, for: address, within: &timeout)
+            try await prepare(&body, on: route, for: address, within: &timeout)
         }
-        return try await session.call(
-            Consumer.Target(purpose: route.purpose, address: address), route, body, timeout: timeout)
+        return try await session.calls.call(
+            Consumer.Target(purpose: route.purpose, address: address), route, body, timeout: timeout, needing: feature)
     }
 
     /// Like ``call(_:service:version:method:params:attachments:foreground:timeout:)``, with any `Encodable` parameters.
@@ -76,22 +95,20 @@ extension Application {
         _ address: String, service: String, version: String, method: String, params: Value, attachments: [Attachment],
         foreground: Foreground, timeout: Duration?, sendersID: String?
     ) async throws -> Receipt {
-        let route = try session.route(service: service, version: version, method: method)
-        var (body, timeout) = (MessageBody(params: params, attachments: attachments, foreground: foreground), timeout)
+        let route = try session.calls.route(service: service, version: version, method: method)
+        var body = MessageBody(params: params, attachments: attachments, foreground: foreground, sendersID: sendersID)
+        var timeout = timeout
         if body.needsPreparing || route.isForeground {
-            try await session.prepare(&body, on: route, for: address, within: &timeout)
+            try await prepare(&body, on: route, for: address, within: &timeout)
         }
-        body.sendersID = sendersID
-        let call = try PendingCall(
-            .send, body, to: Consumer.Target(purpose: route.purpose, address: address), route: route, timeout: timeout)
-        _ = try await session.consumer.perform(call)
-        return Receipt(call, session: session)
+        return try await session.calls.send(
+            Consumer.Target(purpose: route.purpose, address: address), route, body, timeout: timeout)
     }
 
     /// Throws what `call` or `send` would throw without asking anybody.
     package func checkRequest(service: String, version: String, method: String, params: Value, attachments: Int) throws
     {
-        try session.route(service: service, version: version, method: method).method?.checkRequest(
+        try session.calls.route(service: service, version: version, method: method).method?.checkRequest(
             params: params, attachments: attachments)
         _ = try CBORWriter.encode(params)
     }
@@ -111,76 +128,34 @@ extension Application {
     }
 
     package func provide(_ services: [ServiceKey], handler: @escaping RequestHandler) async throws {
-        try session.loop.withLock {
-            if let reason = session.endReason { throw reason }
-            for service in services { try session.provider.add(handler, for: service) }
+        try session.handlers.withLock { handlers in
+            if let reason = session.broker.endReason { throw reason }
+            for service in services { try handlers.add(handler, for: service) }
         }
-        try await session.announce { $0.services = session.provider.isRetiring ? [] : session.provider.services }
-    }
-}
-
-extension Session {
-    func route(service: String, version: String, method: String) throws -> KnownRoute {
-        try loop.withLock { try consumer.route(service: service, version: version, method: method) }
-    }
-
-    // Each async frame costs a look at the executor, under the task's lock.
-    @inline(__always) func call(_ target: Consumer.Target, _ route: KnownRoute, _ body: MessageBody, timeout: Duration?)
-        async throws
-        -> Reply
-    {
-        let call = try PendingCall(.call, body, to: target, route: route, timeout: timeout)
-        guard let answer = try await consumer.perform(call) else { return Reply() }
-        return try Reply(answer, to: route, session: self)
-    }
-
-    func prepare(_ reply: inout Reply, for sender: String) async throws {
-        reply.attachments = try await prepare(reply.attachments, for: sender)
+        try await session.broker.announce { presence in
+            presence.services = session.provider.value.isRetiring ? [] : session.handlers.value.services
+        }
     }
 
     /// Lifts the idle lock for a request that wants the foreground. Then readies its attachments, and takes the time
     /// for that out of its timeout.
-    func prepare(_ body: inout MessageBody, on route: KnownRoute, for address: String, within timeout: inout Duration?)
-        async throws
-    {
+    private func prepare(
+        _ body: inout MessageBody, on route: KnownRoute, for address: String, within timeout: inout Duration?
+    ) async throws {
         if ForegroundService.raisesReceiver(route.route.service.id), body.foreground != .receiver {
             body.foreground = .receiver
         }
-        if body.foreground == .receiver, loop.withLock({ state?.isIdleLocked == true && mayPrompt }) {
-            try await DelegateClient(session: self).unlock()
+        if body.foreground == .receiver, session.settings.mayPrompt, session.broker.appState?.isIdleLocked == true {
+            try await unlock()
         }
         guard !body.attachments.isEmpty else { return }
-        let (start, attachments) = (Instant.now, body.attachments)
+        let start = Instant.now
         let expiry = AppKineticsError(
             .timedOut, "The attachments for \(address) were not ready in time. Allow more, or see: appkinetics status")
-        body.attachments = try await loop.withTimeout(timeout, throwing: expiry) {
-            try await self.prepare(attachments, for: address)
+        body.attachments = try await session.loop.withTimeout(timeout, throwing: expiry) {
+            [preparer = session.attachments, attachments = body.attachments] in
+            try await preparer.prepare(attachments, for: address)
         }
         timeout = timeout.map { $0 - .milliseconds((Instant.now - start).nanoseconds / 1_000_000) }
-    }
-
-    /// The same user can reopen any descriptor for writing, so a confined app never gets that of a stored file.
-    func prepare(_ attachments: [Attachment], for address: String) async throws -> [Attachment] {
-        try Attachment.checkCount(attachments.count)
-        guard try await request(Resolve(address: address)).isConfined, let store = loop.withLock({ store }) else {
-            return attachments
-        }
-        return try await Workers.run { checkCancellation in
-            try attachments.map {
-                Attachment(
-                    name: $0.name, folder: $0.folder,
-                    file: try store.makeTemporaryCopy(of: $0.file, checkCancellation: checkCancellation))
-            }
-        }
-    }
-}
-
-extension PendingCall {
-    convenience init(
-        _ kind: ChannelHeader.Kind, _ body: MessageBody, to target: Consumer.Target, route: KnownRoute,
-        timeout: Duration?
-    ) throws {
-        try route.method?.checkRequest(params: body.params, attachments: body.attachments.count)
-        self.init(try body.message(kind, route: route.route.bytes), to: target, route: route, timeout: timeout)
     }
 }

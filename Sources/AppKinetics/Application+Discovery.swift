@@ -25,6 +25,8 @@ extension Application {
     }
 
     private func discover(_ service: String?, version: String?) async throws -> Discovery {
-        try await session.request(Discover(service: service.map { id in version.map { "\(id)@\($0)" } ?? id }))
+        var wanted = service
+        if let service, let version { wanted = "\(service)@\(version)" }
+        return try await session.broker.request(Discover(service: wanted))
     }
 }

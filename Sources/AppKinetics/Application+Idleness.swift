@@ -1,3 +1,4 @@
+import KineticsChannel
 import KineticsSystem
 
 extension Application {
@@ -6,45 +7,65 @@ extension Application {
     package func serveUntilIdle(for limit: Duration?, launchedAs revision: Int, start: () async throws -> Void)
         async throws
     {
-        let (session, retired) = (session, Promise<Void>())
-        let idleness = Idleness(limit: limit, session: session) { retired.succeed(()) }
-        session.loop.withLock {
-            let observer = {
-                if let reason = session.endReason { return retired.fail(reason) }
-                // At once, so that a call made straight after the change cannot reach the old handler.
-                session.state?.registrationRevision == revision ? idleness.check() : idleness.retire()
+        let retired = Promise<Void>()
+        session.broker.connection.withLock { connection in
+            let idleness = Idleness(limit: limit, connection: connection, provider: session.provider) { [session] in
+                session.retire()
+                retired.succeed(())
             }
-            session.observers.append(observer)
-            observer()
+            connection.subscribe { change in
+                switch change {
+                case .appState(let state) where state.registrationRevision == revision: idleness.check()
+                // It retires at once, so that a call made straight after the change cannot reach the old handler.
+                case .appState: idleness.retire()
+                case .ended(let reason):
+                    idleness.stopWatching()
+                    retired.fail(reason)
+                case .definitions, .outage: break
+                }
+            }
         }
         try await start()
         try await retired.value
-        try await session.waitForProvider(atMost: nil)
+        try await session.waitUntilSettled(atMost: nil)
         await close()
     }
 }
 
-/// Use it under the loop's lock.
+/// Retires a provider that has had nothing to do for a while.
 private final class Idleness {
     private let limit: Duration?
-    private let session: Session
+    private let connection: BrokerConnection
+    private let provider: Provider
     private let onRetirement: () -> Void
-    private lazy var alarm: Alarm = Alarm(on: session.loop) { self.check() }
+    private var alarm: Alarm?
 
-    init(limit: Duration?, session: Session, onRetirement: @escaping () -> Void) {
-        (self.limit, self.session, self.onRetirement) = (limit, session, onRetirement)
+    init(
+        limit: Duration?, connection: BrokerConnection, provider: LoopBound<Provider>,
+        onRetirement: @escaping () -> Void
+    ) {
+        self.limit = limit
+        self.connection = connection
+        self.provider = provider.value
+        self.onRetirement = onRetirement
+        alarm = Alarm(on: provider.loop) { [unowned self] in check() }
     }
 
     func check() {
-        // A delegate stays while it holds the group key. Losing it is a change of state, which checks again.
-        guard let limit, session.presence.groupKeyEpoch == nil else { return }
-        let due = (session.provider.runningHandlers > 0 ? .now : session.provider.lastActivity) + limit
-        due > .now ? alarm.set(at: due) : retire()
+        // A delegate stays while it holds the group key. It loses that by a change of state, which checks again.
+        guard let limit, connection.presence.groupKeyEpoch == nil else { return }
+        let lastBusy = provider.runningHandlers > 0 ? Instant.now : provider.lastActivity
+        if lastBusy + limit > .now {
+            alarm?.set(at: lastBusy + limit)
+        } else {
+            retire()
+        }
     }
 
     func retire() {
-        alarm.cancel()
-        session.retire()
+        stopWatching()
         onRetirement()
     }
+
+    func stopWatching() { alarm?.cancel() }
 }

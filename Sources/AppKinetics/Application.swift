@@ -1,3 +1,4 @@
+import KineticsCatalog
 @_exported import KineticsModel
 import KineticsProtocol
 import KineticsSystem
@@ -22,21 +23,25 @@ public final class Application: Sendable {
     /// The app's secure files, and the way to make attachments.
     public let files: SecureFiles
     package let session: Session
+    let lastActivityNote: Guarded<Instant> = Guarded(Instant(nanoseconds: 0))
 
     init(session: Session, files: SecureFiles) {
-        (self.session, self.files) = (session, files)
-
+        self.session = session
+        self.files = files
     }
 
     /// The app's address.
-    public var bundleID: String { session.bundleID }
+    public var bundleID: String { session.settings.bundleID }
 
     /// The email address that the app was activated for.
-    public var user: String { session.loop.withLock { session.state?.user ?? "" } }
+    public var user: String { session.broker.appState?.user ?? "" }
 
-    package var endReason: AppKineticsError? { session.loop.withLock { session.endReason } }
+    package var endReason: AppKineticsError? { session.broker.endReason }
 
-    package var registeredServices: [ServiceKey] { session.loop.withLock { session.state?.services ?? [] } }
+    package var registeredServices: [ServiceKey] { session.broker.appState?.services ?? [] }
+
+    /// The service definitions that are in force.
+    package var definitions: DefinitionLibrary { session.routes.withLock { $0.definitions } }
 
     /// The library's thread. Calls made from a task that prefers it save two thread switches each.
     ///
@@ -46,15 +51,15 @@ public final class Application: Sendable {
     public var executor: any TaskExecutor { session.loop }
 
     /// The present state, and then each change. The stream ends when the app is closed.
-    public var events: AsyncStream<Event> { session.loop.withLock { session.events.subscribe() } }
+    public var events: AsyncStream<Event> { session.events.withLock { $0.subscribe() } }
 
     /// Returns after ``close(gracePeriod:)``, and throws if the app loses its authorization for good.
     public func waitUntilClosed() async throws {
         let ended = Promise<AppKineticsError>()
-        session.loop.withLock { [session] in
-            session.observers.append { session.endReason.map(ended.succeed) }
-            session.endReason.map(ended.succeed)
+        let subscription = session.broker.subscribe { change in
+            if case .ended(let reason) = change { ended.succeed(reason) }
         }
+        defer { session.loop.withLock { subscription?.cancel() } }
         let reason = try await ended.value
         if reason.code != .cancelled { throw reason }
     }

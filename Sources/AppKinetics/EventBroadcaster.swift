@@ -1,25 +1,26 @@
 import KineticsProtocol
 import KineticsSystem
 
-/// Turns what happens to a session into events for any number of listeners. Use it under the loop's lock.
-final class EventBroadcaster: @unchecked Sendable {
+/// Turns what happens to a session into events for any number of listeners.
+final class EventBroadcaster {
     /// A listener that falls this far behind loses the oldest.
     private static let backlog: Int = 1024
     private static let mostUnheard: Int = 64
 
     /// Set from Background Authorize until the first unlock.
     var isInBackground: Bool = false
-    private unowned let session: Session
+    private let loop: EventLoop
     private var listeners: [Int: AsyncStream<Event>.Continuation] = [:]
     private var lastListener: Int = 0
-    private var lastState: AppState?
+    private var state: AppState?
+    private var endReason: AppKineticsError?
     /// An app that was launched to open a URL gets it before it has had time to listen.
     private var unheard: [Event] = []
 
-    init(session: Session) { self.session = session }
+    init(on loop: EventLoop) { self.loop = loop }
 
     private var standing: Event {
-        guard let reason = session.endReason ?? session.state?.restriction?.asOurs else {
+        guard let reason = endReason ?? state?.restriction?.asOurs else {
             return Event(kind: .authorized)
         }
         return isInBackground && reason.code == .locked
@@ -30,14 +31,14 @@ final class EventBroadcaster: @unchecked Sendable {
         let (stream, listener) = AsyncStream.makeStream(of: Event.self, bufferingPolicy: .bufferingNewest(Self.backlog))
         for event in [standing] + unheard { listener.yield(event) }
         unheard = []
-        guard session.endReason == nil else {
+        guard endReason == nil else {
             listener.finish()
             return stream
         }
         lastListener += 1
         listeners[lastListener] = listener
-        listener.onTermination = { [self, loop = session.loop, number = lastListener] _ in
-            loop.post { loop.withLock { self.listeners[number] = nil } }
+        listener.onTermination = { [bound = LoopBound(self, on: loop), number = lastListener] _ in
+            bound.post { $0.listeners[number] = nil }
         }
         return stream
     }
@@ -46,7 +47,13 @@ final class EventBroadcaster: @unchecked Sendable {
     func relay(_ foreground: Foreground, from sender: String, url: String? = nil) {
         guard foreground.preference != nil else { return }
         let kind: Event.Kind =
-            url != nil ? .openURL : foreground == .receiver ? .foregroundRequested : .backgroundRequested
+            if url != nil {
+                .openURL
+            } else if foreground == .receiver {
+                .foregroundRequested
+            } else {
+                .backgroundRequested
+            }
         relay(Event(kind: kind, sender: sender, activationToken: foreground.activationToken, url: url))
     }
 
@@ -55,14 +62,22 @@ final class EventBroadcaster: @unchecked Sendable {
         broadcast(event)
     }
 
-    func stateChanged() {
-        guard session.endReason == nil else {
+    func apply(_ change: SessionChange) {
+        switch change {
+        case .appState(let newState):
+            let before = state
+            state = newState
+            // Until the container is open the broker says too little for a comparison.
+            if let before, before.user != nil { broadcastDifferences(from: before, to: newState) }
+        case .ended(let reason):
+            endReason = reason
             broadcast(standing)
             for listener in listeners.values { listener.finish() }
-            return
+        case .definitions, .outage: break
         }
-        defer { lastState = session.state }
-        guard let before = lastState, before.user != nil, let now = session.state else { return }
+    }
+
+    private func broadcastDifferences(from before: AppState, to now: AppState) {
         if now.restriction == nil { isInBackground = false }
         if before.restriction != now.restriction { broadcast(standing) }
         if before.configuration != now.configuration { broadcast(Event(kind: .configurationUpdate)) }

@@ -24,7 +24,9 @@ public struct Request: Sendable {
         let body: MessageBody
 
         init(sender: String, route: KnownRoute, body: consuming MessageBody) {
-            (self.sender, self.route, self.body) = (sender, route, body)
+            self.sender = sender
+            self.route = route
+            self.body = body
         }
     }
 
@@ -35,7 +37,8 @@ public struct Request: Sendable {
 
     init(sender: String, route: KnownRoute, body: consuming MessageBody, expectsReply: Bool, origin: Origin) {
         contents = Contents(sender: sender, route: route, body: body)
-        (self.expectsReply, self.origin) = (expectsReply, origin)
+        self.expectsReply = expectsReply
+        self.origin = origin
     }
 
     /// The bundle ID of the calling app, as the broker and the channel's handshake have proved it.
@@ -79,7 +82,9 @@ public struct Reply: Sendable {
 
     /// Makes a reply from a value.
     public init(params: Value = .null, attachments: [Attachment] = [], foreground: Foreground = .noPreference) {
-        (self.params, self.attachments, self.foreground) = (params, attachments, foreground)
+        self.params = params
+        self.attachments = attachments
+        self.foreground = foreground
     }
 
     /// Makes a reply from any `Encodable` type.
@@ -87,60 +92,5 @@ public struct Reply: Sendable {
         throws
     {
         self.init(params: try Value(encoding: params), attachments: attachments, foreground: foreground)
-    }
-
-    init(_ answer: PendingCall.Answer, to route: KnownRoute, session: Session) throws {
-        guard answer.message.kind == .reply else {
-            throw (try? answer.message.body.decodeCBOR(WireError.self))?.error(delivered: .yes)
-                ?? AppKineticsError.violation("a malformed error").delivered(.yes)
-        }
-        do {
-            let body = try MessageBody(answer.message, leases: answer.leases)
-            try route.method?.checkReply(params: body.params)
-            self.init(params: body.params, attachments: body.attachments, foreground: body.foreground)
-            if foreground.preference != nil {
-                session.loop.withLock { session.events.relay(body.foreground, from: answer.sender) }
-            }
-        } catch let error as AppKineticsError {
-            throw error.delivered(.yes)
-        }
-    }
-}
-
-/// Proof that a send was delivered. Keep it if you want the reply that may follow.
-public final class Receipt: Sendable {
-    private let call: PendingCall
-    private let session: Session
-    private let isAwaited: Guarded<Bool> = Guarded(false)
-
-    init(_ call: PendingCall, session: Session) { (self.call, self.session) = (call, session) }
-
-    deinit { session.loop.withLock { Consumer.abandon(call) } }
-
-    /// Nil where the channel ends first, which after delivery is no failure.
-    package func replyIfAny() async throws -> Reply? {
-        guard let answer = try? await answer() else { return nil }
-        return try withExtendedLifetime(self) { try Reply(answer, to: call.route, session: session) }
-    }
-
-    /// Waits for the reply. A provider need not send one, so cancel the task to stop waiting.
-    ///
-    /// Only one task can wait. While it does, this throws `invalidArgument` in any other.
-    public func reply() async throws -> Reply {
-        guard let answer = try await answer() else { return Reply() }
-        return try withExtendedLifetime(self) { try Reply(answer, to: call.route, session: session) }
-    }
-
-    private func answer() async throws -> PendingCall.Answer? {
-        try isAwaited.withLock { isAwaited in
-            guard !isAwaited else {
-                throw AppKineticsError(
-                    .invalidArgument, "Another task is waiting for this reply. Wait in one task, and share its result."
-                ).delivered(.yes)
-            }
-            isAwaited = true
-        }
-        defer { isAwaited.withLock { $0 = false } }
-        return try await call.lateReply?.value
     }
 }

@@ -12,11 +12,10 @@ package final class ChannelSet {
     package let provider: Provider
     private let context: ChannelContext
 
-    /// `makeRunner` is called once for each channel that another process opens to this one.
-    package init(context: ChannelContext, makeRunner: @escaping (ChannelOpened) -> any RequestRunner) {
+    package init(context: ChannelContext) {
         self.context = context
         consumer = Consumer(context: context)
-        provider = Provider(context: context, makeRunner: makeRunner)
+        provider = Provider(context: context)
     }
 
     /// The channels that a new broker must be asked to take up.

@@ -12,14 +12,14 @@ package final class Agent: Sendable {
     package func waitUntilDone() async throws {
         let done = Promise<Void>()
         let abandonment = Alarm(on: session.loop) { done.succeed(()) }
-        session.loop.withLock {
-            session.observers.append { [session] in
-                if let reason = session.endReason { done.fail(reason) }
-                if session.outage == nil {
-                    abandonment.cancel()
-                } else {
-                    abandonment.set(noLaterThan: .now + Limits.person)
-                }
+        session.broker.subscribe { change in
+            switch change {
+            case .outage: abandonment.set(noLaterThan: .now + Limits.person)
+            case .appState: abandonment.cancel()
+            case .ended(let reason):
+                abandonment.cancel()
+                done.fail(reason)
+            case .definitions: break
             }
         }
         defer { close() }
@@ -27,17 +27,20 @@ package final class Agent: Sendable {
     }
 
     package func close() {
-        session.loop.withLock { session.end(because: AppKineticsError(.cancelled, "The agent has stopped.")) }
+        session.end(because: AppKineticsError(.cancelled, "The agent has stopped."))
     }
 }
 
 extension Session {
-    static func forAgent(of home: Home, isResident: Bool) async throws -> Session {
+    static func forAgent(of home: Home, isResident: Bool, prompter: WaitingPrompter = WaitingPrompter()) async throws
+        -> Session
+    {
         var authorizer = Authorizer(bundleID: Product.agentID, home: home)
         authorizer.viaAdminSocket = true
         authorizer.isResident = isResident
+        authorizer.prompter = prompter
         let session = try await authorizer.begin().session
-        try await session.prove(Credential(role: .agent, key: KeyPair()))
+        try await session.broker.prove(Credential(role: .agent, key: KeyPair()))
         return session
     }
 }

@@ -1,4 +1,5 @@
 import FoundationEssentials
+import KineticsChannel
 import KineticsContainer
 import KineticsCrypto
 import KineticsProtocol
@@ -29,6 +30,8 @@ package struct Authorizer: Sendable {
     /// The admin socket vouches for a process that does not run the app's executable.
     package var viaAdminSocket: Bool = false
     package var isResident: Bool = true
+    /// What the process offers each time that it attaches.
+    package var features: [Feature] = Feature.supported
     package var prompter: WaitingPrompter
     /// Gets URLs instead of the events. It is set from the start, as a URL may be why the app was launched.
     package var urlHandler: (@Sendable (SecureFiles) -> RequestHandler)?
@@ -67,7 +70,7 @@ package struct Authorizer: Sendable {
                 throw error.delivered(.no)
             }
             var withKey = self
-            withKey.activation = .with(try await Self.askForAccessKey(for: session.bundleID))
+            withKey.activation = .with(try await Self.askForAccessKey(for: session.settings.bundleID))
             return try await withKey.run()
         }
     }
@@ -75,7 +78,7 @@ package struct Authorizer: Sendable {
     /// What can be known of the app without authorizing it.
     package func lookUp() async throws -> Welcome {
         let (session, welcome) = try await begin()
-        session.loop.withLock { session.end(because: AppKineticsError(wrapping: CancellationError())) }
+        session.end(because: AppKineticsError(wrapping: CancellationError()))
         return welcome
     }
 
@@ -87,16 +90,11 @@ package struct Authorizer: Sendable {
             let hello = Hello(role: .anonymous, bundleID: bundleID == Product.agentID ? nil : bundleID)
             let welcome = try await Secrecy.showingExecutable { try await link.greet(hello) }.welcome
             if !welcome.isDevelopment { Secrecy.begin() }
-            let session = Session(
+            let settings = Session.Settings(
                 bundleID: bundleID ?? welcome.bundleID ?? "", home: home.served(by: welcome),
-                viaAdminSocket: viaAdminSocket, link: link,
-                on: loop)
-            loop.withLock {
-                session.prompter = prompter
-                session.presence.isResident = isResident
-                session.mayPrompt = autonomy != .only
-                Delegate(session: session, options: options)
-            }
+                viaAdminSocket: viaAdminSocket, isResident: isResident, features: features, prompter: prompter,
+                mayPrompt: autonomy != .only)
+            let session = Session(settings, options: options, over: link, on: loop)
             return (session, welcome)
         } catch {
             link.close()
@@ -109,24 +107,21 @@ package struct Authorizer: Sendable {
             try await home.bringContainersOver(to: welcome, on: session.loop, say: onRelocation)
         } catch {
             // An app that may not move its container, as in a sandbox, goes on using it where it is.
-            let own = Container(bundleID: session.bundleID, in: home)
+            let own = Container(bundleID: session.settings.bundleID, in: home)
             Log.note("The containers in \(home.data.quoted) could not be brought over: \(error)")
             if try own.hasIdentity { return own }
         }
-        return Container(bundleID: session.bundleID, in: session.home)
+        return Container(bundleID: session.settings.bundleID, in: session.settings.home)
     }
 
     private func finish(_ opened: Opened, of container: Container, session: Session) async throws -> Application {
-        let files = SecureFiles(store: try FileStore(folder: container.folder, key: opened.key), session: session)
-        let slot = BackgroundSlot(container: container, key: opened.key, session: session)
-        session.loop.withLock {
-            session.store = files.store
-            session.provider.urlHandler = urlHandler?(files)
-            session.events.isInBackground = opened.isInBackground
-            // The process keeps its secrecy until the session ends and drops its observers.
-            session.observers.append { withExtendedLifetime(opened.secrecy) {} }
-        }
-        try await session.prove(Credential(role: .channel, key: opened.key.channelKey, brokerKey: opened.brokerKey))
+        let files = session.open(
+            try FileStore(folder: container.folder, key: opened.key), keeping: opened.secrecy)
+        let slot = BackgroundSlot(container: container, key: opened.key, broker: session.broker)
+        session.foregroundRequests.urlHandler.withLock { $0 = urlHandler?(files) }
+        session.events.withLock { $0.isInBackground = opened.isInBackground }
+        try await session.broker.prove(
+            Credential(role: .channel, key: opened.key.channelKey, brokerKey: opened.brokerKey))
         await slot.maintain()
         return Application(session: session, files: files)
     }
@@ -160,18 +155,18 @@ package struct Authorizer: Sendable {
         options.onActivationProgress?(.inProgress)
         defer { options.onActivationProgress?(state) }
         let proposed = try container.prospectiveIdentity()
-        try await session.prove(Credential(role: .activation, key: proposed, brokerKey: brokerKey, proof: proof))
-        let delegate = DelegateClient(session: session)
+        try await session.broker.prove(Credential(role: .activation, key: proposed, brokerKey: brokerKey, proof: proof))
+        let delegate = session.delegateClient
         if proof.helper != nil { try await delegate.askHelper() }
         let secret = try await delegate.unlockSecret(by: proof.isEasy == true ? .easyActivation : .secret)
         let folder = try await Workers.run { _ in try container.openFolder() }
         defer { container.removeFolderIfEmpty() }
         // A reset or wipe since the secret was given has ended the session, and a later one takes the folder away.
-        try await session.announce { _ in }
+        try await session.broker.announce { _ in }
         let (identity, key) = try await Workers.run { _ in
             try container.establish(in: folder, with: secret, identity: proposed, brokerKey: brokerKey)
         }
-        try await session.request(
+        try await session.broker.request(
             Activate(identityKey: Data(identity.publicKey), channelKey: Data(key.channelKey.publicKey)))
         state = .activated
         return Opened(key: key, brokerKey: brokerKey)
@@ -181,14 +176,13 @@ package struct Authorizer: Sendable {
 
     private func unlock(_ container: Container, session: Session) async throws -> Opened {
         let identity = try container.identity()
-        try await session.prove(Credential(role: .identity, key: identity.keyPair, brokerKey: identity.brokerKey))
+        try await session.broker.prove(
+            Credential(role: .identity, key: identity.keyPair, brokerKey: identity.brokerKey))
         if Environment["APPKINETICS_LAUNCHED_TO_UNLOCK"] != nil, Environment["APPKINETICS_APP"] == container.bundleID {
-            try await Self.awaitOthersUnlock(session)
-        } else if autonomy != .never,
-            session.loop.withLock({ session.state.map { $0.isLocked && $0.requiresPassword } }) == true
-        {
+            try await Self.awaitOthersUnlock(broker: session.broker, provider: session.provider)
+        } else if autonomy != .never, let state = session.broker.appState, state.isLocked, state.requiresPassword {
             do {
-                let backgroundKey = Secret(try await session.request(ReleaseBackgroundKey()))
+                let backgroundKey = Secret(try await session.broker.request(ReleaseBackgroundKey()))
                 guard let key = try container.open(withBackgroundKey: backgroundKey) else {
                     throw AppKineticsError(
                         .locked,
@@ -200,29 +194,31 @@ package struct Authorizer: Sendable {
                 Log.note("\(error)")
             }
         }
-        let secret = try await DelegateClient(session: session).unlockSecret(by: .secret)
+        let secret = try await session.delegateClient.unlockSecret(by: .secret)
         return Opened(key: try container.open(with: secret), brokerKey: identity.brokerKey)
     }
 
     /// An app that was launched to act as delegate or helper raises no prompt of its own, ahead of the one it was
     /// launched for. It stays as long as it is being asked things.
-    private static func awaitOthersUnlock(_ session: Session) async throws {
+    private static func awaitOthersUnlock(broker: BrokerClient, provider: LoopBound<Provider>) async throws {
         let unlocked = Promise<Void>()
-        let patience = Alarm(on: session.loop) { unlocked.fail(AppKineticsError(.locked, "Nobody gave the password.")) }
-        session.loop.withLock {
-            let observer = {
-                if let reason = session.endReason { unlocked.fail(reason) }
-                if session.state?.isLocked == false { unlocked.succeed(()) }
+        let deadline = Alarm(on: broker.loop) { unlocked.fail(AppKineticsError(.locked, "Nobody gave the password.")) }
+        let changes = broker.subscribe { change in
+            switch change {
+            case .appState(let state) where !state.isLocked: unlocked.succeed(())
+            case .ended(let reason): unlocked.fail(reason)
+            default: break
             }
-            session.observers.append(observer)
-            observer()
-            session.provider.onProgress = { patience.set(after: Limits.person * 2) }
-            session.provider.onProgress?()
+        }
+        let progress = provider.withLock { provider in
+            deadline.set(after: Limits.person * 2)
+            return provider.progress.subscribe { deadline.set(after: Limits.person * 2) }
         }
         defer {
-            session.loop.withLock {
-                session.provider.onProgress = nil
-                patience.cancel()
+            broker.loop.withLock {
+                changes?.cancel()
+                progress.cancel()
+                deadline.cancel()
             }
         }
         try await unlocked.value

@@ -7,16 +7,16 @@ import KineticsSystem
 struct BackgroundSlot: Sendable {
     let container: Container
     let key: ContainerKey
-    let session: Session
+    let broker: BrokerClient
 
     /// Sets the slot up now if it is wanted, and again whenever it comes to be wanted.
     func maintain() async {
-        let isWanted = session.loop.withLock {
-            var wasWanted = session.state?.wantsBackgroundSlot == true
-            session.observers.append {
-                let isWanted = session.state?.wantsBackgroundSlot == true
-                if isWanted, !wasWanted { Task(executorPreference: session.loop) { await refresh() } }
-                wasWanted = isWanted
+        let isWanted = broker.connection.withLock { connection in
+            var wasWanted = connection.appState?.wantsBackgroundSlot == true
+            connection.subscribe { change in
+                guard case .appState(let state) = change else { return }
+                if state.wantsBackgroundSlot, !wasWanted { Task(executorPreference: broker.loop) { await refresh() } }
+                wasWanted = state.wantsBackgroundSlot
             }
             return wasWanted
         }
@@ -26,7 +26,7 @@ struct BackgroundSlot: Sendable {
     /// The app works without it, so a failure is only logged.
     private func refresh() async {
         do {
-            let backgroundKey = Secret(try await session.request(IssueBackgroundKey()))
+            let backgroundKey = Secret(try await broker.request(IssueBackgroundKey()))
             try await Workers.run { _ in try container.addBackgroundSlot(for: key, under: backgroundKey) }
         } catch {
             Log.note("Background Authorize could not be set up: \(error)")

@@ -1,4 +1,5 @@
 import FoundationEssentials
+import KineticsChannel
 import KineticsProtocol
 import KineticsSystem
 
@@ -7,30 +8,32 @@ import KineticsSystem
 final class Delegate: Sendable {
     private typealias Wire = DelegateProtocol
 
-    private let session: Session
+    private let bundleID: String
+    private let home: Home
+    private let broker: BrokerClient
+    private let provider: LoopBound<Provider>
     private let desk: PromptDesk
     private let holder: GroupKeyHolder
     /// Dialogues may overlap, and the broker follows one attempt at a time.
     private let attempts: Turnstile = Turnstile()
     private let approver: ActivationApprover?
 
-    /// Call it under the loop's lock.
-    @discardableResult
-    init(session: Session, options: AuthorizationOptions) {
-        self.session = session
+    init(
+        bundleID: String, home: Home, broker: BrokerClient, provider: LoopBound<Provider>, options: AuthorizationOptions
+    ) {
+        self.bundleID = bundleID
+        self.home = home
+        self.broker = broker
+        self.provider = provider
         approver = options.approveActivation
-        desk = PromptDesk(loop: session.loop, ownPrompter: options.prompter)
-        holder = GroupKeyHolder(session: session)
-        session.provider.delegateHandler = { try await self.handle($0) }
+        desk = PromptDesk(loop: broker.loop, ownPrompter: options.prompter)
+        holder = GroupKeyHolder(broker: broker)
     }
 
-    private func handle(_ request: Request) async throws -> Reply? {
+    func handle(_ request: Request) async throws -> Reply? {
         let channel = request.origin.channel
-        guard
-            let (purpose, peer) = session.loop.withLock({
-                session.provider.channels[channel].flatMap { open in open.peer.map { (open.purpose, $0) } }
-            })
-        else { return nil }
+        let origin = provider.withLock { $0.channels[channel].map { (purpose: $0.purpose, peer: $0.peer) } }
+        guard let purpose = origin?.purpose, let peer = origin?.peer else { return nil }
         switch (Wire.Method(rawValue: request.method), purpose) {
         case (.authenticate, .authentication):
             return try Reply(encoding: await settle(request.params.decode(), from: peer, on: channel))
@@ -55,10 +58,10 @@ final class Delegate: Sendable {
                 await approver(candidate, peer.candidacy?.executable)
             }
             guard isApproved else {
-                throw AppKineticsError(.activationRefused, "\(session.bundleID) refused to help activate \(candidate).")
+                throw AppKineticsError(.activationRefused, "\(bundleID) refused to help activate \(candidate).")
             }
         }
-        try await session.request(Vouch(candidate: peer.endpoint))
+        try await broker.request(Vouch(candidate: peer.endpoint))
     }
 
     private func settle(_ petition: Wire.Petition, from peer: Peer, on channel: ChannelID) async throws -> Wire.Outcome
@@ -125,7 +128,7 @@ final class Delegate: Sendable {
 
     private func dialogues(for waiter: Waiter, in conversation: PromptDesk.Conversation) -> Dialogues {
         Dialogues(
-            session: session, conversation: conversation, holder: holder, attempts: attempts,
+            broker: broker, home: home, conversation: conversation, holder: holder, attempts: attempts,
             requester: waiter.isPerson ? "the command line" : waiter.bundleID)
     }
 

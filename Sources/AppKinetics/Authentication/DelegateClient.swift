@@ -1,3 +1,4 @@
+import KineticsChannel
 import KineticsCrypto
 import KineticsProtocol
 import KineticsSystem
@@ -9,11 +10,9 @@ struct DelegateClient {
     /// The delegate ends each prompt itself. This is for one that answers pings and still never settles a petition.
     private static let patience: Duration = Limits.person * 5
 
-    let session: Session
-    private let delegate: Consumer.Target = Consumer.Target(
-        purpose: .authentication, address: nil, petition: RandomID())
-
-    init(session: Session) { self.session = session }
+    let calls: Calls
+    let broker: BrokerClient
+    let prompter: WaitingPrompter
 
     func unlockSecret(by intent: DelegateProtocol.Intent) async throws -> Secret {
         guard let secret = try await submit(Wire.Petition(intent: intent)).secret else {
@@ -46,7 +45,7 @@ struct DelegateClient {
 
     @discardableResult
     func submit(_ request: DelegateProtocol.Petition) async throws -> DelegateProtocol.Outcome {
-        let prompter = session.loop.withLock { session.prompter }
+        let delegate = Self.newPetitionTarget()
         var petition = request
         petition.reach = prompter.reach
         petition.hasOwnPrompter = prompter.isOwn
@@ -55,7 +54,7 @@ struct DelegateClient {
             return try await withThrowingTaskGroup(of: Wire.Outcome?.self) { [petition] group in
                 group.addTask { try await call(.authenticate, petition, to: delegate).decode(Wire.Outcome.self) }
                 group.addTask {
-                    try await followSteps(of: petition.ticket, with: prompter)
+                    try await followSteps(of: petition.ticket, from: delegate)
                     return nil
                 }
                 group.addTask {
@@ -73,6 +72,7 @@ struct DelegateClient {
 
     /// Pings the delegate, and asks nothing of it. Nil where it answers, or where there is none.
     func findSilentDelegate() async throws -> SilentProcess? {
+        let delegate = Self.newPetitionTarget()
         defer { close(delegate) }
         var liveness = liveness(of: delegate)
         liveness.patienceWhileRunning = Limits.delegateSilence
@@ -99,14 +99,14 @@ struct DelegateClient {
     // MARK: Steps
 
     /// It throws only where this process cannot ask as it said it could.
-    private func followSteps(of ticket: RandomID, with prompter: WaitingPrompter) async throws {
+    private func followSteps(of ticket: RandomID, from delegate: Consumer.Target) async throws {
         var step = Wire.Step()
-        while let next = try await carryOut(step, of: ticket, with: prompter) { step = next }
+        while let next = try await carryOut(step, of: ticket, from: delegate) { step = next }
     }
 
     /// Returns the step that replaces this one. Nil where the poll fails, since the petition then fails too, and with
     /// the better error.
-    private func carryOut(_ step: Wire.Step, of ticket: RandomID, with prompter: WaitingPrompter) async throws
+    private func carryOut(_ step: Wire.Step, of ticket: RandomID, from delegate: Consumer.Target) async throws
         -> Wire.Step?
     {
         enum Ending {
@@ -133,25 +133,42 @@ struct DelegateClient {
 
     // MARK: The channel
 
+    private static func newPetitionTarget() -> Consumer.Target {
+        Consumer.Target(purpose: .authentication, address: nil, petition: RandomID())
+    }
+
     private func liveness(of target: Consumer.Target) -> Liveness {
         Liveness(
-            loop: session.loop,
+            loop: broker.loop,
             ping: { _ = try? await call(.ping, Nothing(), to: target) },
             reachablePeer: {
                 // The silence may be the broker's.
-                guard (try? await session.announce { _ in }) != nil else { return nil }
-                return session.loop.withLock {
-                    session.consumer.channels.values.first { $0.target == target }?.peer?.endpoint
-                }
+                guard (try? await broker.announce { _ in }) != nil else { return nil }
+                return calls.consumer.withLock { $0.peer(of: target)?.endpoint }
             })
     }
 
     private func call(_ method: Wire.Method, _ params: some Encodable, to target: Consumer.Target) async throws -> Value
     {
-        let route = try session.route(service: Wire.service, version: Wire.version, method: method.rawValue)
+        let route = try calls.route(service: Wire.service, version: Wire.version, method: method.rawValue)
         let body = MessageBody(params: try Value(encoding: params))
-        return try await session.call(target, route, body, timeout: Self.patience).params
+        return try await calls.call(target, route, body, timeout: Self.patience).params
     }
 
-    private func close(_ target: Consumer.Target) { session.loop.withLock { session.consumer.close(target) } }
+    private func close(_ target: Consumer.Target) { calls.consumer.withLock { $0.close(target) } }
+}
+
+extension DelegateClient: Unlocker {
+    func unlock(then done: @escaping (AppKineticsError?) -> Void) -> any Cancellable {
+        let boundDone = LoopBound(done, on: broker.loop)
+        let task = Task(executorPreference: broker.loop) {
+            do {
+                try await unlock()
+                boundDone.withLock { done in done(nil) }
+            } catch {
+                boundDone.withLock { done in done(AppKineticsError(wrapping: error)) }
+            }
+        }
+        return LoopTask(task, on: broker.loop)
+    }
 }

@@ -29,7 +29,8 @@ struct Dialogues: Sendable {
     /// Long enough to take up the offer of a recovery code after choosing the first password.
     private static let longestRecoveryGrace: Double = 60
 
-    let session: Session
+    let broker: BrokerClient
+    let home: Home
     let conversation: PromptDesk.Conversation
     let holder: GroupKeyHolder
     let attempts: Turnstile
@@ -65,7 +66,7 @@ struct Dialogues: Sendable {
             _ = try await conversation.ask(Prompt(kind: .confirmation, message: request), of: .trusted(proven: nil))
         }
         try await authenticate("\(request) To approve, enter the AppKinetics password:")
-        try await session.request(
+        try await broker.request(
             GrantActivation(bundleID: peer.endpoint.bundleID, publicKey: peer.publicKey, user: candidacy.user))
     }
 
@@ -195,10 +196,10 @@ struct Dialogues: Sendable {
             // The present password must not count as wrong against an earlier keyring.
             try await checkPasswordIsStill(thatOf: keyring)
             // A task of its own, because an attempt that has been counted is seen through even if the waiter leaves.
-            return try await Task(executorPreference: session.loop) {
-                try await session.request(BeginAttempt(offeredBy: response.waiter?.answeringApp))
+            return try await Task(executorPreference: broker.loop) {
+                try await broker.request(BeginAttempt(offeredBy: response.waiter?.answeringApp))
                 let key = try await Workers.run { _ in try keyring.password?.open(with: response.text) }
-                try await session.request(FinishAttempt(wasRight: key != nil, requester: requester))
+                try await broker.request(FinishAttempt(wasRight: key != nil, requester: requester))
                 return key
             }.value
         }
@@ -269,10 +270,10 @@ struct Dialogues: Sendable {
             keyring: Data(Workers.run { _ in try change(base).stored() }),
             base: base.generation == 0 ? nil : Data(base.stored()))
         let onWait: (String) -> Void = { Log.note($0) }
-        try await HomeLock.whenFree(session.home, on: session.loop, onWait: onWait) {
+        try await HomeLock.whenFree(home, on: broker.loop, onWait: onWait) {
             // A petitioner that has left, as on Ctrl-C, wants no change.
             try Task.checkCancellation()
-            try await session.request(request)
+            try await broker.request(request)
         }
     }
 
@@ -282,7 +283,7 @@ struct Dialogues: Sendable {
     }
 
     private func fetch() async throws -> (keyring: Keyring?, offer: KeyringOffer) {
-        let offer = try await session.request(FetchKeyring())
+        let offer = try await broker.request(FetchKeyring())
         return (try offer.keyring.map { try Keyring(stored: Array($0), source: "The keyring") }, offer)
     }
 

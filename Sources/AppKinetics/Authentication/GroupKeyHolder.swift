@@ -15,23 +15,22 @@ final class GroupKeyHolder: Sendable {
         var held: HeldKey?
     }
 
-    private let session: Session
+    private let broker: BrokerClient
     private let state: LoopBound<State>
 
-    /// Call it under the loop's lock.
-    init(session: Session) {
-        self.session = session
-        state = LoopBound(State(), on: session.loop)
-        // First, so that other observers find the key gone.
-        session.observers.insert({ self.eraseIfStale() }, at: 0)
+    /// Make it before anything else subscribes that looks at the key's epoch, so that a stale key is gone by then.
+    init(broker: BrokerClient) {
+        self.broker = broker
+        state = LoopBound(State(), on: broker.loop)
+        broker.subscribe { self.eraseIfStale(after: $0) }
     }
 
     /// Tells the broker that the keyring is open, which unlocks the home, and keeps the key.
     func unlock(with key: GroupKey, for requester: String) async throws {
-        let epoch = try await session.request(ReportUnlock(requester: requester))
-        try await session.announce { presence in
+        let epoch = try await broker.request(ReportUnlock(requester: requester))
+        try await broker.announce { presence in
             // A lock may have come in between.
-            guard session.state?.isDelegate == true, session.state?.lockEpoch == epoch else { return }
+            guard broker.appState?.mayHoldKey(of: epoch) == true else { return }
             state.value.held = HeldKey(key: key, epoch: epoch)
             presence.groupKeyEpoch = epoch
         }
@@ -41,20 +40,28 @@ final class GroupKeyHolder: Sendable {
     func approvedKey(for bundleID: String?) async throws -> GroupKey? {
         guard let held = state.withLock({ $0.held }) else { return nil }
         do {
-            try await session.request(ApproveRelease(epoch: held.epoch, bundleID: bundleID))
+            try await broker.request(ApproveRelease(epoch: held.epoch, bundleID: bundleID))
             return held.key
         } catch let error as AppKineticsError where error.code == .locked {
             return nil
         }
     }
 
-    private func eraseIfStale() {
+    private func eraseIfStale(after change: SessionChange) {
         guard let epoch = state.value.held?.epoch else { return }
-        let isCurrent =
-            session.endReason == nil && session.state?.isDelegate == true && session.state?.lockEpoch == epoch
-        guard !isCurrent else { return }
-        state.value.held = nil
-        session.presence.groupKeyEpoch = nil
-        session.link?.notify(Announce(presence: session.presence))
+        switch change {
+        case .appState(let appState) where appState.mayHoldKey(of: epoch): break
+        case .definitions, .outage: break
+        case .appState, .ended:
+            state.value.held = nil
+            let connection = broker.connection.value
+            var presence = connection.presence
+            presence.groupKeyEpoch = nil
+            connection.announce(presence)
+        }
     }
+}
+
+extension AppState {
+    fileprivate func mayHoldKey(of epoch: Int) -> Bool { isDelegate && lockEpoch == epoch }
 }

@@ -50,9 +50,8 @@ package struct Person {
     }
 
     private func withClient<Result>(_ body: (DelegateClient) async throws -> Result) async throws -> Result {
-        let session = try await Session.forAgent(of: home, isResident: false)
-        session.loop.withLock { session.prompter = prompter }
-        defer { session.loop.withLock { session.end(because: AppKineticsError(wrapping: CancellationError())) } }
-        return try await body(DelegateClient(session: session))
+        let session = try await Session.forAgent(of: home, isResident: false, prompter: prompter)
+        defer { session.end(because: AppKineticsError(wrapping: CancellationError())) }
+        return try await body(session.delegateClient)
     }
 }

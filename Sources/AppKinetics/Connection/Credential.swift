@@ -13,9 +13,12 @@ struct Credential: Sendable {
     func prove(as bundleID: String, on link: BrokerLink) async throws {
         let bringsKey = role == .activation || role == .agent
         let hello = Hello(role: role, bundleID: bundleID, publicKey: bringsKey ? Data(key.publicKey) : nil)
-        let (welcome, prologue) =
-            role == .channel || link.isAdministrator
-            ? try await link.greet(hello) : try await Secrecy.showingExecutable { try await link.greet(hello) }
-        try await link.prove(key, to: brokerKey ?? welcome.brokerKey, prologue: prologue)
+        let greeting =
+            if role == .channel || link.isAdministrator {
+                try await link.greet(hello)
+            } else {
+                try await Secrecy.showingExecutable { try await link.greet(hello) }
+            }
+        try await link.prove(key, to: brokerKey ?? greeting.welcome.brokerKey, prologue: greeting.prologue)
     }
 }

@@ -1,4 +1,5 @@
 import FoundationEssentials
+import KineticsChannel
 import KineticsContainer
 import KineticsProtocol
 import KineticsSystem
@@ -27,7 +28,10 @@ public struct Attachment: Sendable {
     }
 
     init(name: String, folder: String?, file: SealedFile, lease: DescriptorLease?) {
-        (self.name, self.folder, self.file, self.lease) = (name, folder, file, lease)
+        self.name = name
+        self.folder = folder
+        self.file = file
+        self.lease = lease
     }
 
     package static func checkCount(_ count: Int) throws {

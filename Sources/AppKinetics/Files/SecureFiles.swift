@@ -25,9 +25,10 @@ public struct SecureFiles: Sendable {
         public let modified: Date
 
         init(_ attributes: FileStore.Attributes) {
-            (name, isFolder, size, modified) = (
-                attributes.name, attributes.isFolder, attributes.size, attributes.modified
-            )
+            name = attributes.name
+            isFolder = attributes.isFolder
+            size = attributes.size
+            modified = attributes.modified
         }
     }
 
@@ -35,23 +36,25 @@ public struct SecureFiles: Sendable {
     package typealias Progress = @Sendable (Int) -> Void
 
     package let store: FileStore
-    let session: Session
+    let bundleID: String
+    /// What policy says at the moment of asking.
+    let configuration: @Sendable () -> AppConfiguration?
 
     /// Throws where data leakage policy forbids plain files to enter the container.
     package func checkMayImport() throws {
-        guard session.loop.withLock({ session.state?.configuration.preventsDataLeakageIn }) == true else { return }
+        guard configuration()?.preventsDataLeakageIn == true else { return }
         throw AppKineticsError(
             .notAllowed,
-            "The policy preventDataLeakageIn forbids bringing ordinary files into \(session.bundleID). Have another app send the file instead."
+            "The policy preventDataLeakageIn forbids bringing ordinary files into \(bundleID). Have another app send the file instead."
         )
     }
 
     /// Throws where data leakage policy forbids plain files to leave it.
     package func checkMayExport() throws {
-        guard session.loop.withLock({ session.state?.configuration.preventsDataLeakageOut }) == true else { return }
+        guard configuration()?.preventsDataLeakageOut == true else { return }
         throw AppKineticsError(
             .notAllowed,
-            "The policy preventDataLeakageOut forbids writing the files of \(session.bundleID) out in the clear. Only apps that link the library can be sent files."
+            "The policy preventDataLeakageOut forbids writing the files of \(bundleID) out in the clear. Only apps that link the library can be sent files."
         )
     }
 

@@ -114,9 +114,7 @@ private struct CallCommand {
         let newest = provider?.services.filter(wanted.isMet).map(\.version).max()
         return (
             address,
-            (wanted.version ?? newest ?? app.session.loop.withLock {
-                app.session.definitions.newestVersion(of: wanted.id)
-            } ?? .initial).description
+            (wanted.version ?? newest ?? app.definitions.newestVersion(of: wanted.id) ?? .initial).description
         )
     }
 

@@ -97,7 +97,7 @@ extension Runtime {
         do {
             return try wait {
                 try await app.session.loop.withTimeout(.seconds(1)) {
-                    try await app.session.request(Resolve(address: address)).bundleID
+                    try await app.session.broker.request(Resolve(address: address)).bundleID
                 }
             }
         } catch let error as AppKineticsError where error.code == .timedOut || error.code == .brokerUnavailable {

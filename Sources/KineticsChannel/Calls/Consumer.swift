@@ -59,6 +59,9 @@ package final class Consumer {
         }
     }
 
+    /// The process that takes this target's requests, once the broker has named it.
+    package func peer(of target: Target) -> Peer? { current[target]?.peer }
+
     package func close(_ target: Target) { current[target]?.close(because: Self.cancellation) }
 
     /// Puts a request on the channel for its target. A request comes here again if that channel cannot take it.

@@ -8,6 +8,8 @@ package final class Provider {
 
     /// Told whenever a request has come, ended or been acknowledged, and when a channel has closed.
     package let progress: Subscribers<Void> = Subscribers()
+    /// Called once for each channel that another process opens to this one. Set it before attaching.
+    package var makeRunner: ((ChannelOpened) -> any RequestRunner)?
     package private(set) var channels: [ChannelID: ProviderChannel] = [:]
     package private(set) var isRetiring: Bool = false
     /// Requests that are not finished yet, whether or not anyone still waits for them.
@@ -16,12 +18,10 @@ package final class Provider {
     package private(set) var lastActivity: Instant
 
     private let context: ChannelContext
-    private let makeRunner: (ChannelOpened) -> any RequestRunner
     private var loads: [String: ConsumerLoad] = [:]
 
-    init(context: ChannelContext, makeRunner: @escaping (ChannelOpened) -> any RequestRunner) {
+    init(context: ChannelContext) {
         self.context = context
-        self.makeRunner = makeRunner
         lastActivity = context.scheduler.now
     }
 
@@ -36,6 +36,7 @@ package final class Provider {
     }
 
     func accept(_ notice: ChannelOpened) {
+        guard let makeRunner else { return }
         let consumer = notice.peer.endpoint.bundleID
         let load = loads[consumer] ?? ConsumerLoad(of: consumer)
         loads[consumer] = load
@@ -64,6 +65,7 @@ package final class Provider {
     }
 
     func stop() {
+        makeRunner = nil
         for channel in channels.oldestFirst {
             channel.close(because: Self.closing)
             channel.cancelAllJobs()

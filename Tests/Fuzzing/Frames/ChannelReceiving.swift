@@ -33,11 +33,14 @@ final class ChannelReceiving {
     private var unfinished: [UInt8] = []
 
     static func probe() throws -> Probe {
-        let (exchange, attachment) = (try NoiseExchange(), try Descriptor.inMemory())
+        let exchange = try NoiseExchange()
+        let attachment = try Descriptor.inMemory()
         let route = try Route(service: "a.b", version: "1", method: "m").bytes
         func frame(_ kind: ChannelHeader.Kind, _ body: [UInt8] = [], more: Bool = false, files: Int = 0) -> [UInt8] {
             var header = ChannelHeader(channel: ChannelID(), kind: kind, isFromProvider: false)
-            (header.messageID, header.hasMore, header.descriptorCount) = (1, more, files)
+            header.messageID = 1
+            header.hasMore = more
+            header.descriptorCount = files
             let bytes = header.frame(carrying: body)[kindOffset...]
             return [(more ? Options.fullBody : .withDescriptors).rawValue, UInt8(bytes.count)] + bytes
         }
@@ -54,7 +57,8 @@ final class ChannelReceiving {
             receiving.beginSending(input.byte(), route: route)
             for _ in 0..<mostFrames where !input.rest.isEmpty {
                 try receiving.drain()
-                let (options, length) = (Options(rawValue: input.byte()), Int(input.byte()))
+                let options = Options(rawValue: input.byte())
+                let length = Int(input.byte())
                 guard try receiving.deliver(input.take(length), options) else { return false }
             }
             try receiving.drain()
@@ -64,7 +68,8 @@ final class ChannelReceiving {
 
     private init(isProvider: Bool, keys: NoiseExchange, attachment: Descriptor) {
         end = ChannelEnd(id: ChannelID(), isProvider: isProvider, ciphers: keys.responderCiphers)
-        (sealer, self.attachment) = (keys.initiatorCiphers.sending, attachment)
+        sealer = keys.initiatorCiphers.sending
+        self.attachment = attachment
     }
 
     /// Gives acknowledgements, credit and grants something to act on.

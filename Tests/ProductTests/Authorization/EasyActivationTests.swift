@@ -93,7 +93,8 @@ final class EasyActivationTests: PasswordTestCase {
             authorizer.viaAdminSocket = true
             let session = try await authorizer.begin().0
             addTeardownBlock { await session.close(gracePeriod: .zero) }
-            try await session.prove(Credential(role: .activation, key: key, proof: ActivationProof(isEasy: true)))
+            try await session.broker.prove(
+                Credential(role: .activation, key: key, proof: ActivationProof(isEasy: true)))
             return session
         }
         let (key, otherKey) = (try KeyPair(), try KeyPair())
@@ -102,18 +103,18 @@ final class EasyActivationTests: PasswordTestCase {
         }
         let (granted, stranger) = (try await candidate(with: key), try await candidate(with: otherKey))
         // The home is unlocked, and still a candidate gets nothing without the password.
-        await expectError(.notAllowed) { try await DelegateClient(session: granted).unlockSecret(by: .secret) }
-        await expectError(.invalidAccessKey) { try await granted.request(activation(of: key)) }
+        await expectError(.notAllowed) { try await granted.delegateClient.unlockSecret(by: .secret) }
+        await expectError(.invalidAccessKey) { try await granted.broker.request(activation(of: key)) }
 
-        _ = try await DelegateClient(session: granted).unlockSecret(by: .easyActivation)
+        _ = try await granted.delegateClient.unlockSecret(by: .easyActivation)
         for pair in [key, otherKey] {
-            await expectError(.invalidAccessKey) { try await stranger.request(activation(of: pair)) }
+            await expectError(.invalidAccessKey) { try await stranger.broker.request(activation(of: pair)) }
         }
-        await expectError(.invalidAccessKey) { try await granted.request(activation(of: otherKey)) }
-        try await granted.request(activation(of: key))
+        await expectError(.invalidAccessKey) { try await granted.broker.request(activation(of: otherKey)) }
+        try await granted.broker.request(activation(of: key))
         let again = try await candidate(with: key)
         await expectError(.invalidAccessKey, saying: "already been used") {
-            try await again.request(activation(of: key))
+            try await again.broker.request(activation(of: key))
         }
     }
 }

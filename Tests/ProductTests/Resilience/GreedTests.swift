@@ -128,7 +128,8 @@ private final class Forger: @unchecked Sendable {
     init(onChannelOf app: Application) throws {
         loop = app.session.loop
         (stream, channel) = try loop.withLock {
-            (try XCTUnwrap(app.session.link).stream, try XCTUnwrap(app.session.consumer.channels.keys.first))
+            let link = try XCTUnwrap(app.session.broker.connection.value.link)
+            return (link.state.value.stream, try XCTUnwrap(app.session.calls.consumer.value.channels.keys.first))
         }
     }
 

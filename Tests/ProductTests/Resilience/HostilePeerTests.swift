@@ -1,4 +1,5 @@
 import Foundation
+import KineticsChannel
 import KineticsProtocol
 import KineticsSystem
 import XCTest
@@ -14,7 +15,7 @@ final class HostilePeerTests: CallingTestCase {
         try await addHostileProvider { try $0.end?.signal(.goodbye) }
         await expectError(.providerExited, saying: "keeps closing") { try await app.ask("any", of: hostile) }
         try await eventually("no channel is left") {
-            app.session.loop.withLock { app.session.consumer.channels.isEmpty }
+            app.session.calls.consumer.withLock { $0.channels.isEmpty }
         }
     }
 
@@ -27,9 +28,7 @@ final class HostilePeerTests: CallingTestCase {
         }
         let app = try app
         await expectError(.general) { try await app.ask("any", of: hostile) }
-        let holders = app.session.loop.withLock {
-            app.session.consumer.channels.values.map { $0.isAwaitingRoom(for: 1) }
-        }
+        let holders = app.session.calls.consumer.withLock { $0.channels.values.map { $0.isAwaitingRoom(for: 1) } }
         XCTAssertEqual(holders, [false])
     }
 
@@ -41,11 +40,11 @@ final class HostilePeerTests: CallingTestCase {
             return Reply(params: request.method == "bulk" ? bulk : 1)
         }
         try await greedy.ask("small", of: consumer)
-        greedy.session.loop.withLock { greedy.session.consumer.channels.values.first?.end?.withholdsCredit = true }
+        greedy.session.calls.consumer.withLock { $0.channels.values.first?.end?.withholdsCredit = true }
         for number in 0...Limits.requestBytesPerConsumer / (15 << 20) {
             Task { try await greedy.ask("bulk", of: consumer) }
             try await eventually("it has been answered") {
-                handled.value == number + 2 && app.session.loop.withLock { app.session.provider.runningHandlers == 0 }
+                handled.value == number + 2 && app.session.provider.withLock { $0.runningHandlers == 0 }
             }
         }
         await expectError(.limitExceeded, delivered: .no, saying: hostile) {
@@ -66,8 +65,8 @@ final class HostilePeerTests: CallingTestCase {
         let peer = try await world.addConsumer(hostile)
         try await peer.provide(testService) { _ in try await Promise<Reply>().value }
         var seen: Set<ChannelID> = []
-        peer.session.loop.withLock { [provider = peer.session.provider as Provider] in
-            provider.onProgress = { [unowned provider] in
+        peer.session.provider.withLock { provider in
+            _ = provider.progress.subscribe { [unowned provider] in
                 for channel in provider.channels.values where channel.end != nil && seen.insert(channel.id).inserted {
                     channel.closingOnError { try misuse(channel) }
                 }

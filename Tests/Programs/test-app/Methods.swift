@@ -83,7 +83,7 @@ struct Methods: Sendable {
 
     private func outcome(of request: some ControlRequest) async -> String {
         do {
-            try await app.session.request(request)
+            try await app.session.broker.request(request)
             return "done"
         } catch {
             return AppKineticsError(wrapping: error).code.name

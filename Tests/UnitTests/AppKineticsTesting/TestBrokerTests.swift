@@ -6,7 +6,8 @@ import XCTest
 final class TestBrokerTests: XCTestCase {
     func testCallIsAnsweredAndNothingIsLeftBehind() async throws {
         let home = try await TestBroker.run { broker in
-            let (server, client) = (try await broker.app("test.server"), try await broker.app("test.client"))
+            let server = try await broker.app("test.server")
+            let client = try await broker.app("test.client")
             try await server.provide("test.echo") { Reply(params: [.string($0.sender), $0.params]) }
             let reply = try await client.call("test.server", service: "test.echo", method: "echo", params: 7)
             XCTAssertEqual(reply.params, ["test.client", 7])
@@ -17,7 +18,8 @@ final class TestBrokerTests: XCTestCase {
 
     func testAttachmentCanBeKeptAndSentBack() async throws {
         try await TestBroker.run { broker in
-            let (server, client) = (try await broker.app("test.server"), try await broker.app("test.client"))
+            let server = try await broker.app("test.server")
+            let client = try await broker.app("test.client")
             try await server.provide("test.inbox") { request in
                 for file in request.attachments { try await server.files.keep(file, at: "inbox/\(file.name)") }
                 return Reply(attachments: request.attachments)
@@ -34,7 +36,8 @@ final class TestBrokerTests: XCTestCase {
 
     func testCallInFlightSurvivesARestartAndRunsOnce() async throws {
         try await TestBroker.run { broker in
-            let (server, client) = (try await broker.app("test.server"), try await broker.app("test.client"))
+            let server = try await broker.app("test.server")
+            let client = try await broker.app("test.client")
             let seen = Guarded<[Value]>([])
             try await server.provide("test.echo") { request in
                 seen.withLock { $0.append(request.params) }

@@ -49,7 +49,8 @@ final class ChannelBench {
             let context = ChannelContext(
                 bundleID: bundleID, scheduler: bench.time, descriptorBudget: bench.time.makeDescriptorBudget(),
                 log: { _ in })
-            channels = ChannelSet(context: context) { [unowned self] _ in self }
+            channels = ChannelSet(context: context)
+            channels.provider.makeRunner = { [unowned self] _ in self }
             channels.add(key, for: .channel)
             channels.attaching(to: ChannelContext.Relay(transport: self))
         }

@@ -46,7 +46,8 @@ private final class Peer {
     /// Passes frames both ways until neither end has any.
     func exchange(with other: Peer) throws {
         while true {
-            let (ours, theirs) = (try drain(), try other.drain())
+            let ours = try drain()
+            let theirs = try other.drain()
             if ours.isEmpty, theirs.isEmpty { return }
             try other.receive(ours)
             try receive(theirs)
@@ -178,7 +179,8 @@ final class ChannelEndTests: XCTestCase {
 
     private func connect() throws -> (consumer: Peer, provider: Peer) {
         var pair = try HandshakePair()
-        let (ciphers, id) = (try pair.finish(), ChannelID())
+        let ciphers = try pair.finish()
+        let id = ChannelID()
         return (
             Peer(ChannelEnd(id: id, isProvider: false, ciphers: ciphers.initiator)),
             Peer(ChannelEnd(id: id, isProvider: true, ciphers: ciphers.responder))

@@ -45,7 +45,8 @@ final class SimulatedApp {
         self.world = world
         identity = SimulatedBroker.Identity(bundleID: bundleID, process: process, publicKey: Data(key.publicKey))
         presence = Presence(services: services, isResident: true)
-        channels = ChannelSet(context: context) { _ in runner }
+        channels = ChannelSet(context: context)
+        channels.provider.makeRunner = { _ in runner }
         channels.add(key, for: .channel)
     }
 

@@ -31,9 +31,11 @@ final class SimulationTests: XCTestCase {
     }
 
     func testSeedRepeatsItsRun() throws {
-        let runs = try (0..<2).map { _ in try Simulation(seed: 7, mishaps: Simulation.Mishap.allCases) }
-        XCTAssertEqual(try runs[0].run(), try runs[1].run())
-        XCTAssertEqual(runs[0].tally, runs[1].tally)
+        for seed: UInt64 in 1...10 {
+            let runs = try (0..<2).map { _ in try Simulation(seed: seed, mishaps: Simulation.Mishap.allCases) }
+            XCTAssertEqual(try runs[0].run(), try runs[1].run())
+            XCTAssertEqual(runs[0].tally, runs[1].tally)
+        }
     }
 
     /// Fails on a broken promise. Returns all that happened in any run.

@@ -69,7 +69,9 @@ extension MessageBody {
                 "An attachment's descriptor is not a regular file. Seal the contents of a pipe, socket or device into a file, and attach that."
             )
         }
-        var (entries, options, items): ([AttachmentEntry], Value?, Int) = ([], nil, 0)
+        var entries: [AttachmentEntry] = []
+        var options: Value?
+        var items = 0
         params = try message.body.withUnsafeBytes { bytes in
             var reader = CBORReader(bytes)
             let count = try reader.beginArray()
@@ -84,8 +86,11 @@ extension MessageBody {
             return params
         }
         weight = message.body.count + items * Self.bytesPerItem
-        if let options { (foreground, sendersID) = (Foreground(options: options), options["id"]?.string) }
-        // Only a wish that the broker has seen and let pass counts.
+        if let options {
+            foreground = Foreground(options: options)
+            sendersID = options["id"]?.string
+        }
+        // A wish for the foreground counts only if it was in the header too, where the broker could refuse it.
         if foreground.preference == .receiver, !message.wantsForeground || message.mark != 0 {
             foreground = .noPreference
         }

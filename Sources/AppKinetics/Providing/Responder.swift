@@ -6,23 +6,23 @@ package struct Responder: Sendable {
     package let sender: String
     private let origin: Request.Origin
     private let route: KnownRoute
-    private let session: Session
+    private let provider: LoopBound<Provider>
+    private let attachments: AttachmentPreparer
 
     package init(to request: Request, in app: Application) {
-        (sender, origin, route, session) = (request.sender, request.origin, request.route, app.session)
+        sender = request.sender
+        origin = request.origin
+        route = request.route
+        provider = app.session.provider
+        attachments = app.session.attachments
     }
 
     package func check(_ reply: Reply) throws { try route.method?.checkReply(params: reply.params) }
 
     /// Where the consumer has gone, the answer is dropped.
     package func answer(with outcome: Result<Reply, any Error>) async {
-        let message: OutgoingMessage?
-        do {
-            var reply = try outcome.get()
-            if !reply.attachments.isEmpty { try await session.prepare(&reply, for: sender) }
-            message = try reply.message(on: route)
-        } catch { message = .failure(error, on: route) }
-        guard let message else { return }
-        session.loop.withLock { session.provider.channels[origin.channel]?.send(message, answering: origin.number) }
+        let answer = await OutgoingMessage.answer(outcome.map { $0 }, to: sender, on: route, using: attachments)
+        guard let answer else { return }
+        provider.withLock { $0.channels[origin.channel]?.send(answer, answering: origin.number) }
     }
 }

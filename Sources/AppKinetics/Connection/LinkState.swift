@@ -1,0 +1,86 @@
+import KineticsProtocol
+import KineticsSystem
+import KineticsTransport
+
+/// Hears what comes over a link that has attached.
+protocol LinkListener: AnyObject {
+    func received(_ frame: Frame) throws
+    func received(_ notice: ControlMessage) throws
+    func linkEnded(because reason: AppKineticsError)
+}
+
+/// The part of a `BrokerLink` that belongs to the loop. It reads the stream, and pairs answers with their requests.
+final class LinkState: FrameStreamDelegate {
+    let stream: FrameStream
+    var listener: (any LinkListener)?
+    var onNotice: ((ControlMessage) -> Void)?
+    var onEnd: ((AppKineticsError) -> Void)?
+    var welcome: Welcome?
+
+    private var assembler: ControlAssembler = ControlAssembler()
+    private var greetingReply: Promise<[UInt8]>?
+    private var pending: [Int: Promise<ControlMessage>] = [:]
+    private var lastRequest: Int = 0
+    private var endReason: AppKineticsError?
+
+    init(_ stream: FrameStream) { self.stream = stream }
+
+    /// Sends a hello or a handshake message.
+    func beginGreeting(_ kind: Frame.Kind, _ payload: [UInt8]) throws -> Promise<[UInt8]> {
+        if let endReason { throw endReason }
+        let reply = Promise<[UInt8]>()
+        greetingReply = reply
+        stream.send(Frame.make(kind, payload: payload))
+        return reply
+    }
+
+    func begin(_ request: some ControlRequest) throws -> Promise<ControlMessage> {
+        if let endReason { throw endReason }
+        lastRequest += 1
+        for frame in try ControlMessage(request, id: lastRequest).frames() { stream.send(frame) }
+        let answer = Promise<ControlMessage>()
+        pending[lastRequest] = answer
+        return answer
+    }
+
+    func end(because reason: AppKineticsError) {
+        guard endReason == nil else { return }
+        endReason = reason
+        stream.close()
+        greetingReply.take()?.fail(reason)
+        for answer in pending.values { answer.fail(reason) }
+        pending = [:]
+        listener.take()?.linkEnded(because: reason)
+        onEnd.take()?(reason)
+        onNotice = nil
+    }
+
+    // MARK: FrameStreamDelegate
+
+    func received(_ frame: Frame) throws {
+        switch frame.kind {
+        case .channel: try listener?.received(frame)
+        case .hello, .handshake: greetingReply.take()?.succeed(Array(frame.payload))
+        case .control, .controlPart:
+            if let message = try assembler.add(frame, limit: Limits.parameterBytes) { try received(message) }
+        // A later broker may send more kinds.
+        case nil: break
+        }
+    }
+
+    func streamEnded(error: AppKineticsError?) {
+        let hangUp = AppKineticsError(
+            .brokerUnavailable, "The broker closed the connection. See whether it runs with: appkinetics status")
+        end(because: error ?? hangUp)
+    }
+
+    private func received(_ message: ControlMessage) throws {
+        if message.op == Refused.name { throw try message.content(Refused.self).error.asOurs }
+        if let id = message.id {
+            pending.removeValue(forKey: id)?.succeed(message)
+        } else {
+            onNotice?(message)
+            try listener?.received(message)
+        }
+    }
+}

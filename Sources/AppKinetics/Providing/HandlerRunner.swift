@@ -1,0 +1,89 @@
+import KineticsCatalog
+import KineticsChannel
+import KineticsProtocol
+import KineticsSystem
+
+/// Decodes the requests of one channel, and runs the handler of each in a task.
+final class HandlerRunner: RequestRunner {
+    struct Parts {
+        let handlers: HandlerTable
+        let routes: RouteTable
+        let events: EventBroadcaster
+        let attachments: AttachmentPreparer
+        let loop: EventLoop
+    }
+
+    private struct Destination {
+        let route: KnownRoute
+        /// Nil where the request must be held.
+        let handler: Handler?
+        let routesRevision: Int
+    }
+
+    private let sender: String
+    private let purpose: ChannelPurpose
+    private let parts: Parts
+    /// Most requests go where the last one went.
+    private var lastDestination: Destination?
+
+    init(for channel: ChannelOpened, using parts: Parts) {
+        sender = channel.peer.endpoint.bundleID
+        purpose = channel.purpose
+        self.parts = parts
+    }
+
+    func refusal(numbered code: Int, of route: Route) -> AppKineticsError {
+        AccessRules.error(numbered: code, for: route, from: sender)
+    }
+
+    func start(_ message: IncomingMessage, leases: [DescriptorLease], deadline: Instant, on channel: ProviderChannel)
+        throws -> Work
+    {
+        let destination = try destination(of: message.route)
+        let body = try MessageBody(message, leases: leases)
+        try destination.route.method?.checkRequest(params: body.params, attachments: body.attachments.count)
+        if body.foreground.preference != nil, purpose == .service { parts.events.relay(body.foreground, from: sender) }
+        let size = body.weight
+        let request = Request(
+            sender: sender, route: destination.route, body: consume body, expectsReply: message.kind == .call,
+            origin: Request.Origin(channel: channel.id, number: message.id, deadline: deadline))
+        // The sender of a send waits only for the acknowledgement, so that goes out before the handler runs.
+        if message.kind == .send { parts.loop.hurryFlush() }
+        guard let handler = destination.handler else {
+            let held = HeldRequest(request, on: channel, runner: self)
+            parts.handlers.hold(held)
+            return Work(size: size, handler: held)
+        }
+        return Work(size: size, handler: run(handler, with: request, on: channel))
+    }
+
+    func run(_ handler: Handler, with request: Request, on channel: ProviderChannel) -> LoopTask {
+        let boundChannel = LoopBound(channel, on: parts.loop)
+        let task = Task(executorPreference: parts.loop) { [attachments = parts.attachments] in
+            let outcome: Result<Reply?, any Error>
+            do {
+                let reply = try await handler.run(request)
+                outcome = .success(reply ?? (request.expectsReply ? Reply() : nil))
+            } catch {
+                outcome = .failure(error)
+            }
+            let answer = await OutgoingMessage.answer(
+                outcome, to: request.sender, on: request.route, using: attachments)
+            boundChannel.withLock { $0.finish(request.origin.number, with: answer) }
+        }
+        return LoopTask(task, on: parts.loop)
+    }
+
+    private func destination(of bytes: [UInt8]) throws -> Destination {
+        if let last = lastDestination, last.routesRevision == parts.routes.revision, last.route.route.bytes == bytes {
+            return last
+        }
+        let route = try Route(bytes: bytes)
+        let handler = try parts.handlers.handler(for: route.service, purpose: purpose)
+        let destination = Destination(
+            route: try KnownRoute(route, definitions: parts.routes.definitions), handler: handler,
+            routesRevision: parts.routes.revision)
+        lastDestination = handler == nil ? nil : destination
+        return destination
+    }
+}
