@@ -5,6 +5,7 @@ import PackageDescription
 let modules: [Target] = [
     .target(name: "CLinux"),
     .target(name: "COpenSSLStartup", linkerSettings: [.linkedLibrary("crypto")]),
+    .target(name: "CRapidJSON", publicHeadersPath: "."),
     .systemLibrary(name: "COpenSSL", providers: [.apt(["libssl-dev"])]),
     .systemLibrary(name: "CSQLite", providers: [.apt(["libsqlite3-dev"])]),
     .systemLibrary(name: "CExpat", providers: [.apt(["libexpat1-dev"])]),
@@ -14,11 +15,11 @@ let modules: [Target] = [
     .target(name: "KineticsSystem", dependencies: ["CLinux", "CUnistring", "KineticsModel"]),
     .target(name: "KineticsCrypto", dependencies: ["COpenSSL", "COpenSSLStartup", "KineticsSystem"]),
     .target(name: "KineticsSQLite", dependencies: ["CSQLite", "KineticsSystem"]),
-    .target(name: "KineticsProtocol", dependencies: ["KineticsSystem"]),
+    .target(name: "KineticsProtocol", dependencies: ["CRapidJSON", "KineticsSystem"]),
     .target(name: "KineticsTransport", dependencies: ["KineticsProtocol"]),
     .target(name: "KineticsChannel", dependencies: ["KineticsCrypto", "KineticsProtocol"]),
     .target(name: "KineticsDefinitions", path: "ServiceDefinitions", resources: builtInDefinitions()),
-    .target(name: "KineticsCatalog", dependencies: ["KineticsDefinitions", "KineticsProtocol"]),
+    .target(name: "KineticsCatalog", dependencies: ["CExpat", "KineticsDefinitions", "KineticsProtocol"]),
     .target(name: "KineticsContainer", dependencies: ["KineticsCrypto", "KineticsProtocol", "KineticsSQLite"]),
     .target(name: "KineticsBroker", dependencies: ["KineticsCatalog", "KineticsContainer", "KineticsTransport"]),
 
@@ -28,7 +29,7 @@ let modules: [Target] = [
     .target(name: "AppKineticsGD", dependencies: ["AppKinetics"]),
     .target(name: "AppKineticsTesting", dependencies: ["AppKinetics", "KineticsBroker"]),
     .executableTarget(name: "appkineticsd", dependencies: ["KineticsBroker"]),
-    .executableTarget(name: "AppKineticsCLI", dependencies: ["AppKinetics", "CExpat"]),
+    .executableTarget(name: "AppKineticsCLI", dependencies: ["AppKinetics"]),
 ]
 
 let examples: [Target] = [

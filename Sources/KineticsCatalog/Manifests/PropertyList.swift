@@ -12,11 +12,9 @@ enum PropertyList {
         do {
             return (try decoder.decode(Node.self, from: Data(bytes)).value, survey?.repeatedKeys ?? [])
         } catch DecodingError.dataCorrupted(let context) {
-            if let fault = survey?.fault {
-                throw AppKineticsError(.invalidArgument, "Not a well-formed property list \(fault).")
-            }
+            if let fault = survey?.fault { throw fault }
             let detail = (context.underlyingError as? CocoaError)?.userInfo["NSDebugDescription"] as? String
-            // Foundation's line numbers are wrong on Linux.
+            // Foundation's line numbers are wrong on Linux, so they are cut out of its message.
             let words = (detail ?? context.debugDescription).fields(separatedBy: " ")
             let place = words.firstIndex(of: "line").flatMap {
                 $0 > 0 && $0 + 1 < words.count ? ($0 - 1)...($0 + 1) : nil

@@ -82,9 +82,12 @@ extension Probe {
             guard let text = try unlessRefused({ try TextDecoder.text(from: bytes, source: "The input") }) else {
                 return false
             }
-            try demand(
-                (encodings(of: text) + encodings(of: "\u{FEFF}" + text)).contains(bytes),
-                "the input is an encoding of the text")
+            let isEncoding = zip(encodings(of: text), encodings(of: "\u{FEFF}")).contains { encoded, mark in
+                var rest = bytes[...]
+                while rest.starts(with: mark) { rest = rest.dropFirst(mark.count) }
+                return rest.elementsEqual(encoded)
+            }
+            try demand(isEncoding, "the input is an encoding of the text, after any byte order marks")
             return true
         }
     }

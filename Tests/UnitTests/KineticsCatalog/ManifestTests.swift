@@ -137,6 +137,19 @@ final class ManifestTests: XCTestCase {
         assertContains(assertThrows(.limitExceeded) { try read(text.utf8) }, "too deeply nested")
     }
 
+    func testPropertyListThatOnlyXcodeFindsWellFormedIsRead() throws {
+        for text in [Self.plist.replacing("<array>", with: "<array><!-- a -- b -->"), Self.plist + "\nleft over"] {
+            XCTAssertEqual(try read(text.utf8).bundleID, "com.example.my-notes")
+        }
+    }
+
+    func testMalformedXMLDoesNotHideNesting() {
+        for (depth, code) in [(1_999, AppKineticsError.Code.limitExceeded), (100_000, .invalidArgument)] {
+            let arrays = String(repeating: "<array>", count: depth) + String(repeating: "</array>", count: depth)
+            assertThrows(code) { try read("<plist><!-- a -- b -->\(arrays)</plist>".utf8) }
+        }
+    }
+
     func testIdentifierModifiersReplaceWhatXcodeReplaces() throws {
         let cases = [
             ("My.App", "rfc1034identifier", "My-App"), ("3DView", "rfc1034identifier", "-DView"),

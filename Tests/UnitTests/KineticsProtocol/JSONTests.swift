@@ -64,6 +64,59 @@ final class JSONTests: XCTestCase {
         assertThrows(.invalidArgument) { try JSONReader.read([0x22, 0xE9, 0x22], source: "Input") }
     }
 
+    func testShortTextWithoutAMarkIsReadAsUTF16() throws {
+        for encoding in [String.Encoding.utf16LittleEndian, .utf16BigEndian] {
+            for value: Value in [7, "\u{20AC}", "\u{4E00}"] {
+                let bytes = Array(try XCTUnwrap(value.description.data(using: encoding)))
+                XCTAssertEqual(try JSONReader.read(bytes, source: "Input"), value)
+            }
+        }
+    }
+
+    func testTextThatEndsWithinACharacterIsRefused() {
+        for bytes: [UInt8] in [[0x31, 0, 0x32, 0, 0x33], [0x31, 0, 0, 0, 0x32, 0], [0x31, 0, 0x20, 0, 0x3D, 0xD8]] {
+            assertContains(assertThrows(.invalidArgument) { try JSONReader.read(bytes, source: "Input") }, "UTF-8")
+        }
+    }
+
+    func testTrailingCommaIsRead() throws {
+        XCTAssertEqual(try read(#"{"a": [1, ], }"#), ["a": [1]])
+        for text in ["[,]", "[1,,]", "{,}", "1,"] { assertThrows(.invalidArgument, text) { try read(text) } }
+    }
+
+    func testCommentEndsAtACarriageReturn() throws {
+        XCTAssertEqual(try read("[1, // one\r2]", allowComments: true), [1, 2])
+    }
+
+    func testZeroCharacterIsReadOnlyAsAnEscape() throws {
+        XCTAssertEqual(try read(#"{"a\u0000b": "c\u0000d", "a": 1}"#), ["a\0b": "c\0d", "a": 1])
+        for text in ["[12]\0 3", "[12]\0", "\"abc\0\""] { assertThrows(.invalidArgument, text) { try read(text) } }
+    }
+
+    func testHalfOfASurrogatePairIsRefused() {
+        for text in [#""\ud83d""#, #""\ude00""#, #""\ud83d\u0041""#, #"{"\ude00": 1}"#] {
+            assertContains(assertThrows(.invalidArgument, text) { try read(text) }, "surrogate pair")
+        }
+    }
+
+    func testReadingStopsAtALimitBeforeItSeesTheRest() throws {
+        let depth = Limits.parameterDepth
+        let deepest = String(repeating: "[", count: depth) + #"{"$base64": ""}"# + String(repeating: "]", count: depth)
+        XCTAssertEqual(try read(deepest).description, deepest.replacing(" ", with: ""))
+        assertContains(assertThrows(.limitExceeded) { try read("[\(deepest)?") }, "levels deep")
+        let items = "[" + String(repeating: "null,", count: Limits.parameterItems + 1)
+        assertContains(assertThrows(.limitExceeded) { try read(items + "?") }, "items")
+    }
+
+    func testErrorGivesTheCauseAndTheLine() {
+        let cases = [
+            ("[1\n 2]", "line 2, column 2. Missing a comma"), ("[\n\"a\n]", "line 2, column 3. A string holds"),
+            ("{\"a\": 1,\n\"a\": 2}", "line 2, an object has the same key"), ("[\n1e999]", "line 2, a number"),
+            ("[1,", "ends too early"),
+        ]
+        for (text, cause) in cases { assertContains(assertThrows(.invalidArgument) { try read(text) }, cause) }
+    }
+
     func testErrorGivesThePlaceInTheOriginalText() {
         assertContains(assertThrows(.invalidArgument) { try read("[1,\n 2,   ?]") }, "line 2, column 7")
         assertContains(assertThrows(.invalidArgument) { try read("[1,\n 2.5, ?]") }, "line 2, column 7")

@@ -1,0 +1,63 @@
+#include "CRapidJSON.h"
+
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/error/en.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/reader.h>
+
+using namespace rapidjson;
+
+namespace {
+
+struct Forwarder : BaseReaderHandler<UTF8<>, Forwarder> {
+    JSONTokenHandler handler;
+    void *context;
+
+    bool send(JSONToken token, const char *text = nullptr, size_t length = 0) {
+        return handler(context, token, text, length);
+    }
+    bool Null() { return send(JSONTokenNull); }
+    bool Bool(bool value) { return send(value ? JSONTokenTrue : JSONTokenFalse); }
+    bool RawNumber(const char *text, SizeType length, bool) { return send(JSONTokenNumber, text, length); }
+    bool String(const char *text, SizeType length, bool) { return send(JSONTokenString, text, length); }
+    bool Key(const char *text, SizeType length, bool) { return send(JSONTokenKey, text, length); }
+    bool StartObject() { return send(JSONTokenObjectStart); }
+    bool EndObject(SizeType) { return send(JSONTokenObjectEnd); }
+    bool StartArray() { return send(JSONTokenArrayStart); }
+    bool EndArray(SizeType) { return send(JSONTokenArrayEnd); }
+};
+
+}  // namespace
+
+JSONOutcome kinetics_parse_json(const void *text, size_t length, bool allowComments, JSONTokenHandler handler,
+                                void *context) {
+    constexpr unsigned flags = kParseNumbersAsStringsFlag | kParseTrailingCommasFlag;
+    MemoryStream stream(static_cast<const char *>(text), length);
+    Forwarder forwarder{{}, handler, context};
+    Reader reader;
+    ParseResult result = allowComments ? reader.Parse<flags | kParseCommentsFlag>(stream, forwarder)
+                                       : reader.Parse<flags>(stream, forwarder);
+    // RapidJSON takes a zero byte for the end of the text, and would ignore whatever follows it.
+    if (!result.IsError() && stream.Tell() < length) result.Set(kParseErrorDocumentRootNotSingular, stream.Tell());
+    if (!result.IsError()) return {nullptr, length, false};
+
+    // RapidJSON reports a raw line break in a string as a bad escape, though the usual cause is a missing quote.
+    const char *fault = result.Code() == kParseErrorStringEscapeInvalid
+                            ? "A string holds a line break, a control character or an unknown escape."
+                            : GetParseError_En(result.Code());
+    return {fault, result.Offset(), result.Code() == kParseErrorNumberTooBig};
+}
+
+UnicodeForm kinetics_unicode_form(const void *text, size_t length) {
+    static_assert(int(kUTF8) == UnicodeFormUTF8 && int(kUTF16LE) == UnicodeFormUTF16LittleEndian &&
+                      int(kUTF16BE) == UnicodeFormUTF16BigEndian && int(kUTF32LE) == UnicodeFormUTF32LittleEndian &&
+                      int(kUTF32BE) == UnicodeFormUTF32BigEndian,
+                  "UnicodeForm has the values of RapidJSON's UTFType");
+    const char *bytes = static_cast<const char *>(text);
+    // RFC 4627 needs two ASCII characters, which a lone digit or string may lack. RapidJSON then takes this default.
+    UTFType assumed = kUTF8;
+    if (length >= 2 && bytes[0] == 0) assumed = kUTF16BE;
+    if (length >= 2 && bytes[1] == 0) assumed = kUTF16LE;
+    MemoryStream stream(bytes, length);
+    return static_cast<UnicodeForm>(AutoUTFInputStream<unsigned, MemoryStream>(stream, assumed).GetType());
+}
