@@ -45,14 +45,16 @@ enum StorageBenchmark {
         func insert(_ connection: SecureDatabase.Connection) throws -> Double {
             try connection.execute(
                 "PRAGMA journal_mode = \(mode); CREATE TABLE rows (id INTEGER PRIMARY KEY, body BLOB)")
-            let (values, start) = ([Value.bytes(Data(randomBytes(100)))], ContinuousClock.now)
+            let values = [Value.bytes(Data(randomBytes(100)))]
+            let start = ContinuousClock.now
             try connection.base.transaction {
                 for _ in 0..<rowCount { try connection.execute("INSERT INTO rows (body) VALUES (?)", values) }
             }
             return seconds(since: start)
         }
         let inserts = try insert(SecureDatabase.Connection(open()))
-        let (reader, start) = (SecureDatabase.Connection(try open()), ContinuousClock.now)
+        let reader = SecureDatabase.Connection(try open())
+        let start = ContinuousClock.now
         let rows = try reader.query("SELECT id, body FROM rows")
         let scan = seconds(since: start)
         withExtendedLifetime(reader) { precondition(rows.count == rowCount) }
@@ -67,7 +69,8 @@ enum StorageBenchmark {
         var secure: [Double] = []
         var cipher: [Double] = []
         for _ in 0..<5 {
-            let (attachment, start) = (try await files.attachment(at: "large"), ContinuousClock.now)
+            let attachment = try await files.attachment(at: "large")
+            let start = ContinuousClock.now
             var count = 0
             for try await block in attachment.blocks { count += block.count }
             secure.append(Double(count) / seconds(since: start) / 1e6)
@@ -83,7 +86,8 @@ enum StorageBenchmark {
                 + "speed -mr -seconds 1 -evp aes-256-gcm -bytes 65536".fields(separatedBy: " "),
             environment: Environment.all)
         let output = try Descriptor.inMemory()
-        (command.output, command.errors) = (output, try .inMemory())
+        command.output = output
+        command.errors = try .inMemory()
         let child = try command.start()
         var exit = pollfd(fd: child.handle.number, events: Int16(POLLIN), revents: 0)
         try systemCall("wait for openssl") { poll(&exit, 1, -1) }
@@ -101,7 +105,8 @@ enum StorageBenchmark {
     static func seconds(since start: ContinuousClock.Instant) -> Double { (ContinuousClock.now - start) / .seconds(1) }
 
     static func report(_ label: String, _ secure: [Double], _ baseline: [Double], _ unit: String, _ target: String) {
-        let (ours, theirs) = (secure.sorted()[secure.count / 2], baseline.sorted()[baseline.count / 2])
+        let ours = secure.sorted()[secure.count / 2]
+        let theirs = baseline.sorted()[baseline.count / 2]
         let figures = String(format: "%.1f \(unit) | %.1f \(unit) | %.2f", ours, theirs, ours / theirs)
         print("| \(label) | \(figures) | \(target) |")
     }

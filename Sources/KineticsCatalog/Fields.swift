@@ -10,7 +10,7 @@ package struct Fields {
         guard let entries = value.dictionary else {
             throw Self.problem(path, "must be an object, but is \(value.typeName).")
         }
-        // A space inside the quotes of a key is never meant.
+        // Spaces around a key are always a typing mistake, so they are ignored.
         self.entries = try Dictionary(entries.map { ($0.key.trimmed, $0.value) }) { _, _ in
             throw Self.problem(path, "has one key twice, but for spaces.")
         }

@@ -32,13 +32,14 @@ package enum URLScheme {
         return parts[0]
     }
 
-    /// Without the ":" or "://" that people tend to add.
+    /// The scheme without the ":" or "://" that people tend to add.
     package static func bare(_ text: String) -> String {
         let scheme = text.trimmed
-        return String(scheme.dropLast(scheme.hasSuffix("://") ? 3 : scheme.hasSuffix(":") ? 1 : 0))
+        guard let ending = ["://", ":"].first(where: scheme.hasSuffix) else { return scheme }
+        return String(scheme.dropLast(ending.count))
     }
 
-    /// RFC 3986, and the underscore too, since schemes are made from bundle IDs.
+    /// It follows RFC 3986 but allows the underscore too, since schemes are made from bundle IDs.
     private static func isWellFormed(_ scheme: String) -> Bool {
         scheme.first?.isLetter == true && scheme.utf8.count <= Identifier.maximumLength
             && scheme.allSatisfy { $0.isASCII && ($0.isLetter || $0.isNumber || "+-._".contains($0)) }

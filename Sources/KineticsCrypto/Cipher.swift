@@ -6,7 +6,7 @@ import KineticsSystem
 package final class Cipher {
     package static let tagSize: Int = 16
 
-    /// 96 bits.
+    /// A nonce of 96 bits.
     package struct Nonce: Sendable {
         package static let size: Int = 12
 
@@ -44,13 +44,14 @@ package final class Cipher {
     ) throws {
         var length: Int32 = 0
         guard transform(plain, nonce: nonce, bound: bound, into: output, sealing: true) else {
-            return try require(0, "encrypt")
+            throw libraryFailure("encrypt")
         }
         try require(EVP_EncryptFinal_ex(context, output.assumingMemoryBound(to: UInt8.self), &length), "encrypt")
         try require(ak_gcm_get_tag(context, output + plain.count), "encrypt")
     }
 
-    /// Writes `sealed.count - tagSize` bytes to `output`. After false they are forged, and must not be used.
+    /// Writes `sealed.count - tagSize` bytes to `output`. If it returns false, those bytes are not authentic and must
+    /// not be used.
     package func open(
         _ sealed: UnsafeRawBufferPointer, nonce: Nonce, bound: UnsafeRawBufferPointer,
         into output: UnsafeMutableRawPointer

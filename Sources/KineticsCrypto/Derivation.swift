@@ -58,11 +58,11 @@ extension Secret {
 
 /// The cost of turning a password into a key.
 package struct Scrypt: Codable, Hashable, Sendable {
-    /// 128 MiB and about a third of a second.
+    /// It takes 128 MiB and about a third of a second.
     package static let standard: Scrypt = Scrypt(n: 1 << 17, r: 8, p: 1)
     /// A damaged file must not be able to ask for all memory or for hours. This is eight times the standard's `n * r * p`.
     private static let maximumWork: Int = 1 << 23
-    /// Room for the 1 GiB that so much work can take, which OpenSSL would otherwise refuse.
+    /// `maximumWork` can take 1 GiB, which is more than OpenSSL allows unless it is given a higher limit.
     private static let maximumMemory: UInt64 = 2 << 30
 
     package let n: Int
@@ -92,7 +92,7 @@ package struct Scrypt: Codable, Hashable, Sendable {
     }
 }
 
-/// SHA-256 of what is too large to hold.
+/// Computes the SHA-256 of data that is too large to hold in memory.
 package final class RunningDigest {
     private let context: OpaquePointer
 

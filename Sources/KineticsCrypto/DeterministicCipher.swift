@@ -27,7 +27,8 @@ package struct DeterministicCipher: Sendable {
     private func transform(_ input: [UInt8], bound: [UInt8], tag: inout [UInt8], sealing: Bool) -> [UInt8]? {
         guard let context = EVP_CIPHER_CTX_new() else { return nil }
         defer { EVP_CIPHER_CTX_free(context) }
-        var (output, length): ([UInt8], Int32) = (input, 0)
+        var output: [UInt8] = input
+        var length: Int32 = 0
         let succeeded =
             key.withPointer { EVP_CipherInit_ex(context, Self.algorithm, nil, $0, nil, sealing ? 1 : 0) } == 1
             && (sealing || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, Int32(Self.tagSize), &tag) == 1)

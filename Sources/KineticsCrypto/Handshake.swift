@@ -26,10 +26,13 @@ package struct Handshake {
     private let remote: [UInt8]
     private var remoteEphemeral: [UInt8] = []
 
-    /// Only test vectors give `ephemeral`.
+    /// `ephemeral` is for test vectors only. Everyone else gets a fresh key.
     package init(initiating: Bool, prologue: [UInt8], local: KeyPair, remote: [UInt8], ephemeral: KeyPair? = nil) throws
     {
-        (isInitiator, self.local, self.remote, self.ephemeral) = (initiating, local, remote, try ephemeral ?? KeyPair())
+        isInitiator = initiating
+        self.local = local
+        self.remote = remote
+        self.ephemeral = try ephemeral ?? KeyPair()
         transcript = Self.protocolName + [UInt8](repeating: 0, count: 32 - Self.protocolName.count)
         chainingKey = Secret(transcript)
         try mix(prologue)

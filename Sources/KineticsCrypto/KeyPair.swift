@@ -2,6 +2,9 @@ import COpenSSL
 import KineticsModel
 
 /// An X25519 key pair.
+///
+/// It is `@unchecked Sendable` because it holds an `EVP_PKEY`. That is never changed after it is made, and OpenSSL lets
+/// any number of threads read one.
 package final class KeyPair: @unchecked Sendable {
     package static let publicKeySize: Int = 32
 
@@ -13,9 +16,12 @@ package final class KeyPair: @unchecked Sendable {
         let key = try privateKey.withPointer {
             try require(EVP_PKEY_new_raw_private_key(EVP_PKEY_X25519, nil, $0, privateKey.count), "load a key")
         }
-        var (bytes, length) = ([UInt8](repeating: 0, count: Self.publicKeySize), Self.publicKeySize)
+        var bytes = [UInt8](repeating: 0, count: Self.publicKeySize)
+        var length = Self.publicKeySize
         let result = EVP_PKEY_get_raw_public_key(key, &bytes, &length)
-        (self.key, self.privateKey, publicKey) = (key, privateKey, bytes)
+        self.key = key
+        self.privateKey = privateKey
+        publicKey = bytes
         try require(result, "load a key")
     }
 

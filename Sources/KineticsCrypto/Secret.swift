@@ -3,6 +3,8 @@ import KineticsModel
 import KineticsSystem
 
 /// Key material, overwritten when the last reference goes. It has no description, so it cannot be logged.
+///
+/// It is `@unchecked Sendable` because it holds a pointer. Only the initializer and `deinit` write through that.
 package final class Secret: @unchecked Sendable {
     package static let keySize: Int = 32
 
@@ -57,6 +59,6 @@ func require<Object>(_ object: Object?, _ operation: StaticString) throws -> Obj
     return object
 }
 
-private func libraryFailure(_ operation: StaticString) -> AppKineticsError {
+func libraryFailure(_ operation: StaticString) -> AppKineticsError {
     AppKineticsError(.general, "OpenSSL could not \(operation). Check free memory and the OpenSSL configuration.")
 }

@@ -3,8 +3,9 @@ import KineticsSystem
 
 /// A random code that a person types, in groups of five characters worth five bits each.
 package struct TypedCode: Sendable {
-    /// Crockford's Base32, which leaves out the letters that pass for digits.
+    /// Crockford's Base32, which leaves out the letters that look like digits.
     private static let alphabet: [Character] = Array("0123456789ABCDEFGHJKMNPQRSTVWXYZ")
+    private static let lookalikes: [Character: Character] = ["O": "0", "I": "1", "L": "1"]
 
     /// Upper case, without dashes.
     package let canonical: String
@@ -16,7 +17,7 @@ package struct TypedCode: Sendable {
         let letters = typed.uppercased().unicodeScalars.filter {
             !($0.properties.isWhitespace || $0.properties.isDash || $0 == "\u{FEFF}")
         }
-        canonical = String(String(letters).map { $0 == "O" ? "0" : $0 == "I" || $0 == "L" ? "1" : $0 })
+        canonical = String(String(letters).map { Self.lookalikes[$0] ?? $0 })
         guard canonical.count == 5 * groups, canonical.allSatisfy(Self.alphabet.contains) else { return nil }
     }
 

@@ -37,7 +37,7 @@ public struct AppKineticsError: Error, Hashable, Sendable, CustomStringConvertib
         self.delivered = .no
     }
 
-    /// Any error as one of ours.
+    /// Converts any error to an `AppKineticsError`.
     package init(wrapping error: any Error) {
         switch error {
         case let error as AppKineticsError: self = error

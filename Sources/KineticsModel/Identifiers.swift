@@ -83,7 +83,7 @@ package struct ServiceKey: Hashable, Sendable, Codable, CustomStringConvertible 
 
     /// The error for asking `app`, which offers only `offered`, for this service.
     package func notFound(in app: String, among offered: some Collection<ServiceKey>) -> AppKineticsError {
-        // The answer must fit one frame.
+        // The lists are cut short, because the error must fit one frame.
         let mostNamed = 20
         let versions = offered.filter { $0.id == id }.map(\.version).sorted().suffix(mostNamed).map(\.description)
         guard versions.isEmpty else {

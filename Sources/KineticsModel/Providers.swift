@@ -5,7 +5,10 @@ public struct ProvidedService: Codable, Hashable, Sendable {
     /// Its version, as registered.
     public let version: String
 
-    package init(_ key: ServiceKey) { (id, version) = (key.id, key.version.description) }
+    package init(_ key: ServiceKey) {
+        id = key.id
+        version = key.version.description
+    }
 
     package var key: ServiceKey? { try? ServiceKey(id: id, version: Version(version)) }
 }
@@ -29,10 +32,12 @@ public struct ServiceProvider: Codable, Hashable, Sendable {
         address: String, name: String, entitlementID: String, entitlementVersion: String, services: [ProvidedService],
         isDefault: Bool
     ) {
-        (self.address, self.name, self.entitlementID, self.entitlementVersion) = (
-            address, name, entitlementID, entitlementVersion
-        )
-        (self.services, self.isDefault) = (services, isDefault)
+        self.address = address
+        self.name = name
+        self.entitlementID = entitlementID
+        self.entitlementVersion = entitlementVersion
+        self.services = services
+        self.isDefault = isDefault
     }
 }
 
@@ -53,9 +58,11 @@ public struct ServerProvider: Codable, Hashable, Sendable {
         entitlementID: String, entitlementVersion: String, name: String, services: [ProvidedService],
         servers: [AppServer]
     ) {
-        (self.entitlementID, self.entitlementVersion, self.name, self.services, self.servers) = (
-            entitlementID, entitlementVersion, name, services, servers
-        )
+        self.entitlementID = entitlementID
+        self.entitlementVersion = entitlementVersion
+        self.name = name
+        self.services = services
+        self.servers = servers
     }
 }
 
@@ -69,6 +76,8 @@ public struct AppServer: Codable, Hashable, Sendable {
     public let priority: Int
 
     package init(server: String, port: Int, priority: Int) {
-        (self.server, self.port, self.priority) = (server, port, priority)
+        self.server = server
+        self.port = port
+        self.priority = priority
     }
 }

@@ -6,8 +6,8 @@ import FoundationEssentials
 /// distinctions that their format has.
 extension Value: Codable {
     public init(from decoder: any Decoder) throws {
-        if let ours = decoder as? ValueDecoder {
-            self = ours.value
+        if let valueDecoder = decoder as? ValueDecoder {
+            self = valueDecoder.value
         } else if let entries = try? decoder.container(keyedBy: PlainKey.self) {
             let pairs = try entries.allKeys.map { ($0.stringValue, try entries.decode(Value.self, forKey: $0)) }
             self = .dictionary(Dictionary(pairs) { first, _ in first })
@@ -52,8 +52,14 @@ package struct PlainKey: CodingKey {
     package let stringValue: String
     package let intValue: Int?
 
-    package init(stringValue: String) { (self.stringValue, intValue) = (stringValue, nil) }
-    package init(intValue: Int) { (stringValue, self.intValue) = (String(intValue), intValue) }
+    package init(stringValue: String) {
+        self.stringValue = stringValue
+        intValue = nil
+    }
+    package init(intValue: Int) {
+        stringValue = String(intValue)
+        self.intValue = intValue
+    }
 }
 
 extension [any CodingKey] {
@@ -71,7 +77,7 @@ package enum ISO8601 {
     package static func string(from date: Date) -> String {
         let milliseconds = (date.timeIntervalSince1970 * 1000).rounded()
         let hasFraction = milliseconds.truncatingRemainder(dividingBy: 1000) != 0
-        // The formatter truncates, so aim at the middle of the millisecond.
+        // The formatter truncates, so a quarter of a millisecond is added to absorb the error of a double.
         let rounded = Date(timeIntervalSince1970: (milliseconds + 0.25) / 1000)
         return Date.ISO8601FormatStyle(includingFractionalSeconds: hasFraction).format(rounded)
     }

@@ -62,7 +62,7 @@ struct ValueDecoder: Decoder, SingleValueDecodingContainer {
         }
     }
 
-    /// For a value of the right type, where only its content can be at fault.
+    /// Converts a value that is known to have the right type, so its error does not name the type that was found.
     private func convert<Content, Wanted>(
         _ content: Content, to wanted: @autoclosure () -> String, with conversion: (Content) -> Wanted?
     ) throws -> Wanted {

@@ -27,12 +27,16 @@ package final class SQLiteConnection {
         var opened: OpaquePointer?
         let result = sqlite3_open_v2(path, &opened, flags | SQLITE_OPEN_EXRESCODE, vfs)
         guard let opened else { throw AppKineticsError(.ioError, "Cannot open \(name): out of memory.") }
-        (handle, self.name, self.vfs) = (opened, name, nil)
+        handle = opened
+        self.name = name
+        self.vfs = nil
         try check(result)
     }
 
     package init(owning handle: OpaquePointer, name: String, vfs: any SecureStorage) {
-        (self.handle, self.name, self.vfs) = (handle, name, vfs)
+        self.handle = handle
+        self.name = name
+        self.vfs = vfs
     }
 
     deinit {
@@ -57,19 +61,21 @@ package final class SQLiteConnection {
             throw AppKineticsError(.invalidArgument, "SQL cannot hold a NUL. Pass such text as a value.")
         }
         var result: (columns: [String], rows: [[Value]]) = ([], [])
-        var (rest, isFirst) = (sql, true)
+        var rest = sql
+        var isFirst = true
         while let statement = try prepareFirst(of: &rest) {
             // A pragma may do its work while it is prepared, so it is prepared each time.
-            let isKept = isFirst && rest.isEmpty && sqlite3_strlike("%pragma%", sql, 0) != 0
-            defer { if !isKept { sqlite3_finalize(statement) } }
-            if isKept {
+            let isCached = isFirst && rest.isEmpty && sqlite3_strlike("%pragma%", sql, 0) != 0
+            defer { if !isCached { sqlite3_finalize(statement) } }
+            if isCached {
                 if statements.count == Self.cachedStatements { sqlite3_finalize(statements.popFirst()?.value) }
                 statements[sql] = statement
             } else if !values.isEmpty, let second = try prepareFirst(of: &rest) {
                 sqlite3_finalize(second)
                 throw AppKineticsError(.invalidArgument, "Values go with one statement. Run the statements one by one.")
             }
-            (result, isFirst) = (try step(statement, values), false)
+            result = try step(statement, values)
+            isFirst = false
         }
         return result
     }
@@ -77,7 +83,8 @@ package final class SQLiteConnection {
     /// Copies the whole database, as of one moment.
     package func copy(to target: SQLiteConnection) throws {
         guard let backup = sqlite3_backup_init(target.handle, "main", handle, "main") else {
-            return try target.check(sqlite3_extended_errcode(target.handle))
+            try target.check(sqlite3_extended_errcode(target.handle))
+            return
         }
         let result = sqlite3_backup_step(backup, -1)
         sqlite3_backup_finish(backup)
@@ -91,7 +98,7 @@ package final class SQLiteConnection {
             try run("COMMIT")
             return result
         } catch {
-            // Some errors have rolled back already.
+            // After some errors SQLite has rolled back already, and a second rollback would fail.
             if sqlite3_get_autocommit(handle) == 0 { try? execute(script: "ROLLBACK") }
             throw error
         }
@@ -119,7 +126,9 @@ package final class SQLiteConnection {
         }
         for (index, value) in zip(Int32(1)..., values) { try check(bind(value, at: index, in: statement)) }
         var rows: [[Value]] = []
-        while case let result = sqlite3_step(statement), result != SQLITE_DONE {
+        while true {
+            let result = sqlite3_step(statement)
+            if result == SQLITE_DONE { break }
             if result != SQLITE_ROW { try check(result) }
             rows.append((0..<sqlite3_column_count(statement)).map { column($0, of: statement) })
         }
@@ -128,6 +137,7 @@ package final class SQLiteConnection {
     }
 
     private func bind(_ value: Value, at index: Int32, in statement: OpaquePointer?) throws -> Int32 {
+        // This is SQLITE_TRANSIENT, a macro that Swift does not import. It has SQLite copy the bytes.
         let copy = unsafeBitCast(-1, to: sqlite3_destructor_type.self)
         switch value {
         case .null: return sqlite3_bind_null(statement, index)
@@ -166,12 +176,13 @@ package final class SQLiteConnection {
     private func check(_ result: Int32, isPreparing: Bool = false) throws {
         guard result != SQLITE_OK else { return }
         let message = String(cString: sqlite3_errmsg(handle))
-        // A syntax error quotes the SQL, and a function may quote its argument. The rest name only the schema.
-        let isSafe =
+        // An encrypted database's data must stay out of errors. A syntax error quotes the SQL and a function may quote
+        // its argument, so only messages that name nothing but the schema are passed on.
+        let isFreeOfData =
             isPreparing
             ? !message.contains { "\"'".contains($0) }
             : result & 0xFF == SQLITE_CONSTRAINT || message.hasPrefix("no such table")
-        if vfs == nil || isSafe { throw failure(result, cause: message) }
+        if vfs == nil || isFreeOfData { throw failure(result, cause: message) }
         let offset = sqlite3_error_offset(handle)
         throw failure(
             result,

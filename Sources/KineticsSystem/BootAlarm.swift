@@ -4,7 +4,7 @@ import Glibc
 /// Nanoseconds since boot, time spent in suspend included.
 package var bootClock: Int64 { readClock(CLOCK_BOOTTIME) }
 
-/// A timer on `bootClock`. One that comes due during suspend fires on waking. Use it under the loop's lock.
+/// A timer on `bootClock`. One that comes due during suspend fires on waking. Like its watch, it belongs to the loop.
 package final class BootAlarm {
     private let watch: Watch
 
@@ -14,7 +14,7 @@ package final class BootAlarm {
         }
     }
 
-    /// Nil cancels it.
+    /// Passing nil cancels the alarm.
     package func set(at time: Int64?) { watch.descriptor.armTimer(at: time) }
 }
 

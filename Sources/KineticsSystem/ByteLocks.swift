@@ -20,7 +20,7 @@ extension Descriptor {
     }
 
     /// Whether no process has the file open by another descriptor. It is also false where that cannot be told.
-    package var isOnlyOpening: Bool { ak_is_only_opening(number) }
+    package var isSoleDescriptorOfFile: Bool { ak_is_only_opening(number) }
 
     private func request(_ command: Int32, _ kind: Int32, _ bytes: Range<Int>) throws -> flock {
         var record = flock(

@@ -19,10 +19,11 @@ package final class Descriptor: Sendable {
 
     deinit { close(number) }
 
-    /// Where a program was started with one of them closed, its next file would take that number and its messages.
+    /// Opens /dev/null on each standard stream that is closed. Otherwise the next file to be opened would get that
+    /// number, and the program's messages would be written into it.
     ///
-    /// Input and output are opened the wrong way round, so that using them still fails. Closed input must not pass for
-    /// an empty file, nor closed output for a reader.
+    /// Input and output are opened the wrong way round, so that using them still fails. Closed input must not read as
+    /// an empty file, and a write to closed output must not seem to succeed.
     package static func occupyStandardStreams() {
         for (number, flags) in zip(Int32(0)..., [O_WRONLY, O_RDONLY, O_WRONLY]) where fcntl(number, F_GETFD) == -1 {
             _ = open("/dev/null", flags)
@@ -88,7 +89,9 @@ package final class Descriptor: Sendable {
     package func readToEnd(limit: Int) throws -> [UInt8] {
         var contents: [UInt8] = []
         var block = [UInt8](repeating: 0, count: 16384)
-        while case let count = try block.withUnsafeMutableBytes(readSome), count > 0 {
+        while true {
+            let count = try block.withUnsafeMutableBytes(readSome)
+            if count == 0 { break }
             contents += block[..<count]
             guard contents.count <= limit else {
                 throw AppKineticsError(
@@ -116,7 +119,9 @@ package final class Descriptor: Sendable {
     /// Writes all that `source` has left.
     package func write(contentsOf source: Descriptor) throws {
         var block = [UInt8](repeating: 0, count: 256 << 10)
-        while case let count = try block.withUnsafeMutableBytes(source.readSome), count > 0 {
+        while true {
+            let count = try block.withUnsafeMutableBytes(source.readSome)
+            if count == 0 { break }
             try block.withUnsafeBytes { try write(UnsafeRawBufferPointer(rebasing: $0[..<count])) }
         }
     }

@@ -10,7 +10,7 @@ package enum FileTree {
         var entries: [String]
     }
 
-    /// A process that is being shut out may add a few last files.
+    /// A removal is tried this often, because an app that is being wiped may still add a few files meanwhile.
     private static let removalRounds: Int = 8
 
     /// What is already gone is no error.
@@ -23,7 +23,8 @@ package enum FileTree {
 
     /// Moves something to a free name, and syncs both ends. Where it cannot be renamed, as on overlayfs, it is copied.
     ///
-    /// The target appears whole. So if it is there already, the source is what an interrupted move left, and goes.
+    /// The target appears in one step. So if it exists already, an earlier move was interrupted, and only the source is
+    /// left to remove.
     package static func move(_ path: String, to target: String) throws {
         guard let source = try Files.status(path, followLinks: false) else { return }
         let folder = Path.parent(of: target)
@@ -43,7 +44,8 @@ package enum FileTree {
         try Files.syncFolder(Path.parent(of: path))
     }
 
-    /// Copies to a free name, and syncs the copy. Files are shared where they can be, so only one of the two may stay.
+    /// Copies to a free name, and syncs the copy. Files are hard-linked where possible, so the caller must go on to
+    /// remove either the original or the copy.
     package static func copy(_ path: String, to target: String) throws {
         guard let status = try Files.status(path, followLinks: false) else { return }
         if status.isLink {

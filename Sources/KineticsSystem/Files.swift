@@ -14,8 +14,9 @@ package enum Files {
         let file = Descriptor(number, name: name ?? path.quoted)
         let mayBeNew = flags & O_CREAT != 0 || flags & AK_O_TMPFILE == AK_O_TMPFILE
         // The umask may narrow what others can do, but the owner must be able to use the file again.
-        if mayBeNew, case let given = try file.status().raw.st_mode, given & 0o600 != 0o600 {
-            fchmod(number, given & 0o777 | 0o600)
+        if mayBeNew {
+            let given = try file.status().raw.st_mode
+            if given & 0o600 != 0o600 { fchmod(number, given & 0o777 | 0o600) }
         }
         return file
     }
@@ -64,7 +65,8 @@ package enum Files {
         }
     }
 
-    /// Also false where it cannot be told. Use `isPresent` before anything that would replace or skip data.
+    /// It also returns false if the path cannot be examined. Use `isPresent` before anything that would replace or skip
+    /// data.
     package static func exists(_ path: String) -> Bool { (try? status(path)) != nil }
 
     package static func isPresent(_ path: String) throws -> Bool { try status(path) != nil }
@@ -80,14 +82,16 @@ package enum Files {
     }
 
     package static func rename(_ path: String, to target: String, in folder: Descriptor? = nil) throws {
-        let (old, new) = (try path.cString(), try target.cString())
+        let old = try path.cString()
+        let new = try target.cString()
         try systemCall("rename \(path.quoted)") { renameat(folder.at, old, folder.at, new) }
     }
 
     /// Whether the two folders are on one mount of one file system, so that a rename can go from one to the other.
     package static func canRename(from folder: Descriptor, to other: Descriptor) throws -> Bool {
         guard try folder.status().raw.st_dev == other.status().raw.st_dev else { return false }
-        // The kernel compares the mounts first, and then refuses to rename "." on any.
+        // Renaming "." always fails and changes nothing, but the kernel compares the mounts first and reports EXDEV if
+        // they differ.
         return renameat(folder.number, ".", other.number, ".") == 0 || errno != EXDEV
     }
 
@@ -132,9 +136,12 @@ package enum Files {
     /// Checks, without changing anything, that files could be made in a folder that may not exist yet.
     package static func checkWritableFolder(_ path: String) throws {
         let parent = Path.parent(of: path)
-        if try status(path) == nil, parent != path { return try checkWritableFolder(parent) }
-        let native = try (path + "/").cString()
-        try systemCall("write into \(path.quoted)") { access(native, W_OK | X_OK) }
+        if try status(path) == nil, parent != path {
+            try checkWritableFolder(parent)
+        } else {
+            let native = try (path + "/").cString()
+            try systemCall("write into \(path.quoted)") { access(native, W_OK | X_OK) }
+        }
     }
 
     /// Makes a private folder with a fresh name.
@@ -193,7 +200,8 @@ package enum Files {
         try status(path) == nil && status(path, followLinks: false)?.isLink == true
     }
 
-    /// A link to a disk that is not mounted must never be taken for the absence of data.
+    /// Throws if the path is a broken link. Its target may be on a disk that is not mounted, and that must never be
+    /// taken for the absence of data.
     package static func checkLeadsSomewhere(_ path: String, calling subject: String? = nil) throws {
         guard try isBrokenLink(path) else { return }
         throw AppKineticsError(
@@ -217,7 +225,7 @@ package enum Files {
     }
 
     package static let temporaryPrefix: String = ".partial-"
-    /// As many as the kernel follows.
+    /// The kernel follows no more links than this either.
     private static let mostLinksInARow: Int = 40
 }
 

@@ -10,7 +10,9 @@ package struct Home: Sendable {
 
     package init(root: String) throws {
         let absolute = try Path.absolute(root)
-        (self.root, run, data) = (absolute, absolute + "/run", absolute + "/data")
+        self.root = absolute
+        run = absolute + "/run"
+        data = absolute + "/data"
     }
 
     private init() throws {
@@ -25,7 +27,7 @@ package struct Home: Sendable {
         data = share + "/appkinetics"
     }
 
-    /// The user's own, whatever `APPKINETICS_HOME` says.
+    /// The user's real home, whatever `APPKINETICS_HOME` says.
     package static func real() throws -> Home { try Home() }
 
     /// The home at `root`, else the one that `APPKINETICS_HOME` names, else the user's real one.
@@ -67,7 +69,7 @@ package struct Home: Sendable {
         let preferred = run + "/private"
         try Files.makePrivateFolder(preferred)
         if Files.isMemoryBacked(preferred) { return preferred }
-        let folder = try borrowedFolder(marker: preferred + "/elsewhere")
+        let folder = try fallbackFolder(marker: preferred + "/elsewhere")
         try Files.makePrivateFolder(folder)
         return folder
     }
@@ -79,7 +81,8 @@ package struct Home: Sendable {
 
     /// Removes the volatile folder, wherever it lies.
     package func removeVolatileFiles() throws {
-        // A link that came with a copied home must not have just anything removed.
+        // The link may have come with a copied home and name any folder, so only one with this product's prefix is
+        // removed.
         if let folder = try? Files.readLink(run + "/private/elsewhere"), Path.name(of: folder).hasPrefix("appkinetics-")
         {
             try Files.remove(folder)
@@ -87,8 +90,9 @@ package struct Home: Sendable {
         try Files.remove(run + "/private")
     }
 
-    /// The name is random, so that another user cannot take it first, and a link in the home remembers it.
-    private func borrowedFolder(marker: String) throws -> String {
+    /// A folder on a tmpfs, for a home that is not on one. Its name is random, so that another user cannot take it
+    /// first, and the link `marker` records it.
+    private func fallbackFolder(marker: String) throws -> String {
         let lock = try Files.openFolder(Path.parent(of: marker))
         try lock.lock(wait: true)
         defer { withExtendedLifetime(lock) {} }

@@ -24,7 +24,7 @@ package struct Instant: Comparable, Hashable, Sendable {
 }
 
 extension Duration {
-    /// Clamped to what lies between zero and about 290 years.
+    /// The duration in nanoseconds, clamped to between zero and about 290 years.
     package var nanoseconds: Int64 {
         let (seconds, attoseconds) = components
         if seconds >= 9_000_000_000 { return .max }

@@ -9,7 +9,8 @@ package enum Path {
 
     package static func parent(of path: String) -> String {
         let parent = path.fields(separatedBy: "/").dropLast().joined(separator: "/")
-        return isAbsolute(path) ? "/" + parent : parent.isEmpty ? "." : parent
+        if isAbsolute(path) { return "/" + parent }
+        return parent.isEmpty ? "." : parent
     }
 
     /// Makes a path absolute without resolving links, which may later point elsewhere.
@@ -40,7 +41,8 @@ package enum Path {
     }
 
     /// The path to remember for one of the product's programs. An upgrade may remove a versioned folder and point a
-    /// link at the next, so this is a link to it where the way this process was started, or `PATH`, shows one.
+    /// link at the next, so a link to the program is preferred to its real path. Links are looked for in this process's
+    /// first argument, beside that, and on `PATH`.
     package static func preferringLink(to path: String) -> String {
         guard let real = try? resolved(path) else { return path }
         let started = CommandLine.unsafeArgv[0].flatMap { program(named: String(native: $0)) }
@@ -57,7 +59,7 @@ package enum Path {
             && !bytes.contains { $0 == 0 || $0 == UInt8(ascii: "/") }
     }
 
-    /// "plan (2).md" for "plan.md" and 2, shortened where it would be too long. The first is the name itself.
+    /// "plan (2).md" for "plan.md" and 2, shortened where it would be too long. Number 1 gives the name unchanged.
     package static func numbered(_ name: String, _ number: Int) -> String {
         guard number > 1 else { return name }
         var stem = name.unicodeScalars[...]

@@ -2,7 +2,8 @@ import CLinux
 import Glibc
 import KineticsModel
 
-/// A file in the making. Every file that is made or replaced whole goes through one of these.
+/// A file that is being written and is not in place yet. Every file that is made or replaced whole goes through one of
+/// these.
 ///
 /// It has no name until `commit`, so a failure, a kill or a power cut leaves nothing of it. It has a hidden name in two
 /// cases: between the two calls that it takes to replace a file, and on a file system without unnamed files. The next
@@ -37,7 +38,7 @@ package final class PendingFile {
         if let hiddenName { try? Files.remove(hiddenName, in: folder) }
     }
 
-    /// Puts the file on the disk under `name`. Once `checkCancellation` has passed, nothing more can stop that.
+    /// Puts the file on the disk under `name`. It cannot be cancelled once `checkCancellation` has returned.
     package func commit(as name: String, replacing: Bool, checkCancellation: () throws -> Void = {}) throws {
         try descriptor.sync()
         try checkCancellation()
@@ -93,7 +94,7 @@ package final class PendingFile {
                 try systemCall("rename") { ak_rename_no_replace(folder.number, old, target.number, native) }
             }
             if renamed != nil { return }
-            // NFS does not know that flag.
+            // NFS does not support RENAME_NOREPLACE, so there the name is checked first.
             guard try Files.status(name, in: target, followLinks: false) == nil else {
                 throw AppKineticsError(errno: EEXIST, "rename")
             }
@@ -110,7 +111,7 @@ package final class PendingFile {
             let file = try ignoring(EEXIST) {
                 try Files.open(name, O_RDWR | O_CREAT | O_EXCL, mode: mode, in: folder, calling: subject)
             }
-            // Until it is locked, another process can take the file for abandoned.
+            // Until the file is locked, another process may remove it as abandoned. Then a new name is tried.
             if let file, try claim(file, named: name, in: folder) { return (name, file) }
             name = Files.temporaryName()
         }

@@ -2,7 +2,7 @@ import CLinux
 import Glibc
 import KineticsModel
 
-/// One process for all time: a PID alone may be used again.
+/// Identifies a process by its PID and start time, since the kernel gives a PID out again.
 ///
 /// Where `/proc` is mounted with `hidepid`, a process shows its start only until it makes itself non-dumpable. An app
 /// is therefore visible to its first broker and hidden from the next, and both must take it for the same process. So
@@ -34,18 +34,19 @@ package struct ProcessID: Hashable, Sendable, Codable {
 
     private var isStartKnown: Bool { started != Self.unknownStart }
 
-    /// Reads `fileName` back.
+    /// Parses what `fileName` gives.
     package init?(fileName: String) {
         let numbers = fileName.fields(separatedBy: "-").prefix(2).compactMap { Int64($0) }
         guard numbers.count == 2, let pid = Int32(exactly: numbers[0]) else { return nil }
-        (self.pid, started) = (pid, numbers[1])
+        self.pid = pid
+        started = numbers[1]
     }
 
     package static var current: ProcessID? { ProcessID(pid: getpid()) }
 
     package var isRunning: Bool {
         guard ProcessID(pid: pid) == self else { return false }
-        // It exists, and the handle can be lacking because this process is out of descriptors.
+        // Opening a handle also fails when this process is out of descriptors, so that does not prove an exit.
         guard let handle = try? Self.handle(for: pid) else { return Self.exists(pid) }
         // The handle of a process that has ended, but has not been reaped, is readable.
         var entry = pollfd(fd: handle.number, events: Int16(POLLIN), revents: 0)
@@ -69,7 +70,7 @@ package struct ProcessID: Hashable, Sendable, Codable {
         return group > 0 ? group : nil
     }
 
-    /// `bootTime` is on `bootClock`. Within one clock tick, or where the start is unknown, the answer is no.
+    /// `bootTime` is on `bootClock`. It returns false if the two lie within one clock tick, or the start is unknown.
     package func startedBefore(bootTime: Int64) -> Bool {
         isStartKnown && started < bootTime / (1_000_000_000 / Int64(sysconf(Int32(_SC_CLK_TCK))))
     }
@@ -86,7 +87,7 @@ package struct ProcessID: Hashable, Sendable, Codable {
         let visible = ((try? Files.list("/proc")) ?? []).compactMap { Int32($0) }.filter {
             statusFields(of: $0)?[1] == String(getpid())
         }
-        // These lists have the hidden children too, but a kernel can be built without them.
+        // The `children` files also list processes that `hidepid` hides, but not every kernel has those files.
         let listed = ((try? Files.list("/proc/self/task")) ?? []).flatMap { thread in
             let list = (try? Files.read("/proc/self/task/\(thread)/children", limit: 1 << 24)) ?? []
             return String(decoding: list, as: UTF8.self).fields(separatedBy: " ").compactMap { Int32($0) }
@@ -94,7 +95,7 @@ package struct ProcessID: Hashable, Sendable, Codable {
         return Set(visible + listed).sorted()
     }
 
-    /// Calls `handler` when the process ends. Nil where it already has.
+    /// Calls `handler` when the process ends. It returns nil if the process has ended already.
     package func watchExit(on loop: EventLoop, handler: @escaping () -> Void) throws -> Watch? {
         guard let handle = try ignoring(ESRCH, body: { try Self.handle(for: pid) }), ProcessID(pid: pid) == self else {
             return nil
@@ -118,7 +119,7 @@ package struct ProcessID: Hashable, Sendable, Codable {
     /// Whether this user has such a process, hidden or not.
     private static func exists(_ pid: Int32) -> Bool { pid > 0 && kill(pid, 0) == 0 }
 
-    /// The kernel marks a program that was rebuilt or upgraded while it ran.
+    /// The kernel appends " (deleted)" to the path of a program that was replaced while it ran, so that is cut off.
     private static func executable(of process: String) -> String? {
         let mark = " (deleted)"
         return (try? Files.readLink("/proc/\(process)/exe")).map {

@@ -1,7 +1,7 @@
 /// First in, first out, in a ring. It keeps its storage, so that a steady flow allocates nothing.
 @frozen @usableFromInline
 package struct Queue<Element> {
-    /// A power of two of them.
+    /// The count is a power of two, so that a mask can wrap an index around.
     @usableFromInline var slots: [Element?] = []
     @usableFromInline var head: Int = 0
     @usableFromInline var used: Int = 0
@@ -15,7 +15,10 @@ package struct Queue<Element> {
     @inlinable package var elements: [Element] { (0..<used).compactMap { slots[slot($0)] } }
 
     @inlinable package mutating func append(_ element: consuming Element) {
-        if used == slots.count { (slots, head) = (elements + Array(repeating: nil, count: max(1, used)), 0) }
+        if used == slots.count {
+            slots = elements + Array(repeating: nil, count: max(1, used))
+            head = 0
+        }
         slots[slot(used)] = element
         used += 1
     }
@@ -24,8 +27,9 @@ package struct Queue<Element> {
     package mutating func popFirst() -> Element? {
         guard !isEmpty else { return nil }
         let element = slots[head].take()
-        (head, used) = (slot(1), used - 1)
-        // What a burst took is given back.
+        head = slot(1)
+        used = used - 1
+        // Storage that grew in a burst is freed once the queue is empty.
         if isEmpty, slots.count > 256 { self = Queue() }
         return element
     }

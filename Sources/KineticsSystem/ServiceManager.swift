@@ -12,7 +12,8 @@ package enum ServiceManager {
             let socket = Descriptor(number, name: "a socket from systemd")
             try systemCall("take a socket from systemd") { fcntl(number, F_SETFD, FD_CLOEXEC) }
             try socket.setNonblocking()
-            var (address, size) = (sockaddr_un(), socklen_t(MemoryLayout<sockaddr_un>.size))
+            var address = sockaddr_un()
+            var size = socklen_t(MemoryLayout<sockaddr_un>.size)
             try withUnsafeMutablePointer(to: &address) { pointer in
                 _ = try pointer.withMemoryRebound(to: sockaddr.self, capacity: 1) { raw in
                     try systemCall("take a socket from systemd") { getsockname(number, raw, &size) }
@@ -30,7 +31,7 @@ package enum ServiceManager {
         return .microseconds(limit / 2)
     }
 
-    /// It never blocks, and a failure is for the manager to notice.
+    /// Sends a state such as "READY=1". It never blocks, and ignores failure, since systemd notices a missing message.
     package static func notify(_ state: String) {
         guard var path = Environment["NOTIFY_SOCKET"]?.nativeBytes else { return }
         var address = sockaddr_un()

@@ -6,7 +6,7 @@ import KineticsModel
 package enum UnixSocket {
     package static func listen(at path: String) throws -> Descriptor {
         let socket = try make(named: path.quoted)
-        // Bound under another name first, so that no client finds a socket that does not listen yet.
+        // The socket is bound under another name first, so that no client finds a socket that does not listen yet.
         let staged = Path.parent(of: path) + "/.binding"
         try Files.remove(staged)
         try withAddress(of: staged) { address, size in
@@ -34,7 +34,8 @@ package enum UnixSocket {
 
     /// The process at the other end, or an error if it belongs to another user.
     package static func peerOfSameUser(_ socket: Descriptor) throws -> pid_t {
-        var (pid, user): (pid_t, uid_t) = (0, 0)
+        var pid: pid_t = 0
+        var user: uid_t = 0
         try systemCall("identify the peer") { ak_peer_credentials(socket.number, &pid, &user) }
         guard user == geteuid() else {
             throw AppKineticsError(
@@ -45,7 +46,8 @@ package enum UnixSocket {
         return pid
     }
 
-    /// The kernel memory taken by what the peer has not read yet. At zero it has every descriptor too.
+    /// The kernel memory taken by what the peer has not read yet. Zero means that the peer has also received every
+    /// descriptor that was sent.
     package static func unreadBytes(of socket: Descriptor) -> Int { max(0, Int(ak_unread_output(socket.number))) }
 
     private static func make(named name: String) throws -> Descriptor {

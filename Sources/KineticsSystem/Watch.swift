@@ -33,9 +33,11 @@ package final class Watch {
         try systemCall("watch \(descriptor.name)") {
             epoll_ctl(loop.poller.number, EPOLL_CTL_ADD, descriptor.number, &event)
         }
-        (self.descriptor, self.interest, self.loop, self.handler, self.token) = (
-            descriptor, interest, loop, handler, token
-        )
+        self.descriptor = descriptor
+        self.interest = interest
+        self.loop = loop
+        self.handler = handler
+        self.token = token
         while loop.watches.count <= slot { loop.watches.append(nil) }
         loop.watches[slot] = .passUnretained(self)
     }

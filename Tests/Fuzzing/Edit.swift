@@ -14,13 +14,15 @@ enum Edit: UInt8, CaseIterable {
     }
 
     static func apply(_ script: [UInt8], to original: [UInt8]) -> [UInt8] {
-        var (input, bytes) = (Input(script), original)
+        var input = Input(script)
+        var bytes = original
         for _ in 0..<mostEdits where !input.rest.isEmpty && !bytes.isEmpty {
             let edit = allCases[Int(input.byte()) % allCases.count]
-            let (offset, amount, other) = (
-                input.number() % (bytes.count + 1), input.number(), input.number() % bytes.count
-            )
-            let (here, there) = (bytes[offset...].prefix(amount), bytes[other...].prefix(amount))
+            let offset = input.number() % (bytes.count + 1)
+            let amount = input.number()
+            let other = input.number() % bytes.count
+            let here = bytes[offset...].prefix(amount)
+            let there = bytes[other...].prefix(amount)
             let common = min(here.count, there.count)
             switch edit {
             case .flip: bytes[offset % bytes.count] ^= UInt8(truncatingIfNeeded: amount)

@@ -55,7 +55,8 @@ final class SecureFileTests: ProductTestCase {
     func testHandlesStreamsMovesAndCopies() async throws {
         let files = try await world.open(consumer).files
         try await files.write(Data("hello".utf8), to: "a/f")
-        let (snapshot, handle) = (try await files.attachment(at: "a/f"), try await files.open("a/f", for: .updating))
+        let snapshot = try await files.attachment(at: "a/f")
+        let handle = try await files.open("a/f", for: .updating)
         try handle.seek(to: 4)
         try await handle.write(Data(" on".utf8))
         expect(try await snapshot.data(), Data("hello".utf8))

@@ -46,6 +46,8 @@ package struct SoakOrder: Codable, Sendable {
     package let progressPipe: String
 
     package init(consumer: Int, providers: [String], progressPipe: String) {
-        (self.consumer, self.providers, self.progressPipe) = (consumer, providers, progressPipe)
+        self.consumer = consumer
+        self.providers = providers
+        self.progressPipe = progressPipe
     }
 }

@@ -75,7 +75,9 @@ public struct SecureFiles: Sendable {
         contentsOf blocks: Blocks, to path: String, isolation: isolated (any Actor)? = #isolation
     ) async throws where Blocks.Element == Data {
         let staged = try await at(path) { path, _ in try store.stage(path) }
-        for try await block in blocks { try await Workers.run { _ in try block.withUnsafeBytes(staged.writer.write) } }
+        for try await block in blocks {
+            try await Workers.run { _ in try staged.write { try block.withUnsafeBytes($0.write) } }
+        }
         // A stream that is cancelled just ends, so its end alone does not show that all has come.
         try await Workers.run { try staged.commit(checkCancellation: $0) }
     }
@@ -183,7 +185,7 @@ public struct SecureFiles: Sendable {
     ) async throws {
         try await at(path) { path, checkCancellation in
             let staged = try store.stage(path)
-            try seal(source, into: staged.writer, progress, checkCancellation)
+            try staged.write { try seal(source, into: $0, progress, checkCancellation) }
             try staged.commit(checkCancellation: {
                 try checkCancellation()
                 try checkInterruption()

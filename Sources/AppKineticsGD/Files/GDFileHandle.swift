@@ -82,25 +82,27 @@ public final class GDFileHandle: NSObject, Sendable {
     /// Where the next read or write happens.
     public var offsetInFile: UInt64 { UInt64(file.offset) }
     /// Empty at the end, or on failure.
-    public func readData(ofLength length: Int) -> Data { noting { try read(upToCount: length) ?? Data() } ?? Data() }
+    public func readData(ofLength length: Int) -> Data {
+        recordingFailure { try read(upToCount: length) ?? Data() } ?? Data()
+    }
     /// Empty at the end, or on failure.
     public func readDataToEndOfFile() -> Data { readData(ofLength: .max) }
     /// See ``write(contentsOf:)``.
-    public func write(_ data: Data) { noting { try write(contentsOf: data) } }
+    public func write(_ data: Data) { recordingFailure { try write(contentsOf: data) } }
     /// See ``seek(toOffset:)``.
-    public func seek(toFileOffset offset: UInt64) { noting { try seek(toOffset: offset) } }
+    public func seek(toFileOffset offset: UInt64) { recordingFailure { try seek(toOffset: offset) } }
     /// See ``seekToEnd()``.
     @discardableResult
-    public func seekToEndOfFile() -> UInt64 { noting(seekToEnd) ?? offsetInFile }
+    public func seekToEndOfFile() -> UInt64 { recordingFailure(seekToEnd) ?? offsetInFile }
     /// See ``truncate(atOffset:)``.
-    public func truncateFile(atOffset offset: UInt64) { noting { try truncate(atOffset: offset) } }
+    public func truncateFile(atOffset offset: UInt64) { recordingFailure { try truncate(atOffset: offset) } }
     /// See ``synchronize()``.
-    public func synchronizeFile() { noting(synchronize) }
+    public func synchronizeFile() { recordingFailure(synchronize) }
     /// See ``close()``.
-    public func closeFile() { noting(close) }
+    public func closeFile() { recordingFailure(close) }
 
     @discardableResult
-    private func noting<Success>(member: String = #function, _ body: () throws -> Success) -> Success? {
+    private func recordingFailure<Success>(member: String = #function, _ body: () throws -> Success) -> Success? {
         let outcome = Result(catching: body)
         if case .failure(let error) = outcome { failure.withLock { $0 = $0 ?? error } }
         return Runtime.shared.logging(member, outcome.get)

@@ -30,7 +30,8 @@ public final class GDCReadStream: InputStream {
             if count < length { status = .atEnd }
             return count
         } catch {
-            (status, failure) = (.error, error)
+            status = .error
+            failure = error
             return -1
         }
     }
@@ -52,7 +53,7 @@ public final class GDCWriteStream: OutputStream {
         super.init(toMemory: ())
     }
 
-    /// `OutputStream` demands it. Such a stream has no file, and is closed.
+    /// `OutputStream` requires this initializer. The stream that it makes has no file, and is closed.
     public required init(toMemory: ()) {
         status = .closed
         super.init(toMemory: ())
@@ -69,7 +70,7 @@ public final class GDCWriteStream: OutputStream {
         let isWritten = attempt { target in
             switch target {
             case .appending(let file): try file.write(bytes)
-            case .replacing(let file): try file.writer.write(bytes)
+            case .replacing(let file): try file.write { try $0.write(bytes) }
             }
         }
         return isWritten ? bytes.count : -1
@@ -82,7 +83,10 @@ public final class GDCWriteStream: OutputStream {
             case .replacing(let file): try file.commit()
             }
         }
-        if isStored { (target, status) = (nil, .closed) }
+        if isStored {
+            target = nil
+            status = .closed
+        }
     }
 
     /// After a failure the stream is dead, and a file that it was to replace stays as it was.
@@ -92,7 +96,9 @@ public final class GDCWriteStream: OutputStream {
             try reportingAsFileError { try body(target) }
             return true
         } catch {
-            (self.target, status, failure) = (nil, .error, error)
+            self.target = nil
+            status = .error
+            failure = error
             return false
         }
     }

@@ -54,7 +54,7 @@ public enum GDAppResultCode: Int, Sendable {
 }
 
 /// A change in the app's authorization or settings.
-public final class GDAppEvent: NSObject, @unchecked Sendable {
+public final class GDAppEvent: NSObject, Sendable {
     /// What happened.
     public let type: GDAppEventType
     /// Why, for an event that is not authorized.
@@ -63,13 +63,15 @@ public final class GDAppEvent: NSObject, @unchecked Sendable {
     public let message: String
 
     init(_ type: GDAppEventType, code: GDAppResultCode = .errorNone, message: String = "") {
-        (self.type, self.code, self.message) = (type, code, message)
+        self.type = type
+        self.code = code
+        self.message = message
     }
 }
 
 /// Gets the runtime's events on the callback queue.
 public protocol GDiOSDelegate: AnyObject {
-    /// Optional.
+    /// Gets one event. A delegate need not implement it.
     func handle(_ anEvent: GDAppEvent)
 }
 

@@ -28,7 +28,8 @@ public enum GDAuthenticationManager {
     public static func reauthenticate(
         _ title: String, message: String, timeoutInSeconds timeout: Int, gracePeriodInSeconds gracePeriod: Int = 0
     ) -> String {
-        let (token, runtime) = (UUID().uuidString, Runtime.shared)
+        let token = UUID().uuidString
+        let runtime = Runtime.shared
         let isFirst = isInProgress.withLock { isInProgress in
             defer { isInProgress = true }
             return !isInProgress

@@ -19,16 +19,20 @@ public final class GDServiceProvider: NSObject, Sendable {
     public let services: [GDServiceDetail]
 
     init(_ app: ServiceProvider) {
-        (identifier, version, name, address, serverCluster) = (
-            app.entitlementID, app.entitlementVersion, app.name, app.address, []
-        )
+        identifier = app.entitlementID
+        version = app.entitlementVersion
+        name = app.name
+        address = app.address
+        serverCluster = []
         services = app.services.map { GDServiceDetail($0, type: .application) }
     }
 
     init(_ server: ServerProvider) {
-        (identifier, version, name, address, serverCluster) = (
-            server.entitlementID, server.entitlementVersion, server.name, nil, server.servers.map(GDAppServer.init)
-        )
+        identifier = server.entitlementID
+        version = server.entitlementVersion
+        name = server.name
+        address = nil
+        serverCluster = server.servers.map(GDAppServer.init)
         services = server.services.map { GDServiceDetail($0, type: .server) }
     }
 }
@@ -43,12 +47,14 @@ public final class GDServiceDetail: NSObject, Sendable {
     public let serviceType: GDServiceType
 
     init(_ service: ProvidedService, type: GDServiceType) {
-        (identifier, version, serviceType) = (service.id, service.version, type)
+        identifier = service.id
+        version = service.version
+        serviceType = type
     }
 }
 
 /// One server of a cluster.
-public final class GDAppServer: NSObject, @unchecked Sendable {
+public final class GDAppServer: NSObject, Sendable {
     /// Its host name or address.
     public let server: String
     /// Its port.
@@ -57,7 +63,9 @@ public final class GDAppServer: NSObject, @unchecked Sendable {
     public let priority: NSNumber
 
     init(_ source: AppServer) {
-        (server, port, priority) = (source.server, NSNumber(value: source.port), NSNumber(value: source.priority))
+        server = source.server
+        port = NSNumber(value: source.port)
+        priority = NSNumber(value: source.priority)
     }
 }
 
@@ -73,9 +81,10 @@ public final class GDAuthDelegateInfo: NSObject, Sendable {
     public let applicationId: String?
 
     init(_ app: ServiceProvider?) {
-        (isAuthenticationDelegated, name, address, applicationId) = (
-            app != nil, app?.name, app?.address, app?.entitlementID
-        )
+        isAuthenticationDelegated = app != nil
+        name = app?.name
+        address = app?.address
+        applicationId = app?.entitlementID
     }
 }
 
@@ -101,6 +110,7 @@ public final class GDVersion: NSObject, Comparable, Sendable {
 
     /// The order of the two, for code that does not use the operators.
     public func compare(_ other: GDVersion) -> ComparisonResult {
-        self < other ? .orderedAscending : self == other ? .orderedSame : .orderedDescending
+        if self == other { return .orderedSame }
+        return self < other ? .orderedAscending : .orderedDescending
     }
 }

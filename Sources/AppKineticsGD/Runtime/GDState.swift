@@ -5,7 +5,8 @@ import KineticsSystem
 /// Whose user interface should be in front.
 public enum GDUserInterfaceState: Int, Sendable { case none, applicationInFront, gdLibraryInFront, bypassUnlockInFront }
 
-/// What stands in for the runtime's screens: the reason why the app should show none of its own.
+/// The screen that the runtime would show on other platforms. On Linux it tells the app why it should show none of its
+/// own.
 public enum GDLibraryScreen: Int, Sendable { case none, activation, unlock, blocked }
 
 /// How far activation has got.
@@ -43,7 +44,7 @@ extension Notification.Name {
 }
 
 /// The runtime's state. It changes on the callback queue, with a `GDStateChange` notification for each property.
-public final class GDState: NSObject, @unchecked Sendable {
+public final class GDState: NSObject, Sendable {
     struct Values {
         var isAuthorized: Bool = false
         var reasonNotAuthorized: GDAppResultCode = .errorNone
@@ -62,7 +63,7 @@ public final class GDState: NSObject, @unchecked Sendable {
     public var reasonNotAuthorized: GDAppResultCode { values.value.reasonNotAuthorized }
     /// Whether the app may show itself.
     public var userInterfaceState: GDUserInterfaceState { values.value.userInterfaceState }
-    /// Why it may not.
+    /// Why the app may not show itself.
     public var currentScreen: GDLibraryScreen { values.value.currentScreen }
     /// How far activation has got.
     public var activationState: GDActivationState { values.value.activationState }

@@ -70,7 +70,7 @@ extension GDiOS {
     public func getEntitlementVersions(
         for identifier: String, callbackBlock block: @escaping GDGetEntitlementVersionsForBlock
     ) {
-        let block = Carried(block)
+        let block = UnsafeTransfer(block)
         runtime.start { [runtime] in
             do {
                 let versions = try await runtime.application().entitlementVersions(of: identifier).compactMap(
@@ -87,7 +87,11 @@ extension GDiOS {
     public func showPreferenceUI(_ unused: AnyObject? = nil) -> Bool {
         guard let app = application(), app.configuration.isProtectedByPassword else { return false }
         runtime.start {
-            do { try await app.changePassword() } catch { Log.note("The password was not changed. \(error)") }
+            do {
+                try await app.changePassword()
+            } catch {
+                Log.note("The password was not changed. \(error)")
+            }
         }
         return true
     }

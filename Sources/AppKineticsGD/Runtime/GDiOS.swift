@@ -22,7 +22,7 @@ public struct ActivationParameter: RawRepresentable, Hashable, Sendable {
 /// GDiOS.sharedInstance().authorize(self)
 /// RunLoop.main.run()
 /// ```
-public final class GDiOS: NSObject, @unchecked Sendable {
+public final class GDiOS: NSObject, Sendable {
     private static let shared: GDiOS = GDiOS()
 
     /// The present state.
@@ -30,7 +30,7 @@ public final class GDiOS: NSObject, @unchecked Sendable {
     let runtime: Runtime = .shared
     private let weakDelegate: WeakDelegate = WeakDelegate()
     /// Set from the start of authorization until it fails or the app loses it for good.
-    private let isEngaged: Guarded<Bool> = Guarded(false)
+    private let hasBegun: Guarded<Bool> = Guarded(false)
 
     private override init() {}
 
@@ -62,7 +62,13 @@ public final class GDiOS: NSObject, @unchecked Sendable {
     public func authorize(_ delegate: (any GDiOSDelegate)? = nil) {
         if let delegate { self.delegate = delegate }
         if let app = try? runtime.application() {
-            runtime.start { do { try await app.unlock() } catch { Log.note("The app stays locked. \(error)") } }
+            runtime.start {
+                do {
+                    try await app.unlock()
+                } catch {
+                    Log.note("The app stays locked. \(error)")
+                }
+            }
         } else {
             begin(failingAs: .notAuthorized) { try await Application.authorize(options: $0) }
         }
@@ -72,7 +78,7 @@ public final class GDiOS: NSObject, @unchecked Sendable {
     @discardableResult
     public func authorizeAutonomously(_ delegate: (any GDiOSDelegate)? = nil) -> Bool {
         if let delegate { self.delegate = delegate }
-        guard !isEngaged.value, canAuthorizeAutonomously else { return false }
+        guard !hasBegun.value, canAuthorizeAutonomously else { return false }
         begin(failingAs: .backgroundNotAuthorized) { try await Application.authorizeAutonomously(options: $0) }
         return true
     }
@@ -101,21 +107,18 @@ public final class GDiOS: NSObject, @unchecked Sendable {
         failingAs failure: GDAppEventType, isProgrammatic: Bool = false,
         _ open: @escaping @Sendable (AuthorizationOptions) async throws -> Application
     ) {
-        guard
-            isEngaged.withLock({ isEngaged in
-                defer { isEngaged = true }
-                return !isEngaged
-            })
-        else { return }
+        let isFirst = hasBegun.withLock { hasBegun in
+            defer { hasBegun = true }
+            return !hasBegun
+        }
+        guard isFirst else { return }
         runtime.start { [self] in
             var options = AuthorizationOptions()
             options.onActivationProgress = { progress in
                 self.runtime.post {
                     self.state.change {
-                        ($0.activationState, $0.currentScreen) = (
-                            GDActivationState(rawValue: progress.rawValue) ?? .notActivated,
-                            progress == .inProgress ? .activation : .none
-                        )
+                        $0.activationState = GDActivationState(rawValue: progress.rawValue) ?? .notActivated
+                        $0.currentScreen = progress == .inProgress ? .activation : .none
                     }
                 }
             }
@@ -125,7 +128,7 @@ public final class GDiOS: NSObject, @unchecked Sendable {
                 for await event in app.events { dispatch(event, of: app) }
             } catch {
                 let error = AppKineticsError(wrapping: error)
-                isEngaged.withLock { $0 = false }
+                hasBegun.withLock { $0 = false }
                 announce(
                     GDAppEvent(
                         failure, code: GDAppResultCode(error, isProgrammatic: isProgrammatic), message: error.message),
@@ -140,7 +143,7 @@ public final class GDiOS: NSObject, @unchecked Sendable {
         case .backgroundAuthorized: announce(GDAppEvent(.backgroundAuthorized), isUsable: true)
         case .notAuthorized:
             let isUsable = app.endReason == nil
-            if !isUsable { isEngaged.withLock { $0 = false } }
+            if !isUsable { hasBegun.withLock { $0 = false } }
             announce(
                 GDAppEvent(
                     .notAuthorized, code: event.reason.map { GDAppResultCode($0) } ?? .errorSecurityError,
@@ -149,7 +152,7 @@ public final class GDiOS: NSObject, @unchecked Sendable {
         case .servicesUpdate: announce(.servicesUpdate, as: .GDServicesUpdate)
         case .policyUpdate: announce(.policyUpdate, as: .GDPolicyUpdate)
         case .entitlementsUpdate: announce(.entitlementsUpdate, as: .GDEntitlementsUpdate)
-        case .frontRequest: ServiceDesk.shared.passOnFrontRequest(from: event.sender ?? "")
+        case .frontRequest: ProviderAdapter.shared.passOnFrontRequest(from: event.sender ?? "")
         case .foregroundRequested, .openURL:
             let details = ["sender": event.sender, "activationToken": event.activationToken, "url": event.url]
                 .compactMapValues { $0 }
@@ -163,18 +166,26 @@ public final class GDiOS: NSObject, @unchecked Sendable {
     private func announce(_ event: GDAppEvent, isUsable: Bool) {
         runtime.post { [self] in
             state.change { state in
-                (state.isAuthorized, state.reasonNotAuthorized) = (isUsable, event.code)
-                state.userInterfaceState =
-                    event.type == .authorized
-                    ? .applicationInFront : event.type == .notAuthorized ? .gdLibraryInFront : .none
-                state.currentScreen =
-                    event.type != .notAuthorized ? .none : event.code == .errorIdleLockout ? .unlock : .blocked
+                state.isAuthorized = isUsable
+                state.reasonNotAuthorized = event.code
+                switch event.type {
+                case .authorized:
+                    state.userInterfaceState = .applicationInFront
+                    state.currentScreen = .none
+                case .notAuthorized:
+                    state.userInterfaceState = .gdLibraryInFront
+                    state.currentScreen = event.code == .errorIdleLockout ? .unlock : .blocked
+                default:
+                    state.userInterfaceState = .none
+                    state.currentScreen = .none
+                }
                 if isUsable { state.activationState = .activated }
                 if event.code == .errorWiped || event.code == .errorAppDenied { state.activationState = .notActivated }
             }
             delegate?.handle(event)
-            // Only now, so that no request reaches an app that has not been told that it is authorized.
-            if isUsable { ServiceDesk.shared.open() }
+            // Serving starts after the event, so that no request reaches an app that has not been told that it is
+            // authorized.
+            if isUsable { ProviderAdapter.shared.open() }
         }
     }
 

@@ -29,7 +29,8 @@ final class Runtime: Sendable {
         callbackQueue.value.async { callback() }
     }
 
-    /// The library's own thread is never blocked by GD callers, so work on it always gets done.
+    /// Runs `work` on the library's own thread. GD callers never block that thread, so the work cannot deadlock with
+    /// them.
     @discardableResult
     func start(_ work: @escaping @Sendable () async -> Void) -> Task<Void, Never> {
         Task(executorPreference: try? EventLoop.shared(), operation: work)
@@ -37,9 +38,8 @@ final class Runtime: Sendable {
 
     /// Blocks the caller, as the GD interface does.
     func wait<Success: Sendable>(_ work: @escaping @Sendable () async throws -> Success) throws -> Success {
-        let (done, outcome) = (
-            DispatchSemaphore(value: 0), Guarded<Result<Success, any Error>>(.failure(CancellationError()))
-        )
+        let done = DispatchSemaphore(value: 0)
+        let outcome = Guarded<Result<Success, any Error>>(.failure(CancellationError()))
         start {
             do {
                 let value = try await work()
@@ -53,7 +53,7 @@ final class Runtime: Sendable {
         return try outcome.value.get()
     }
 
-    /// For members that have no way to report an error.
+    /// Logs an error and returns nil, for GD members that have no way to report one.
     func logging<Success>(_ member: String, _ body: () throws -> Success) -> Success? {
         do {
             return try body()
@@ -64,20 +64,24 @@ final class Runtime: Sendable {
     }
 }
 
-/// Carries the app's own objects, which the GD interface does not require to be Sendable, to the callback queue.
-struct Carried<Content>: @unchecked Sendable {
+/// Carries one of the app's own objects to the callback queue. It is `@unchecked Sendable` because the GD interface
+/// does not require them to be Sendable. The library only hands the object back, and never uses it on another thread.
+struct UnsafeTransfer<Content>: @unchecked Sendable {
     let content: Content
 
     init(_ content: Content) { self.content = content }
 }
 
 /// A delegate that any thread may set and read.
-final class WeakDelegate: @unchecked Sendable {
-    private let lock: RecursiveLock = RecursiveLock()
-    private weak var stored: AnyObject?
+final class WeakDelegate: Sendable {
+    private struct Reference {
+        weak var object: AnyObject?
+    }
+
+    private let reference: Guarded<Reference> = Guarded(Reference())
 
     var object: AnyObject? {
-        get { lock.withLock { stored } }
-        set { lock.withLock { stored = newValue } }
+        get { reference.withLock { $0.object } }
+        set { reference.withLock { $0.object = newValue } }
     }
 }

@@ -65,8 +65,8 @@ public final class GDService: NSObject {
 
     /// Gets the requests. It is held weakly.
     public var delegate: (any GDServiceDelegate)? {
-        get { ServiceDesk.shared.delegate }
-        set { ServiceDesk.shared.delegate = newValue }
+        get { ProviderAdapter.shared.delegate }
+        set { ProviderAdapter.shared.delegate = newValue }
     }
 
     /// Answers a request, once. An `NSError` as the parameters fails it. A reply to an unknown ID is logged and dropped.
@@ -75,7 +75,7 @@ public final class GDService: NSObject {
         withAttachments attachments: [String]?, requestID: String
     ) throws {
         do {
-            try ServiceDesk.shared.reply(
+            try ProviderAdapter.shared.reply(
                 to: application, requestID: requestID, params: params, paths: attachments ?? [],
                 foreground: option.preference)
         } catch {
@@ -85,7 +85,8 @@ public final class GDService: NSObject {
 
     /// Asks another app to come to the front. Without a display, `completion` gets false.
     public static func bring(toFront application: String, completion: @escaping (Bool) -> Void) throws {
-        let (runtime, completion) = (Runtime.shared, Carried(completion))
+        let runtime = Runtime.shared
+        let completion = UnsafeTransfer(completion)
         do {
             let app = try runtime.application()
             try runtime.checkAddress(application, for: app)

@@ -46,8 +46,8 @@ public final class GDServiceClient: NSObject {
 
     /// Gets the replies. It is held weakly.
     public var delegate: (any GDServiceClientDelegate)? {
-        get { ClientDesk.shared.delegate }
-        set { ClientDesk.shared.delegate = newValue }
+        get { ConsumerAdapter.shared.delegate }
+        set { ConsumerAdapter.shared.delegate = newValue }
     }
 
     /// Sends a request without waiting for the provider. What can be checked now is thrown; a later failure reaches the delegate.
@@ -58,12 +58,12 @@ public final class GDServiceClient: NSObject {
         requestID: UnsafeMutablePointer<NSString?>?
     ) throws {
         do {
-            let order = ClientDesk.Order(
+            let request = ConsumerAdapter.OutgoingRequest(
                 address: application, service: service, version: version, method: method,
                 params: try Value(object: params), paths: attachments ?? [], foreground: option.preference)
-            // Set first, as a callback on another queue may come before this returns.
-            requestID?.pointee = NSString(string: order.id)
-            try ClientDesk.shared.send(order)
+            // The ID is set first, as a callback on another queue may come before this returns.
+            requestID?.pointee = NSString(string: request.id)
+            try ConsumerAdapter.shared.send(request)
         } catch {
             requestID?.pointee = nil
             throw NSError.services(error)
@@ -73,7 +73,7 @@ public final class GDServiceClient: NSObject {
     /// Cancels a request that has not been delivered, or with nil all to that app. No callback follows for them.
     @discardableResult
     public static func cancelRequest(_ requestID: String?, toApplication application: String) -> Bool {
-        ClientDesk.shared.cancel(requestID, to: application)
+        ConsumerAdapter.shared.cancel(requestID, to: application)
     }
 
     /// Asks another app to come to the front. Without a display, `completion` gets false.

@@ -63,10 +63,11 @@ extension NSError {
     var asReply: any Error {
         let details = userInfo.filter { $0.key != NSLocalizedDescriptionKey && $0.key != GDServicesErrorDeliveredKey }
             .mapValues { (try? Value(object: $0)) ?? .string("\($0)") }
-        let isOurs = domain == GDServicesErrorDomain
-        if isOurs, details.isEmpty, let known = Self.common.first(where: { $0.rawValue == code }) {
+        let isServicesDomain = domain == GDServicesErrorDomain
+        if isServicesDomain, details.isEmpty, let known = Self.common.first(where: { $0.rawValue == code }) {
             return AppKineticsError(known, localizedDescription)
         }
-        return ServiceError(code: code, message: localizedDescription, userInfo: details, domain: isOurs ? domain : "")
+        return ServiceError(
+            code: code, message: localizedDescription, userInfo: details, domain: isServicesDomain ? domain : "")
     }
 }

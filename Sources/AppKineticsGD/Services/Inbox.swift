@@ -11,7 +11,7 @@ enum Inbox {
         case file(path: String, size: NSNumber)
     }
 
-    /// Leaves room for the three folders above it.
+    /// At most this many of the sender's folders are kept, so that the path stays within the store's limit on depth.
     private static let deepestOriginalPath: Int = 100
 
     /// Messages are stored one at a time, so that their callbacks come in the order in which they arrived.
@@ -90,8 +90,8 @@ enum Inbox {
 }
 
 extension Runtime {
-    /// Returns the bundle ID, and throws for an app that cannot be called.
-    /// A broker that is away is no verdict, since the request can wait for it.
+    /// Returns the bundle ID, and throws for an app that cannot be called. If the broker does not answer, the address
+    /// is accepted, since the request can wait for the broker to return.
     @discardableResult
     func checkAddress(_ address: String, for app: Application) throws -> String {
         do {

@@ -13,16 +13,17 @@ extension Value {
             throw AppKineticsError(
                 .invalidParams, "The parameters are nested more than \(Limits.parameterDepth) levels deep.")
         }
-        // Casts bridge, and would read NSNumber(1) as true, so a value's own type is asked first.
+        // A cast would bridge NSNumber(1) to true, so the switch is on the object's dynamic type.
         guard let object = Self.unwrapped(object), !(object is NSNull) else {
             self = .null
             return
         }
         switch type(of: object) {
         case is NSNumber.Type:
-            self =
-                try (object as? NSNumber).flatMap(Self.init(number:))
-                ?? { throw refusal("does not fit a signed 64-bit integer.") }()
+            guard let number = (object as? NSNumber).flatMap(Self.init(number:)) else {
+                throw refusal("does not fit a signed 64-bit integer.")
+            }
+            self = number
         case is Bool.Type: self = .bool(object as? Bool == true)
         case is any BinaryInteger.Type:
             guard let integer = (object as? any BinaryInteger).flatMap({ Int64(exactly: $0) }) else {
@@ -70,9 +71,9 @@ extension Value {
     private static func unwrapped(_ object: Any?) -> Any? {
         guard let object else { return nil }
         if type(of: object) == AnyHashable.self { return unwrapped((object as? AnyHashable)?.base) }
-        guard type(of: object) is any ExpressibleByNilLiteral.Type, case let mirror = Mirror(reflecting: object),
-            mirror.displayStyle == .optional
-        else { return object }
+        guard type(of: object) is any ExpressibleByNilLiteral.Type else { return object }
+        let mirror = Mirror(reflecting: object)
+        guard mirror.displayStyle == .optional else { return object }
         return unwrapped(mirror.children.first?.value)
     }
 

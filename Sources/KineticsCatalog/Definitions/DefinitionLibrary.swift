@@ -4,7 +4,7 @@ import KineticsProtocol
 
 /// The built-in service definitions, and those that the user has added, which take precedence.
 package struct DefinitionLibrary: Sendable {
-    /// Read on first use. A test holds every file to the format, so none is ever skipped.
+    /// These are parsed on first use. A test checks that every file is valid, so `try?` never drops one.
     private static let builtIn: [ServiceDefinition] = builtInDefinitionFiles.compactMap {
         try? ServiceDefinition(JSONReader.read($0, source: "A built-in definition"))
     }

@@ -118,7 +118,8 @@ struct CountRange: Sendable, CustomStringConvertible {
     private let maximum: Int?
 
     init(_ fields: Fields, _ lowKey: String, _ highKey: String) throws {
-        (minimum, maximum) = (try fields.count(lowKey) ?? 0, try fields.count(highKey))
+        minimum = try fields.count(lowKey) ?? 0
+        maximum = try fields.count(highKey)
         guard minimum <= maximum ?? .max else { throw fields.problem(lowKey, "is greater than \(highKey.quoted).") }
     }
 
@@ -128,7 +129,7 @@ struct CountRange: Sendable, CustomStringConvertible {
 
     var description: String {
         guard let maximum else { return "at least \(minimum)" }
-        return minimum == maximum
-            ? "exactly \(minimum)" : minimum == 0 ? "at most \(maximum)" : "\(minimum) to \(maximum)"
+        if minimum == maximum { return "exactly \(minimum)" }
+        return minimum == 0 ? "at most \(maximum)" : "\(minimum) to \(maximum)"
     }
 }

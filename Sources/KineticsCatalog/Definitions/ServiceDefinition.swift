@@ -35,18 +35,18 @@ package struct ServiceDefinition: Sendable {
         }
 
         package func checkRequest(params: Value, attachments count: Int) throws {
-            if let complaint = parameters?.complaint(about: params) { throw misfit("request", complaint) }
+            if let complaint = parameters?.complaint(about: params) { throw mismatch("request", complaint) }
             guard attachments.contains(count) else {
-                throw misfit("request", "the number of attachments must be \(attachments), not \(count)")
+                throw mismatch("request", "the number of attachments must be \(attachments), not \(count)")
             }
         }
 
         package func checkReply(params: Value) throws {
             // A handler that returns nothing has no result to check.
-            if params != .null, let complaint = result?.complaint(about: params) { throw misfit("reply", complaint) }
+            if params != .null, let complaint = result?.complaint(about: params) { throw mismatch("reply", complaint) }
         }
 
-        private func misfit(_ what: String, _ complaint: String) -> AppKineticsError {
+        private func mismatch(_ what: String, _ complaint: String) -> AppKineticsError {
             AppKineticsError(.invalidParams, "The \(what) does not fit \(label): \(complaint).")
         }
     }
@@ -60,7 +60,8 @@ package struct ServiceDefinition: Sendable {
     package init(_ document: Value) throws {
         // Published definitions carry further keys at this level, and none of them bears on a check.
         let fields = try Fields(document)
-        let (id, versionText) = (try fields.requiredString("service-id"), try fields.requiredString("version"))
+        let id = try fields.requiredString("service-id")
+        let versionText = try fields.requiredString("version")
         let version = try fields.checking("version") { try Version(versionText) }
         key = try fields.checking("service-id") { try ServiceKey(id: id, version: version) }
         title = try fields.string("title")?.trimmed ?? id
@@ -71,7 +72,8 @@ package struct ServiceDefinition: Sendable {
             try declared.checking(name) { try Identifier.checkMethod(name) }
             methods[name] = try Method(value, at: declared.path(to: name), label: "\(name) of \(id)")
         }
-        (self.methods, self.document) = (methods, document)
+        self.methods = methods
+        self.document = document
     }
 
     package func method(named name: String) throws -> Method {

@@ -37,12 +37,16 @@ package struct BuildSettings {
 
     private func resolve(_ reference: String, depth: Int) throws -> String {
         let parts = reference.fields(separatedBy: ":", keepingEmpty: true).map(\.trimmed)
-        let (name, modifiers) = (parts[0], parts.dropFirst())
+        let name = parts[0]
+        let modifiers = parts.dropFirst()
         let fallback = modifiers.first { $0.hasPrefix("default=") }.map { String($0.dropFirst("default=".count)) }
-        guard var raw = (values[name].flatMap { $0.isEmpty ? fallback ?? "" : $0 } ?? fallback)?[...] else {
+        // The default stands in for an empty value as well as for a missing one.
+        let given = values[name]
+        guard let value = given?.isEmpty == false ? given : fallback ?? given else {
             let flag = name == Self.bundleIDVariable ? "--bundle-id ID" : "--set \(name.printable)=VALUE"
             throw Self.problem("It uses the variable \(name.quoted), which has no value. Pass: \(flag)")
         }
+        var raw = value[...]
         return try modifiers.reduce(expand(&raw, until: nil, depth: depth)) { try Self.apply($1, to: $0) }
     }
 

@@ -18,14 +18,14 @@ package struct Policy: Sendable {
     package let selfAuthFallback: Bool
     package let allowsEasyActivation: Bool
     package let requiresPassword: Bool
-    /// Nil for never.
+    /// Nil if apps never lock when idle.
     package let idleTimeout: Duration?
-    /// Zero for no limit.
+    /// Zero means that there is no limit.
     package let maximumWrongPasswords: Int
     package let passwordRules: PasswordRules
     package let preventsDataLeakageOut: Bool
     package let preventsDataLeakageIn: Bool
-    /// By bundle ID or entitlement ID.
+    /// The keys are bundle IDs or entitlement IDs.
     package let appConfigurations: [String: AppConfiguration]
     package let access: AccessRules
     package let serverProviders: [ServerProvider]
@@ -37,9 +37,9 @@ package struct Policy: Sendable {
         let fields = try Fields(.dictionary(settings))
         func flag(_ key: String) throws -> Bool { try fields.bool(key) == true }
         authDelegates = try Self.delegates(in: fields)
-        (selfAuthFallback, allowsEasyActivation, requiresPassword) = try (
-            flag("selfAuthFallback"), flag("easyActivation"), flag("requirePassword")
-        )
+        selfAuthFallback = try flag("selfAuthFallback")
+        allowsEasyActivation = try flag("easyActivation")
+        requiresPassword = try flag("requirePassword")
         guard requiresPassword || authDelegates.isEmpty else {
             throw fields.problem(
                 "authDelegates",
@@ -52,17 +52,15 @@ package struct Policy: Sendable {
             minimumLength: fields.count("minPasswordLength", in: 1...256) ?? 1,
             requiresDigit: flag("passwordNeedsDigit"), requiresMixedCase: flag("passwordNeedsMixedCase"),
             requiresSymbol: flag("passwordNeedsSymbol"))
-        (preventsDataLeakageOut, preventsDataLeakageIn) = try (
-            flag("preventDataLeakageOut"), flag("preventDataLeakageIn")
-        )
+        preventsDataLeakageOut = try flag("preventDataLeakageOut")
+        preventsDataLeakageIn = try flag("preventDataLeakageIn")
         appConfigurations = try Self.configurations(in: Fields(fields["appConfig"] ?? [:], at: "appConfig"))
         access = try AccessRules(fields)
         serverProviders = try fields.objects(
             "serverProviders", known: ["entitlementID", "entitlementVersion", "name", "services", "servers"]
         ).map { entry in
-            let (id, version) = (
-                try entry.requiredString("entitlementID"), try entry.string("entitlementVersion")?.trimmed
-            )
+            let id = try entry.requiredString("entitlementID")
+            let version = try entry.string("entitlementVersion")?.trimmed
             try entry.checking("entitlementID") { try Entitlement.checkID(id) }
             let services = try entry.strings("services") ?? []
             for key in ["services", "servers"] where try entry.array(key)?.isEmpty != false {
@@ -100,12 +98,13 @@ package struct Policy: Sendable {
             }
             let fields = try Fields(app.value, at: apps.path(to: app.key), known: ["config", "servers"])
             var configuration = AppConfiguration()
-            (configuration.text, configuration.servers) = try (fields.string("config"), servers(in: fields))
+            configuration.text = try fields.string("config")
+            configuration.servers = try servers(in: fields)
             configurations[app.key] = configuration
         }
     }
 
-    /// A cluster, best first.
+    /// The servers of a cluster, sorted by priority.
     private static func servers(in fields: Fields) throws -> [AppServer] {
         try fields.objects("servers", known: ["server", "port", "priority"]).map { entry in
             guard let port = try entry.count("port", in: 1...65535) else { throw entry.problem("port", "is missing.") }

@@ -9,7 +9,7 @@ package struct UnmatchedName: Sendable {
 }
 
 /// Finds the names in a policy that match nothing. They are allowed, since a policy may come before its apps, but a
-/// misspelt one leaves open what it was meant to close.
+/// rule with a misspelt name silently restricts nothing.
 package struct PolicyNames {
     private let apps: [AppRegistration]
     private let definitions: DefinitionLibrary

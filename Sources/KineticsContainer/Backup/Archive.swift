@@ -11,7 +11,7 @@ enum Archive {
     static let magic: [UInt8] = Array("AKBK".utf8)
     static let version: UInt8 = 1
     static let blockSize: Int = 1 << 20
-    /// Folders within folders: those of the home, and as many as a container can have.
+    /// The greatest depth of folders. It covers the home's own levels and the deepest path that a container allows.
     static let deepest: Int = 140
 }
 
@@ -21,7 +21,8 @@ final class ArchiveWriter {
     private var block: [UInt8] = [UInt8](repeating: 0, count: Archive.blockSize)
 
     init(_ target: Descriptor, isDevelopment: Bool) throws {
-        (self.target, digest) = (target, try RunningDigest())
+        self.target = target
+        digest = try RunningDigest()
         try put(Archive.magic + [Archive.version, isDevelopment ? 1 : 0])
     }
 
@@ -83,7 +84,8 @@ final class ArchiveReader {
     private let digest: RunningDigest
 
     init(_ source: Descriptor) throws {
-        (self.source, digest) = (source, try RunningDigest())
+        self.source = source
+        digest = try RunningDigest()
         guard let head = try? take(6), head.starts(with: Archive.magic) else {
             throw AppKineticsError(
                 .invalidArgument,
@@ -93,7 +95,8 @@ final class ArchiveReader {
         isDevelopment = head[5] & 1 != 0
     }
 
-    /// `folder` holds only an empty `containers`. What it wrote may be used only if it returns.
+    /// Unpacks into `folder`, which must hold only an empty `containers`. The checksum comes last, so if this throws,
+    /// nothing that it wrote may be used.
     func extract(into folder: Descriptor, checkCancellation: () throws -> Void) throws {
         try extract(into: folder, depth: 0, checkCancellation: checkCancellation)
         let expected = try digest.finish()
@@ -114,7 +117,10 @@ final class ArchiveReader {
     private func extract(into folder: Descriptor, depth: Int, checkCancellation: () throws -> Void) throws {
         while true {
             guard let tag = Archive.Tag(rawValue: try take(1)[0]), depth <= Archive.deepest else { throw damage }
-            guard tag != .end else { return try folder.sync() }
+            if tag == .end {
+                try folder.sync()
+                return
+            }
             let name = try takeName()
             let isExpected = depth == 0 && tag == .folder && name == "containers"
             guard Path.isLegalName(name), try isExpected || Files.status(name, in: folder) == nil else { throw damage }

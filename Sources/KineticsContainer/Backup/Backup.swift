@@ -15,7 +15,8 @@ package struct Backup: Sendable {
         self.registry = registry
     }
 
-    /// Throws where the home lacks something that its apps need, so that a good backup never gives way to a useless one.
+    /// Throws where the home lacks something that its apps need, so that a good backup is never replaced by a useless
+    /// one.
     package func checkHomeIsWhole() throws {
         guard !registry.hasUnfinishedWork else {
             throw AppKineticsError(
@@ -59,7 +60,8 @@ package struct Backup: Sendable {
         guard let earlier = try? ArchiveReader(Files.openRegularFile(path)) else {
             throw AppKineticsError(.fileExists, "\(path.quoted) exists and is not a backup. Choose another name.")
         }
-        // A nightly backup may come between a reset and the restore of that very file.
+        // An empty home must not replace a backup that has data: a nightly backup may run between a reset and the
+        // restore of that very file.
         guard isHomeEmpty, (try? earlier.hasContainers()) == true else { return }
         throw AppKineticsError(
             .fileExists,

@@ -5,9 +5,10 @@ import KineticsSystem
 
 /// One container as it was at one instant, taken without its keys while its app runs.
 ///
-/// Names are held still by the store's lock, and files that change in place by their own. Sealed files never change, so
-/// they are only held open, and the app waits just while the others are copied. A database is caught as a crash would
-/// leave it, journal and all, which SQLite recovers from. Nothing has a name, so a kill leaves nothing behind.
+/// The store's lock keeps names from changing, and each file that changes in place is kept from changing by its own
+/// lock. Sealed files never change, so they are only held open, and the app waits just while the others are copied. A
+/// database is caught as a crash would leave it, journal and all, which SQLite recovers from. The copies go to an
+/// unnamed file, so a kill leaves nothing behind.
 struct ContainerSnapshot {
     private enum Entry {
         case folder(String)
@@ -21,7 +22,7 @@ struct ContainerSnapshot {
         let modified: timespec
     }
 
-    /// Work in progress, and a slot whose key does not outlive this boot.
+    /// Staging holds only unfinished work, and the key to the background slot is lost when the machine restarts.
     private static let skippedAtTop: [String] = [ContainerFolder.stagingName, "background"]
     private static let skipped: [String] = [ContainerFolder.innerStagingName, "lost+found"]
 
@@ -41,7 +42,8 @@ struct ContainerSnapshot {
         self.spillFolder = spillFolder
         followsLinks = followingLinks
         let container = try ContainerFolder(path)
-        // The app may be stopped or hostile, and while the backup waits for it, no other app can be wiped.
+        // The wait has a deadline, because the app may be stopped or hostile, and no app can be wiped while the backup
+        // holds the home's lock.
         func wait(until isLocked: () throws -> Bool) throws {
             let deadline = Instant.now + Limits.homeLock
             while try !isLocked() {
@@ -60,7 +62,8 @@ struct ContainerSnapshot {
         defer { withExtendedLifetime(staging) {} }
         try wait { try staging?.lock(wait: false) ?? true }
         try collect(container.descriptor, at: path, depth: 0)
-        // Each lock goes with its descriptor, and the first copy is made only when all are held.
+        // All locks are taken before the first copy, so that the copies show one instant. Each is released when its
+        // descriptor is closed.
         for case .file(_, let contents) in changeable.map({ entries[$0] }) {
             try wait { try container.locking.lock(contents.source, exclusively: false, wait: false) }
         }

@@ -5,7 +5,7 @@ import KineticsSystem
 /// Fills an empty home from a backup.
 ///
 /// The backup is unpacked and checked in a workspace, and one rename commits it. Before that, an interruption leaves
-/// only the workspace, which the next operation clears. After it, whoever next has the home finishes the work.
+/// only the workspace, which the next operation clears. After it, the next process to open the home finishes the work.
 package struct Restoration: Sendable {
     private let home: Home
 
@@ -14,16 +14,17 @@ package struct Restoration: Sendable {
     private var workspace: String { home.data + "/backup-work" }
     private var committed: String { home.data + "/restoring" }
     /// Where the workspace's containers lie if the home's are on another disk.
-    private var distantContainers: String { "\(home.containers)/.\(Path.name(of: workspace))" }
+    private var containersOnOtherDisk: String { "\(home.containers)/.\(Path.name(of: workspace))" }
 
     /// Whether a restore has been committed and not yet finished.
     package var isPending: Bool { get throws { try Files.isPresent(committed) } }
 
     /// Whether a broker of release 0.1.0 could finish what has been prepared.
-    package var suitsFirstRelease: Bool { get throws { try !Files.isPresent(distantContainers) } }
+    package var suitsFirstRelease: Bool { get throws { try !Files.isPresent(containersOnOtherDisk) } }
 
-    /// Unpacks and checks a backup, under the home's lock. `expectingDevelopment` is what a running broker needs it to
-    /// be. The descriptor keeps the command line of release 0.1.0 out of the workspace until it is closed.
+    /// Unpacks and checks a backup, under the home's lock. A running broker passes `expectingDevelopment`, since it can
+    /// take only a backup of its own kind of home. The descriptor keeps the command line of release 0.1.0 out of the
+    /// workspace until it is closed.
     package func prepare(from path: String, expectingDevelopment: Bool?, checkCancellation: () throws -> Void) throws
         -> Descriptor
     {
@@ -63,10 +64,11 @@ package struct Restoration: Sendable {
         try withExtendedLifetime(folder, removeWorkspace)
     }
 
-    /// Moves a committed restore into place. Only the holder of the data folder's `flock` may, which no running broker
-    /// gives up. If it is interrupted, the next one carries on.
+    /// Moves a committed restore into place. The caller must hold the data folder's `flock`, which a running broker
+    /// never releases. If it is interrupted, the next call carries on.
     ///
-    /// Release 0.1.0 let a home gain data of its own before this. The restore then gives way, and its place is returned.
+    /// Under release 0.1.0 a home could gain new data before its restore was finished. In that case the restored data
+    /// is set aside, and this returns the folder that holds it.
     @discardableResult
     package func finish() throws -> String? {
         guard try isPending else { return nil }
@@ -78,11 +80,12 @@ package struct Restoration: Sendable {
             try Files.rename(committed, to: place)
             return place
         }
-        // A delegate that has outlived the last broker may hold the key of another keyring.
+        // The lock state is discarded, because a delegate that has outlived the last broker may hold the key of another
+        // keyring.
         if try Files.isPresent(home.run) { try Files.remove(home.volatileFolder() + "/lock") }
         try Files.makeFolder(home.containers)
         if try Files.isPresent(containers) { try Home.moveContainers(from: containers, to: home.containers) }
-        try Files.remove(distantContainers)
+        try Files.remove(containersOnOtherDisk)
         try Files.remove(containers)
         try Files.syncFolder(committed)
         for keyring in home.keyrings { try FileTree.move("\(committed)/\(Path.name(of: keyring))", to: keyring) }
@@ -96,7 +99,8 @@ package struct Restoration: Sendable {
         return nil
     }
 
-    /// The WAL goes first, so that a second attempt finds the same free name.
+    /// Renames the present registry out of the way. The WAL is renamed first, so that after an interruption the next
+    /// attempt picks the same name for the database.
     private func displaceRegistry() throws {
         var number = 1
         var place: String { "\(home.data)/\(Path.numbered("before-restore-" + Backup.registryName, number))" }
@@ -112,7 +116,7 @@ package struct Restoration: Sendable {
     }
 
     private func removeWorkspace() throws {
-        if try !isPending { try Files.remove(distantContainers) }
+        if try !isPending { try Files.remove(containersOnOtherDisk) }
         try Files.remove(workspace)
     }
 

@@ -19,7 +19,7 @@ final class ContainerFolder: Sendable {
         descriptor = try Files.openFolder(path)
     }
 
-    /// The root must exist.
+    /// The kind of lock that works on this file system. The root must exist.
     var locking: FileLocking {
         get throws {
             try knownLocking.withLock { known in
@@ -47,14 +47,16 @@ final class ContainerFolder: Sendable {
         return try Files.openFolder(Self.rootName, in: descriptor)
     }
 
-    /// Where files and folders are made, and go to be removed: one rename away from their place. Call it under the lock.
+    /// The folder in which entries are made, and to which they are moved for removal. It is on the same mount as the
+    /// root, so that either takes one rename. Call it under the lock.
     func workFolder() throws -> Descriptor {
         let staging = try staging()
         let root = try root(isLocked: true)
         return try Files.canRename(from: staging, to: root) ? staging : Self.openMaking(Self.innerStagingName, in: root)
     }
 
-    /// Removes what killed processes left in a staging folder, which is whatever nobody holds. Call it under the lock.
+    /// Removes what killed processes left in a staging folder. A living process keeps a lock on its entries, so those
+    /// stay. Call it under the lock.
     func sweep(_ folder: Descriptor) throws {
         for name in try Files.list(".", in: folder)
         where name.hasPrefix(Files.temporaryPrefix) || name.hasPrefix(Self.walIndexPrefix) {

@@ -54,14 +54,14 @@ struct FileHeader {
         try (prefix + wrappingKey.wrap(key, bound: prefix)).withUnsafeBytes { try file.write($0, at: 0) }
     }
 
-    /// It needs no key.
+    /// Whether the file has any layout but `sealed`. It needs no key.
     static func changesInPlace(_ file: Descriptor) throws -> Bool {
         let bytes = try bytes(of: file)
         return bytes.starts(with: magic) && bytes[4] != Layout.sealed.code
     }
 
-    /// Whether the header never reached the disk in full. It ends with a tag, whose last eight bytes are otherwise
-    /// as good as never zeros.
+    /// Whether the header never reached the disk in full. A whole header ends with a tag, and the chance that the last
+    /// eight bytes of a tag are zeros is negligible.
     static func isMissing(from file: Descriptor) throws -> Bool {
         try bytes(of: file).suffix(8).allSatisfy { $0 == 0 }
     }

@@ -13,7 +13,8 @@ enum FileLocking: Sendable {
 
     private static let byte: Range<Int> = 0x4000_0200..<0x4000_0201
 
-    /// Tries whether the two kinds of lock meet on the container's file system, with a file that nobody else locks.
+    /// Tests whether `flock` conflicts with byte locks on the container's file system. It uses a file that nobody else
+    /// locks.
     init(for container: Descriptor) throws {
         let path = "\(ContainerFolder.rootName)/\(SecureFolder.idFile)"
         let holder = try Files.open(path, O_RDONLY | O_NONBLOCK, in: container)

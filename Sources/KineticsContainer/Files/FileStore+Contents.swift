@@ -45,17 +45,18 @@ extension FileStore {
             }
             if case .paged(let file) = found { try file.locked(exclusively: false) { try file.refreshSize() } }
             if layout == .database { try found?.checkIsDatabase(path) }
-            // Where another process has got there first, its file is the one to open.
+            // If another process has made or converted the file meanwhile, the next round opens that one.
             if let file = try ignoring(EEXIST, body: { try convert(found, at: path, to: layout) }) { return file }
         }
     }
 
-    /// Gives a file of release 0.1.0 the layout that is safe in a power cut. Nil while another process has it open, whose
-    /// writes would be lost, or if there is no room. The file then still works as it is.
+    /// Gives a file of release 0.1.0 the layout that is safe in a power cut. It returns nil if another process has the
+    /// file open, since that process's writes would be lost, or if the disk is full. The file then still works as it
+    /// is.
     private func upgraded(_ file: PagedFile, at path: SecurePath) -> PagedFile? {
         try? file.locked(exclusively: false) {
             try file.refreshSize()
-            return try convert(.paged(file), at: path, to: .sectors) { file.descriptor.isOnlyOpening }
+            return try convert(.paged(file), at: path, to: .sectors) { file.descriptor.isSoleDescriptorOfFile }
         }
     }
 
@@ -82,7 +83,8 @@ extension FileStore {
     /// Starts a sealed file, for a writer that brings its contents bit by bit.
     package func stage(_ path: SecurePath) throws -> StagedFile {
         let staged = try StagedFile(for: path, header: FileHeader(layout: .sealed, key: .random()), in: self)
-        _ = try staged.writer
+        // A file to which nothing is written still needs its one empty chunk.
+        try staged.write { _ in }
         return staged
     }
 
@@ -92,7 +94,7 @@ extension FileStore {
         _ fill: (SealingWriter) throws -> Void
     ) throws {
         let staged = try stage(path)
-        try fill(staged.writer)
+        try staged.write(fill)
         try staged.commit(checkCancellation: checkCancellation) { if !replacing { try StagedFile.refuseToReplace($0) } }
     }
 

@@ -17,7 +17,9 @@ package final class FileStore: Sendable {
 
         fileprivate init(name: String, size: Int, status: FileStatus) {
             let time = status.raw.st_mtim
-            (self.name, isFolder, self.size) = (name, status.isFolder, size)
+            self.name = name
+            isFolder = status.isFolder
+            self.size = size
             modified = Date(timeIntervalSince1970: Double(time.tv_sec) + Double(time.tv_nsec) / 1e9)
         }
     }
@@ -105,7 +107,8 @@ package final class FileStore: Sendable {
         }
         try reporting("copy onto", target) { try StagedFile.refuseToReplace(entry(at: target).status()) }
         guard source.isFolder else {
-            return try keep(open(path), at: target, replacing: false, checkCancellation: checkCancellation)
+            try keep(open(path), at: target, replacing: false, checkCancellation: checkCancellation)
+            return
         }
         guard !target.isInside(path) else {
             throw AppKineticsError(.invalidPath, "A folder cannot be copied into itself. Choose a place outside it.")
@@ -143,7 +146,8 @@ package final class FileStore: Sendable {
             // overlayfs cannot rename a folder that a lower layer has. An interruption here leaves it in both places.
             let staging = try sweptWorkFolder()
             try place(PendingFolder(in: staging, copying: source.path), at: destination)
-            return try source.remove(through: staging)
+            try source.remove(through: staging)
+            return
         }
         try destination.folder.sync()
         try source.folder.sync()
@@ -245,7 +249,7 @@ package final class FileStore: Sendable {
         return try container.locked(body)
     }
 
-    /// Words a system error in terms of the path that the app knows.
+    /// Rewrites a system error so that it names the path that the app knows, and not the encrypted one.
     func reporting<Result>(_ verb: String, _ path: SecurePath, _ body: () throws -> Result) throws -> Result {
         do {
             return try body()

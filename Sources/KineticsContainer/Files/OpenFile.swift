@@ -3,7 +3,7 @@ import KineticsModel
 import KineticsSystem
 
 /// An open secure file with a position. Each call blocks, and is atomic among all threads and processes.
-package final class OpenFile: @unchecked Sendable {
+package final class OpenFile: Sendable {
     package enum Mode: Sendable {
         case reading
         /// Reading and writing. The file must exist.
@@ -17,43 +17,46 @@ package final class OpenFile: @unchecked Sendable {
         case paged(PagedFile)
     }
 
-    /// Far past any disk, and far short of overflow.
+    private struct State {
+        var content: Content?
+        var isClosed: Bool = false
+        var position: Int = 0
+        /// How much this handle has added since it last synced.
+        var unsyncedGrowth: Int = 0
+    }
+
+    /// This is larger than any disk, and small enough that sums of offsets cannot overflow.
     private static let largestOffset: Int = 1 << 50
-    /// Whoever opens the file reads all that was never synced, to find its end. This keeps that quick.
+    /// Opening a file reads all of it that was never synced, to find its end. Syncing this often keeps that quick.
     private static let mostUnsyncedBytes: Int = 16 << 20
 
     private let mode: Mode
     private let store: FileStore
-    private let lock: RecursiveLock = RecursiveLock()
-    private var content: Content?
-    private var isClosed: Bool = false
-    private var position: Int = 0
-    /// How much this handle has added since it last synced.
-    private var unsyncedGrowth: Int = 0
+    private let state: Guarded<State>
 
     init(_ content: Content, mode: Mode, store: FileStore) throws {
-        self.content = content
         self.mode = mode
         self.store = store
+        state = Guarded(State(content: content))
         // A damaged length is reported now, and not by the first read.
         _ = try size
     }
 
-    deinit { letGo() }
+    deinit { syncAndRelease() }
 
-    package var offset: Int { lock.withLock { position } }
+    package var offset: Int { state.withLock { $0.position } }
 
-    package var size: Int { get throws { try using(exclusively: false) { $0.size } } }
+    package var size: Int { get throws { try using(exclusively: false) { content, _ in content.size } } }
 
     package func seek(to offset: Int) throws {
         try Self.check(offset)
-        lock.withLock { position = offset }
+        state.withLock { $0.position = offset }
     }
 
     package func read(into buffer: UnsafeMutableRawBufferPointer) throws -> Int {
-        try using(exclusively: false) { content in
-            let count = try content.read(into: buffer, at: min(position, content.size))
-            position += count
+        try using(exclusively: false) { content, state in
+            let count = try content.read(into: buffer, at: min(state.position, content.size))
+            state.position += count
             return count
         }
     }
@@ -61,18 +64,18 @@ package final class OpenFile: @unchecked Sendable {
     /// Fewer bytes than `count` mean the end.
     package func read(upTo count: Int) throws -> Data {
         try Self.check(min(count, 0))
-        return try using(exclusively: false) { content in
-            let start = min(position, content.size)
+        return try using(exclusively: false) { content, state in
+            let start = min(state.position, content.size)
             let data = try Data(reading: min(count, content.size - start)) {
                 try content.read(into: $0, at: start + $1)
             }
-            position += data.count
+            state.position += data.count
             return data
         }
     }
 
     package func write(_ bytes: UnsafeRawBufferPointer) throws {
-        try changing { file in
+        try changing { file, position in
             if mode == .appending, !bytes.isEmpty { position = file.size }
             try file.write(bytes, at: position)
             position += bytes.count
@@ -82,30 +85,37 @@ package final class OpenFile: @unchecked Sendable {
     /// The position does not move.
     package func truncate(to length: Int) throws {
         try Self.check(length)
-        try changing { try $0.truncate(to: length, inOrder: $0.layout != .sectors) }
+        try changing { file, _ in try file.truncate(to: length, inOrder: file.layout != .sectors) }
     }
 
     package func sync() throws {
-        try using(exclusively: mode != .reading) { if case .paged(let file) = $0 { try sync(file) } }
+        try using(exclusively: mode != .reading) { content, state in
+            guard case .paged(let file) = content else { return }
+            try sync(file)
+            state.unsyncedGrowth = 0
+        }
     }
 
     /// It does not wait for the disk.
     package func close() {
-        lock.withLock {
-            isClosed = true
-            if unsyncedGrowth == 0 {
-                content = nil
+        state.withLock { state in
+            state.isClosed = true
+            if state.unsyncedGrowth == 0 {
+                state.content = nil
             } else {
-                Workers.submit { self.letGo() }
+                Workers.submit { self.syncAndRelease() }
             }
         }
     }
 
     /// Syncs what was added, so that from now on a file that has been cut short is known to be damaged.
-    private func letGo() {
-        guard case .paged(let file) = lock.withLock({ content.take() }), lock.withLock({ unsyncedGrowth > 0 }) else {
-            return
+    private func syncAndRelease() {
+        let unsynced: PagedFile? = state.withLock { state in
+            guard case .paged(let file) = state.content.take(), state.unsyncedGrowth > 0 else { return nil }
+            state.unsyncedGrowth = 0
+            return file
         }
+        guard let file = unsynced else { return }
         try? file.locked(exclusively: true) {
             try file.refreshSize()
             try sync(file)
@@ -115,33 +125,35 @@ package final class OpenFile: @unchecked Sendable {
     private func sync(_ file: PagedFile) throws {
         try file.descriptor.sync()
         if mode != .reading, file.layout == .sectors { try file.noteSynced(upTo: file.size) }
-        unsyncedGrowth = 0
     }
 
-    private func changing(_ change: (PagedFile) throws -> Void) throws {
+    private func changing(_ change: (PagedFile, _ position: inout Int) throws -> Void) throws {
         guard mode != .reading else {
             throw AppKineticsError(
                 .permissionDenied, "The file is open for reading only. Open it for updating or appending.")
         }
-        try using(exclusively: true) { content in
+        try using(exclusively: true) { content, state in
             guard case .paged(let file) = content else { preconditionFailure("A file is converted to be changed.") }
             let oldSize = file.size
-            try change(file)
-            unsyncedGrowth += max(0, file.size - oldSize)
-            if unsyncedGrowth > Self.mostUnsyncedBytes { try sync(file) }
+            try change(file, &state.position)
+            state.unsyncedGrowth += max(0, file.size - oldSize)
+            if state.unsyncedGrowth > Self.mostUnsyncedBytes {
+                try sync(file)
+                state.unsyncedGrowth = 0
+            }
         }
     }
 
-    private func using<Result>(exclusively: Bool, _ body: (Content) throws -> Result) throws -> Result {
-        try lock.withLock {
+    private func using<Result>(exclusively: Bool, _ body: (Content, inout State) throws -> Result) throws -> Result {
+        try state.withLock { state in
             _ = try store.currentKeys
-            guard let content, !isClosed else {
+            guard let content = state.content, !state.isClosed else {
                 throw AppKineticsError(.invalidArgument, "The file has been closed. Open it again.")
             }
-            guard case .paged(let file) = content else { return try body(content) }
+            guard case .paged(let file) = content else { return try body(content, &state) }
             return try file.locked(exclusively: exclusively) {
                 try file.refreshSize()
-                return try body(content)
+                return try body(content, &state)
             }
         }
     }

@@ -5,13 +5,13 @@ import KineticsSystem
 ///
 /// Its length is written after the pages that it covers, which is enough against a kill. Against a power cut it also
 /// keeps a synced length: what lies below that is on the disk, so a page there that does not open is damage. Above it,
-/// such a page is only where the file ends.
+/// such a page just marks the end of the file.
 ///
 /// One thread uses it at a time, and takes its lock where others may have it open.
 package final class PagedFile {
     package let descriptor: Descriptor
     let layout: FileHeader.Layout
-    /// As of the last `refreshSize`, or of this object's own last change.
+    /// The length as of the last `refreshSize`, or of this object's own last change.
     package private(set) var size: Int = 0
     /// Set for a journal or a WAL. SQLite writes those from the start on, and never reads what lies past its last write.
     var isLog: Bool = false
@@ -47,7 +47,8 @@ package final class PagedFile {
     /// Reads the length, which another process may have changed.
     ///
     /// With `estimating`, a length that does not open is taken from the pages that are there. That is for SQLite, which
-    /// knows from a file's contents where it ends. Use it under the lock, or a write in progress would pass for that.
+    /// knows from a file's contents where it ends. Estimate only under the lock, since a length that is being written
+    /// does not open either.
     package func refreshSize(estimating: Bool = false) throws {
         guard storesLength else {
             size = try pages.storedLength()
@@ -91,10 +92,12 @@ package final class PagedFile {
         return 0
     }
 
-    /// Call it after a sync, under the lock. If a power cut loses this, the file is only trusted less far.
+    /// Call it after a sync, under the lock. It need not be synced itself: if a power cut loses it, the older and
+    /// smaller synced length still holds.
     func noteSynced(upTo length: Int) throws { try pages.write(length, to: .syncedLength) }
 
-    /// Makes way for a change at `offset` that a power cut could leave half done.
+    /// Lowers the synced length to `offset` before a change there, so that a power cut in that change is not taken for
+    /// damage.
     func forgetSynced(from offset: Int) throws {
         guard try offset < syncedSize() else { return }
         try pages.write(offset, to: .syncedLength)
@@ -119,7 +122,7 @@ package final class PagedFile {
     }
 
     /// Nil where the file ends before these bytes do, or they do not open.
-    func soundBytes(at offset: Int, count: Int) throws -> [UInt8]? {
+    func intactBytes(at offset: Int, count: Int) throws -> [UInt8]? {
         var bytes = [UInt8](repeating: 0, count: count)
         do {
             return try bytes.withUnsafeMutableBytes { try read(into: $0, at: offset) } == count ? bytes : nil
@@ -132,9 +135,10 @@ package final class PagedFile {
     package func write(_ bytes: UnsafeRawBufferPointer, at offset: Int) throws {
         guard !bytes.isEmpty else { return }
         var start = min(offset, size)
-        if isLog, size > 0, case let next = pages.bytes(of: pages.page(at: size - 1)).upperBound, offset >= next {
+        if isLog, size > 0 {
             // SQLite skips the rest of a page that it has synced, so that the page need not be written again.
-            start = next
+            let nextPage = pages.bytes(of: pages.page(at: size - 1)).upperBound
+            if offset >= nextPage { start = nextPage }
         }
         try rewrite(start..<(offset + bytes.count), placing: bytes, at: offset)
     }
@@ -142,7 +146,8 @@ package final class PagedFile {
     /// With `inOrder`, a power cut cannot leave the old length without its pages.
     package func truncate(to length: Int, inOrder: Bool = false) throws {
         guard length < size else {
-            return try rewrite(size..<length, placing: UnsafeRawBufferPointer(start: nil, count: 0), at: length)
+            try rewrite(size..<length, placing: UnsafeRawBufferPointer(start: nil, count: 0), at: length)
+            return
         }
         if lengthFault == .pastTheEnd { try dropLostTail() }
         try forgetSynced(from: length)
@@ -181,7 +186,8 @@ package final class PagedFile {
         if length > size || lengthFault != nil { try setSize(length) }
     }
 
-    /// Pages that outlived a gap must be gone before new ones fill it, or a second power cut could join the two.
+    /// A power cut can lose some pages of an append and keep later ones. Those are removed before anything new is
+    /// written, or after a second power cut they could be read as the continuation of the new data.
     private func dropLostTail() throws {
         try setSize(size)
         try pages.cut(to: size)

@@ -1,13 +1,13 @@
 import Glibc
 import KineticsSystem
 
-/// A folder in the making, in a staging folder. It is removed unless it is placed.
+/// A folder that is being filled, in a staging folder. It is removed unless it is placed.
 final class PendingFolder {
     let descriptor: Descriptor
     private let staging: Descriptor
     private let name: String = Files.temporaryName()
 
-    /// Call it under the store's lock. With `copying`, the folder starts as a second name for all that one holds.
+    /// Call it under the store's lock. With `copying`, the folder starts with hard links to all of that folder's files.
     init(in staging: Descriptor, copying original: String? = nil) throws {
         self.staging = staging
         do {

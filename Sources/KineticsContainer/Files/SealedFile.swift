@@ -26,7 +26,9 @@ package struct SealedFile: Sendable {
         guard status.isRegularFile, key.count == Secret.keySize, Self.plainSize(ofStored: status.size) == size else {
             throw Self.damage(descriptor)
         }
-        (self.descriptor, self.key, self.size) = (descriptor, key, size)
+        self.descriptor = descriptor
+        self.key = key
+        self.size = size
     }
 
     /// Nil where no sealed file is that long.
@@ -60,7 +62,8 @@ package struct SealedFile: Sendable {
         var position = min(offset, end)
         repeat {
             let chunk = min(position / Self.chunkSize, chunkCount - 1)
-            let (start, length) = (chunk * Self.chunkSize, min(Self.chunkSize, size - chunk * Self.chunkSize))
+            let start = chunk * Self.chunkSize
+            let length = min(Self.chunkSize, size - chunk * Self.chunkSize)
             let input = UnsafeMutableRawBufferPointer(rebasing: sealed[..<(length + Cipher.tagSize)])
             let wanted = (position - start)..<min(length, end - start)
             let target = UnsafeMutableRawBufferPointer(rebasing: buffer.dropFirst(max(0, position - offset)))
@@ -89,12 +92,14 @@ package struct SealedFile: Sendable {
 
     /// Copies the ciphertext, inside the kernel where it can, behind the header of `target`.
     func copyChunks(to target: Descriptor, startWriteback: Bool, checkCancellation: () throws -> Void) throws {
-        let (end, step) = (FileHeader.size + size + chunkCount * Cipher.tagSize, 8 << 20)
+        let end = FileHeader.size + size + chunkCount * Cipher.tagSize
+        let step = 8 << 20
         var position = FileHeader.size
         var bounce: [UInt8] = []
         while position < end {
             try checkCancellation()
-            var (from, to) = (position, position)
+            var from = position
+            var to = position
             var count =
                 bounce.isEmpty
                 ? try ignoring(EXDEV, EOPNOTSUPP, EINVAL, ENOSYS) {

@@ -11,7 +11,9 @@ package final class SealingWriter {
     private var chunksWritten: Int = 0
 
     init(_ descriptor: Descriptor, key: Secret) throws {
-        (self.descriptor, self.key, cipher) = (descriptor, key, try Cipher(key: key))
+        self.descriptor = descriptor
+        self.key = key
+        cipher = try Cipher(key: key)
     }
 
     deinit { chunk.deallocate() }
@@ -35,7 +37,9 @@ package final class SealingWriter {
         let block = UnsafeMutableRawBufferPointer.allocate(byteCount: SealedFile.blockSize, alignment: 64)
         defer { block.deallocate() }
         var total = 0
-        while case let count = try source.readSome(into: block, checkCancellation: checkCancellation), count > 0 {
+        while true {
+            let count = try source.readSome(into: block, checkCancellation: checkCancellation)
+            if count == 0 { break }
             try write(UnsafeRawBufferPointer(rebasing: block[..<count]))
             total += count
             progress(total)
@@ -49,9 +53,12 @@ package final class SealingWriter {
     }
 
     private func writeChunk(isLast: Bool) throws {
-        // Counted first: after a failed write, other contents must never be sealed under this nonce.
-        let (index, count) = (chunksWritten, filled)
-        (chunksWritten, filled) = (index + 1, 0)
+        // The chunk is counted before it is written, so that after a failed write no other contents are sealed under
+        // its nonce.
+        let index = chunksWritten
+        let count = filled
+        chunksWritten = index + 1
+        filled = 0
         try cipher.seal(
             UnsafeRawBufferPointer(start: chunk, count: count), nonce: SealedFile.nonce(chunk: index, isLast: isLast),
             bound: UnsafeRawBufferPointer(start: nil, count: 0), into: chunk)

@@ -83,14 +83,15 @@ struct SecureFolder {
 
         func status() throws -> FileStatus? {
             guard let status = try Files.status(stored, in: folder, followLinks: false) else { return nil }
-            return try status.isFolder && isRemnant() ? nil : status
+            return try status.isFolder && isHalfRemoved() ? nil : status
         }
 
         func openFolder() throws -> Descriptor {
             try Files.open(stored, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, in: folder)
         }
 
-        /// Call it before something takes this name.
+        /// Clears a half-removed folder out of the way, and stores a long name. Call it before something takes this
+        /// name.
         func prepare() throws {
             if try status() == nil { try Files.remove(stored, in: folder) }
             if let longName { try Files.replace(nameFile, in: folder, with: Array(longName.utf8)) }
@@ -113,7 +114,7 @@ struct SecureFolder {
             try Files.remove(name, in: staging)
         }
 
-        /// Tidies up once the entry has gone, and its folder has been synced.
+        /// Removes the file that holds a long name. Call it once the entry has gone and its folder has been synced.
         func forgetName() throws {
             if longName != nil { try Files.remove(nameFile, in: folder) }
         }
@@ -122,7 +123,7 @@ struct SecureFolder {
 
         private var nameFile: String { StoredName.nameFilePrefix + stored }
 
-        /// overlayfs cannot rename a folder that a lower layer has.
+        /// Removes a folder without renaming it, since overlayfs cannot rename one that a lower layer has.
         private func removeFolderInPlace() throws {
             let inner = try openFolder()
             _ = try ignoring(ENOENT) { try Files.rename(SecureFolder.idFile, to: SecureFolder.removalMark, in: inner) }
@@ -135,7 +136,7 @@ struct SecureFolder {
         }
 
         /// Whether this folder is what an interrupted `removeFolderInPlace` left.
-        private func isRemnant() throws -> Bool {
+        private func isHalfRemoved() throws -> Bool {
             guard try Files.status("\(stored)/\(SecureFolder.idFile)", in: folder) == nil else { return false }
             let names = try ignoring(ENOENT) { try Files.list(stored, in: folder) } ?? []
             return names.isEmpty || names.contains(SecureFolder.removalMark)

@@ -3,31 +3,36 @@ import KineticsModel
 import KineticsSystem
 
 /// New contents on their way to a path in a container. Nobody sees them until `commit`.
-package final class StagedFile: @unchecked Sendable {
+package final class StagedFile: Sendable {
+    private struct State {
+        let file: PendingFile
+        var writer: SealingWriter?
+    }
+
     let header: FileHeader
-    private let file: PendingFile
+    let descriptor: Descriptor
     private let path: SecurePath
     private let store: FileStore
-    private var sealer: SealingWriter?
+    private let state: Guarded<State>
 
     init(for path: SecurePath, header: FileHeader, in store: FileStore) throws {
         self.header = header
         self.path = path
         self.store = store
-        file = try store.reporting("write", path) {
+        let file = try store.reporting("write", path) {
             try store.locked { try PendingFile(in: store.sweptWorkFolder(), calling: path.subject) }
         }
-        try header.write(to: file.descriptor, wrappingKey: store.currentKeys.wrapping)
+        descriptor = file.descriptor
+        state = Guarded(State(file: file))
+        try header.write(to: descriptor, wrappingKey: store.currentKeys.wrapping)
     }
 
-    var descriptor: Descriptor { file.descriptor }
-
-    /// For a sealed file.
-    package var writer: SealingWriter {
-        get throws {
-            let writer = try sealer ?? SealingWriter(descriptor, key: header.key)
-            sealer = writer
-            return writer
+    /// Adds what `fill` writes to a sealed file. `fill` must not keep the writer.
+    package func write(_ fill: (SealingWriter) throws -> Void) throws {
+        try state.withLock { state in
+            let writer = try state.writer ?? SealingWriter(descriptor, key: header.key)
+            state.writer = writer
+            try fill(writer)
         }
     }
 
@@ -36,7 +41,7 @@ package final class StagedFile: @unchecked Sendable {
     package func commit(checkCancellation: () throws -> Void = {}, mayReplace: (FileStatus?) throws -> Void = { _ in })
         throws
     {
-        _ = try sealer.take()?.finish()
+        _ = try state.withLock { try $0.writer.take()?.finish() }
         try descriptor.sync()
         try checkCancellation()
         try store.reporting("write", path) {
@@ -44,7 +49,7 @@ package final class StagedFile: @unchecked Sendable {
                 try store.place(at: path) { entry in
                     try mayReplace(entry.status())
                     try entry.prepare()
-                    try file.place(as: entry.stored, in: entry.folder, replacing: true)
+                    try state.withLock { try $0.file.place(as: entry.stored, in: entry.folder, replacing: true) }
                 }
             }
             try folder.sync()
@@ -55,10 +60,10 @@ package final class StagedFile: @unchecked Sendable {
     func commit(at entry: SecureFolder.Entry) throws {
         try descriptor.sync()
         try entry.prepare()
-        try file.place(as: entry.stored, in: entry.folder, replacing: false)
+        try state.withLock { try $0.file.place(as: entry.stored, in: entry.folder, replacing: false) }
     }
 
-    /// For `mayReplace`.
+    /// Pass this as `mayReplace` to fail if the path is taken.
     package static func refuseToReplace(_ existing: FileStatus?) throws {
         if existing != nil { throw AppKineticsError(errno: EEXIST, "write") }
     }

@@ -20,14 +20,29 @@ enum StoredName {
         !stored.hasPrefix(".") && stored != "lost+found" && !isWellFormed(stored)
     }
 
+    /// Base64 in the alphabet for URLs and file names, without padding.
     static func base64(_ bytes: [UInt8]) -> String {
-        String(
-            Data(bytes).base64EncodedString().compactMap { $0 == "+" ? "-" : $0 == "/" ? "_" : $0 == "=" ? nil : $0 })
+        let characters = Data(bytes).base64EncodedString().compactMap { character -> Character? in
+            switch character {
+            case "+": "-"
+            case "/": "_"
+            case "=": nil
+            default: character
+            }
+        }
+        return String(characters)
     }
 
     /// Empty where the text is not Base64.
     static func bytes(base64 text: String) -> [UInt8] {
-        let standard = String(text.map { $0 == "-" ? "+" : $0 == "_" ? "/" : $0 })
+        let characters = text.map { character -> Character in
+            switch character {
+            case "-": "+"
+            case "_": "/"
+            default: character
+            }
+        }
+        let standard = String(characters)
         return Array(
             Data(base64Encoded: standard + String(repeating: "=", count: (4 - standard.count % 4) % 4)) ?? Data())
     }

@@ -6,7 +6,7 @@ import KineticsSystem
 
 /// An app's folder and the keys in it.
 package struct Container: Sendable {
-    /// What works while the container is locked.
+    /// The keys that can be read while the container is locked.
     package struct Identity: Record {
         package static let magic: String = "AKID"
 
@@ -40,7 +40,8 @@ package struct Container: Sendable {
     var hasSoundKey: Bool { get throws { try KeySlot.isSound(keyPath) } }
     package var hasIdentity: Bool { get throws { try Files.isPresent(identityPath) } }
 
-    /// The links in the container's own folder, which only the user, and not a confined app, may have made.
+    /// The symbolic links in the container's own folder. The user may put links there, but those of a confined app are
+    /// not trusted.
     package func links() throws -> [String] {
         let paths = try ignoring(ENOENT) { try Files.list(folder) }?.map { "\(folder)/\($0)" } ?? []
         return try paths.filter { try Files.status($0, followLinks: false)?.isLink == true }
@@ -145,6 +146,7 @@ package struct ContainerKey: Sendable {
 
     package init(secret: Secret) { self.secret = secret }
 
-    /// Proving this key proves that the container is open.
+    /// It is derived from the container's key, so an app that proves it in a handshake shows that its container is
+    /// open.
     package var channelKey: KeyPair { get throws { try KeyPair(privateKey: secret.derive("AppKinetics channel key")) } }
 }

@@ -8,10 +8,10 @@ package struct Keyring: Record, Equatable, Sendable {
     package static let magic: String = "AKKR"
     package static let changedMeanwhile: AppKineticsError = AppKineticsError(
         .notAllowed, "The keyring was changed, reset or restored meanwhile, so nothing was done. Try again.")
-    /// A wrong recovery code is tried against each.
+    /// A wrong recovery code costs one run of scrypt for each offered code, so there may be only a few.
     private static let mostOfferedCodes: Int = 4
 
-    /// Counts changes from one, for compare-and-swap.
+    /// It is 1 when first stored and grows with each change, so that a writer can notice a change by another.
     package private(set) var generation: Int = 0
     package private(set) var password: Slot?
     package private(set) var recovery: Slot?
@@ -20,7 +20,7 @@ package struct Keyring: Record, Equatable, Sendable {
     /// The key itself, under a no-password policy.
     private var unprotected: Data?
 
-    /// What there is before the first generation.
+    /// The empty keyring, of generation zero.
     package init() {}
 
     package var isInRange: Bool {

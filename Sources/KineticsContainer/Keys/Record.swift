@@ -8,7 +8,7 @@ import KineticsSystem
 package protocol Record: Codable {
     static var magic: String { get }
     static var formatVersion: UInt8 { get }
-    /// Whether its fields are safe to compute with. Anyone can make a right hash.
+    /// Whether its fields are safe to compute with. The hash has no key, so it does not protect against a crafted file.
     var isInRange: Bool { get }
 }
 
@@ -21,9 +21,11 @@ extension Record {
 
     /// `source` names the bytes in errors.
     package init(stored bytes: [UInt8], source: String) throws {
-        let isOurs = bytes.count > 37 && bytes.starts(with: Self.magic.utf8)
-        if isOurs, bytes[4] > Self.formatVersion { throw AppKineticsError.newerFormat(source, version: Int(bytes[4])) }
-        guard isOurs, try Digest.sha256(bytes.dropLast(32)) == bytes.suffix(32),
+        let hasMagic = bytes.count > 37 && bytes.starts(with: Self.magic.utf8)
+        if hasMagic, bytes[4] > Self.formatVersion {
+            throw AppKineticsError.newerFormat(source, version: Int(bytes[4]))
+        }
+        guard hasMagic, try Digest.sha256(bytes.dropLast(32)) == bytes.suffix(32),
             let value: Self = try? Array(bytes.dropFirst(5).dropLast(32)).decodeCBOR(), value.isInRange
         else {
             throw AppKineticsError(.damaged, "\(source) is damaged. Restore it from a backup.")
@@ -37,13 +39,14 @@ extension Record {
             try Files.checkLeadsSomewhere(path)
             return nil
         }
-        // An app can put a pipe in its key's place, which must not make anyone wait.
+        // The file is opened without blocking, because an app can put a pipe in its key's place.
         let file = try Files.open(path, O_RDONLY | O_NONBLOCK)
         let bytes = try file.status().isRegularFile ? file.readToEnd(limit: Limits.documentBytes) : []
         return try Self(stored: bytes, source: path.quoted)
     }
 
-    /// False where it is missing or damaged. One of a newer format is not this release's to judge.
+    /// False where it is missing or damaged. A file of a newer format counts as sound, because this release cannot
+    /// check it.
     package static func isSound(_ path: String) throws -> Bool {
         do {
             return try read(from: path) != nil

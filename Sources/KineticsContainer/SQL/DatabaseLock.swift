@@ -29,7 +29,8 @@ final class DatabaseLock {
         default:
             if level < SQLITE_LOCK_PENDING {
                 guard try file.setLock(F_WRLCK, on: Self.pending) else { return false }
-                (skippedReserved, level) = (level == SQLITE_LOCK_SHARED, SQLITE_LOCK_PENDING)
+                skippedReserved = level == SQLITE_LOCK_SHARED
+                level = SQLITE_LOCK_PENDING
             }
             guard try file.setLock(F_WRLCK, on: Self.shared) else { return false }
         }
@@ -43,7 +44,8 @@ final class DatabaseLock {
         if keepsShared { _ = try file.setLock(F_RDLCK, on: Self.shared) }
         _ = try file.setLock(
             F_UNLCK, on: Self.pending.lowerBound..<(keepsShared ? Self.reserved : Self.shared).upperBound)
-        (level, skippedReserved) = (wanted, false)
+        level = wanted
+        skippedReserved = false
     }
 
     func isReserved() throws -> Bool {

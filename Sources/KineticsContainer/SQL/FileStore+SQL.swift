@@ -49,7 +49,7 @@ extension FileStore {
 
     /// A database as of its last commit, with what its WAL holds and without what a hot journal would undo.
     func snapshot(ofDatabase path: SecurePath) throws -> SealedFile {
-        let vfs = try SecureVFS.serving(self, isVisitor: true)
+        let vfs = try SecureVFS.serving(self, isForSnapshots: true)
         let copy = try makeUnnamedPaged(.database)
         let name = Files.temporaryName()
         vfs.scratchFiles.withLock { $0[name] = copy }
@@ -62,7 +62,7 @@ extension FileStore {
         }
     }
 
-    /// Its key is stored nowhere.
+    /// A temporary file without a name. Its key is stored nowhere, so it is unreadable once it is closed.
     func makeUnnamedPaged(_ layout: FileHeader.Layout = .paged) throws -> PagedFile {
         let header = FileHeader(layout: layout, key: .random())
         return try PagedFile(Files.openUnnamed(in: staging()), header: header, locking: .wholeFile, isNew: true)
@@ -86,7 +86,7 @@ extension OpenFile.Content {
 }
 
 extension PagedFile {
-    /// Journals have the layout of a database too.
+    /// The layout alone does not tell, since journals have that of a database too.
     func isDatabase() throws -> Bool {
         guard layout == .database else { return false }
         do {
@@ -99,7 +99,8 @@ extension PagedFile {
 }
 
 extension FileStore {
-    /// Whether this is the journal or WAL of a database beside it. A snapshot of that has all that it holds.
+    /// Whether this is the journal or WAL of a database beside it. A copy can leave it out, since the database's
+    /// snapshot already takes it into account.
     func isLog(_ path: SecurePath) -> Bool {
         guard let suffix = ["-journal", "-wal"].first(where: path.description.hasSuffix),
             let database = try? entry(at: SecurePath(String(path.description.dropLast(suffix.count)))),

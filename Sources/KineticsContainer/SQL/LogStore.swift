@@ -20,13 +20,15 @@ struct LogStore {
         }
     }
 
-    func openWAL(_ path: SecurePath, of database: SQLFile, isVisitor: Bool) throws -> SQLLog {
+    func openWAL(_ path: SecurePath, of database: SQLFile, isForSnapshots: Bool) throws -> SQLLog {
         let pageSize = try database.pageSize() ?? SQLFile.smallestPage
         return try withEntry(at: path) { entry in
             var file =
-                try existing(entry, at: path) ?? make(isVisitor ? .paged : .frames(pageSize: pageSize), at: entry, path)
-            // Whoever comes later must take the store's lock to open the WAL, and so finds the new one.
-            if file.layout == .paged, !isVisitor, try !database.lock.hasOtherHolders() {
+                try existing(entry, at: path)
+                ?? make(isForSnapshots ? .paged : .frames(pageSize: pageSize), at: entry, path)
+            // The WAL can be replaced while no other connection has it open. A later one must take the store's lock to
+            // open it, and so finds the new file.
+            if file.layout == .paged, !isForSnapshots, try !database.lock.hasOtherHolders() {
                 file = try ignoring(ENOSPC, EDQUOT) { try upgrade(file, pageSize: pageSize, at: entry, path) } ?? file
             }
             return SQLLog(file, kind: .wal, path: path, unsyncedFolder: entry.folder)
@@ -84,13 +86,13 @@ struct LogStore {
     private func upgrade(_ old: PagedFile, pageSize: Int, at entry: SecureFolder.Entry, _ path: SecurePath) throws
         -> PagedFile
     {
-        var next = try old.soundBytes(at: 0, count: WALFormat.headerSize)
+        var next = try old.intactBytes(at: 0, count: WALFormat.headerSize)
         // The database's own header may be torn, with its repair in this WAL.
         let pageSize = next?.withUnsafeBytes(WALFormat.pageSize(inHeader:)) ?? pageSize
         return try make(.frames(pageSize: pageSize), at: entry, path) { file in
             while let bytes = next {
                 try bytes.withUnsafeBytes { try file.write($0, at: file.size) }
-                next = try old.soundBytes(at: file.size, count: WALFormat.frameHeaderSize + pageSize)
+                next = try old.intactBytes(at: file.size, count: WALFormat.frameHeaderSize + pageSize)
             }
             try file.descriptor.sync()
         }

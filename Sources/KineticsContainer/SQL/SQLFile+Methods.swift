@@ -82,11 +82,12 @@ extension SQLFile {
             SQLFile.perform(slot, or: Failure.lock) { answer?.pointee = try $0.lock.isReserved() ? 1 : 0 }
         }
         table.xFileControl = { _, request, argument in
-            request == SQLITE_FCNTL_PRAGMA ? SQLFile.vetPragma(argument) : SQLITE_NOTFOUND
+            request == SQLITE_FCNTL_PRAGMA ? SQLFile.checkPragma(argument) : SQLITE_NOTFOUND
         }
         table.xSectorSize = { _ in Int32(SQLFile.smallestPage) }
         table.xDeviceCharacteristics = { slot in
-            // Without this claim SQLite keeps new writes out of every 4 KiB that it has synced, as a journal needs.
+            // POWERSAFE_OVERWRITE is claimed only for a WAL that seals each frame. Without it SQLite never writes again
+            // into 4 KiB that it has synced, which a journal relies on.
             SQLFile.held(in: slot).takeUnretainedValue().wal?.sealsEachFrame == true
                 ? SQLITE_IOCAP_POWERSAFE_OVERWRITE : 0
         }
@@ -113,7 +114,7 @@ extension SQLFile {
     }()
 
     /// The argument is three strings: a message to fill in, the pragma's name, and its value.
-    private static func vetPragma(_ argument: UnsafeMutableRawPointer?) -> Int32 {
+    private static func checkPragma(_ argument: UnsafeMutableRawPointer?) -> Int32 {
         guard let words = argument?.assumingMemoryBound(to: UnsafeMutablePointer<CChar>?.self),
             sqlite3_stricmp(words[1], "page_size") == 0, let value = words[2], strtol(value, nil, 0) < smallestPage
         else { return SQLITE_NOTFOUND }

@@ -18,7 +18,7 @@ final class SQLFile {
     /// A smaller page would share its seal with others, and tearing it would take pages that no journal holds.
     static let smallestPage: Int = 4096
     static let smallPageRefusal: String = "A secure database needs a page size of at least 4096."
-    private static let headerSize: Int = 100
+    fileprivate static let headerSize: Int = 100
 
     let vfs: SecureVFS
     let lock: DatabaseLock
@@ -109,7 +109,7 @@ final class SQLFile {
     func pageSize() throws -> Int? {
         var header = [UInt8](repeating: 0, count: Self.headerSize)
         guard try header.withUnsafeMutableBytes({ try read(into: $0, at: 0) }) else { return nil }
-        return WALFormat.pageSize(header[17] == 1 ? 65536 : Int(header[16]) << 8)
+        return WALFormat.pageSize(header.withUnsafeBytes(Self.declaredPageSize))
     }
 
     func hasSmallPages() throws -> Bool {
@@ -127,9 +127,14 @@ final class SQLFile {
 
     func closeIndex(removing: Bool) throws { if let closed = index.take(), removing { try closed.remove() } }
 
-    /// The field holds 1 for 65,536.
+    /// The page size in a database's header. It is a big-endian field of 16 bits, in which 1 stands for 65,536.
+    fileprivate static func declaredPageSize(_ header: UnsafeRawBufferPointer) -> Int {
+        let field = Int(header.loadUnaligned(fromByteOffset: 16, as: UInt16.self).bigEndian)
+        return field == 1 ? 65536 : field
+    }
+
     private static func declaresSmallPages(_ header: UnsafeRawBufferPointer) -> Bool {
-        header.count >= headerSize && (2..<smallestPage).contains(Int(header[16]) << 8 | Int(header[17]))
+        header.count >= headerSize && (1..<smallestPage).contains(declaredPageSize(header))
     }
 
     private func refresh(isLocked: Bool) throws {
@@ -165,17 +170,19 @@ extension PagedFile {
             bytes[offset...].prefix(4).reduce(0) { $0 << 8 | Int($1) }
         }
 
-        guard let header = try soundBytes(at: 0, count: 100) else { return }
-        let length = header[17] == 1 ? 65536 : Int(header[16]) << 8
-        guard length >= SQLFile.smallestPage else { return }
-        let (pages, zeros) = (1..<(size / length + 1), [UInt8](repeating: 0, count: length))
-        var (next, seen) = (number(header, at: 32), Set<Int>())
+        guard let header = try intactBytes(at: 0, count: SQLFile.headerSize),
+            let length = WALFormat.pageSize(header.withUnsafeBytes(SQLFile.declaredPageSize))
+        else { return }
+        let pages = 1..<(size / length + 1)
+        let zeros = [UInt8](repeating: 0, count: length)
+        var next = number(header, at: 32)
+        var seen = Set<Int>()
         while pages.contains(next), seen.insert(next).inserted,
-            let trunk = try soundBytes(at: (next - 1) * length, count: length)
+            let trunk = try intactBytes(at: (next - 1) * length, count: length)
         {
             for slot in 0..<min(number(trunk, at: 4), length / 4 - 2) {
                 let leaf = number(trunk, at: 8 + 4 * slot)
-                guard pages.contains(leaf), try soundBytes(at: (leaf - 1) * length, count: length) == nil else {
+                guard pages.contains(leaf), try intactBytes(at: (leaf - 1) * length, count: length) == nil else {
                     continue
                 }
                 try zeros.withUnsafeBytes { try write($0, at: (leaf - 1) * length) }

@@ -22,7 +22,7 @@ final class SQLLog {
     private var isAtStart: Bool = true
     /// Set between the header of a commit frame and its page.
     private var isCommitting: Bool = false
-    /// How far this connection has written. No crash has come between, so nothing below it can be torn.
+    /// How far this connection has written. It has not crashed since, so nothing below this can be torn.
     private var writtenEnd: Int = 0
     /// How far the log is complete, and will be trusted once it is synced.
     private var completeEnd: Int?
@@ -72,7 +72,8 @@ final class SQLLog {
         } else {
             try store(bytes, at: offset)
         }
-        // A single byte spoils a stale header that lies past the end of a journal which is used again.
+        // A write of one byte does not extend the log. SQLite makes it only to invalidate an old header past the end of
+        // a reused journal.
         if bytes.count > 1 { writtenEnd = max(writtenEnd, offset + bytes.count) }
         if isFrameHeader {
             isCommitting = WALFormat.isCommit(frameHeader: bytes)
@@ -105,11 +106,12 @@ final class SQLLog {
         unsyncedFolder = nil
         // In the layout of release 0.1.0 the next write shares a page with this one, and may still tear it.
         guard let end = completeEnd.take(), file.layout != .paged else { return }
-        // The commit stands whether or not this can be noted.
+        // The commit is on the disk already, so a failure to record the synced length must not fail it.
         try? file.locked(exclusively: true) { try file.noteSynced(upTo: end) }
     }
 
-    /// Frames that still wait when the write lock goes were rolled back, and their place is the next writer's.
+    /// Frames that are still held when the write lock is released were rolled back. They are dropped, since the next
+    /// writer will use their place.
     func endTransaction() {
         held.removeAll(keepingCapacity: true)
         isAtStart = true

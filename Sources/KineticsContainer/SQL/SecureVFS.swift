@@ -5,7 +5,7 @@ import KineticsSQLite
 import KineticsSystem
 
 /// SQLite's view of one store. Every name is a container path, so `ATTACH` and `VACUUM INTO` stay inside it.
-final class SecureVFS: SecureStorage, @unchecked Sendable {
+final class SecureVFS: SecureStorage, Sendable {
     /// SQLite cannot tell when the last handle has gone, so a VFS stays registered. It does not keep its store alive.
     private static let all: Guarded<[SecureVFS]> = Guarded([])
     private static let longestPath: Int32 = 1024
@@ -15,37 +15,42 @@ final class SecureVFS: SecureStorage, @unchecked Sendable {
     let scratchFiles: Guarded<[String: PagedFile]> = Guarded([:])
     /// The logs that have been synced, and so must not come back after a power cut once they are deleted.
     let syncedLogs: Guarded<Set<String>> = Guarded([])
-    private weak var owner: FileStore?
-    /// A visitor only reads, and may be the command line beside an app that was built with release 0.1.0. So it makes no
-    /// WAL in a layout which that app could not open.
-    private let isVisitor: Bool
+    /// A weak reference to the store. A `weak var` would not be Sendable.
+    private let owner: @Sendable () -> FileStore?
+    /// A VFS for snapshots only reads, and may run in the command line beside an app that was built with release 0.1.0.
+    /// So it never makes a WAL in a layout which that app could not open.
+    private let isForSnapshots: Bool
     /// SQLite passes on only a number, so the error behind it waits here for the thread that met it.
     private let failures: Guarded<[pthread_t: (code: Int32, error: AppKineticsError)]> = Guarded([:])
 
-    static func serving(_ store: FileStore, isVisitor: Bool = false) throws -> SecureVFS {
+    static func serving(_ store: FileStore, isForSnapshots: Bool = false) throws -> SecureVFS {
         try all.withLock { all in
-            if let known = all.first(where: { $0.owner === store && $0.isVisitor == isVisitor }) { return known }
-            let vfs = try SecureVFS(store, isVisitor: isVisitor)
+            if let known = all.first(where: { $0.owner() === store && $0.isForSnapshots == isForSnapshots }) {
+                return known
+            }
+            let vfs = try SecureVFS(store, isForSnapshots: isForSnapshots)
             all.append(vfs)
             return vfs
         }
     }
 
-    private init(_ store: FileStore, isVisitor: Bool) throws {
-        // The clock, sleep and randomness stay the system's.
+    private init(_ store: FileStore, isForSnapshots: Bool) throws {
+        // The table starts as a copy of the system's VFS, so that its clock, sleep and randomness are kept.
         guard var table = sqlite3_vfs_find("unix")?.pointee else {
             throw AppKineticsError(.sqlError, "SQLite could not start. Check the libsqlite3 installation.")
         }
-        owner = store
-        self.isVisitor = isVisitor
-        (table.iVersion, table.mxPathname, table.pNext) = (2, Self.longestPath, nil)
+        owner = { [weak store] in store }
+        self.isForSnapshots = isForSnapshots
+        table.iVersion = 2
+        table.mxPathname = Self.longestPath
+        table.pNext = nil
         table.szOsFile = Int32(MemoryLayout<SQLFile.Slot>.size)
         table.zName = UnsafePointer(strdup(name))
         table.pAppData = Unmanaged.passUnretained(self).toOpaque()
-        table.xOpen = { SecureVFS.behind($0).open($1, into: $2, flags: $3, granted: $4) }
-        table.xDelete = { SecureVFS.behind($0).delete($1, durably: $2 != 0) }
-        table.xAccess = { vfs, name, _, answer in SecureVFS.behind(vfs).find(name, answer: answer) }
-        table.xFullPathname = { SecureVFS.behind($0).resolve($1, room: Int($2), into: $3) }
+        table.xOpen = { SecureVFS.instance(for: $0).open($1, into: $2, flags: $3, granted: $4) }
+        table.xDelete = { SecureVFS.instance(for: $0).delete($1, durably: $2 != 0) }
+        table.xAccess = { vfs, name, _, answer in SecureVFS.instance(for: vfs).find(name, answer: answer) }
+        table.xFullPathname = { SecureVFS.instance(for: $0).resolve($1, room: Int($2), into: $3) }
         let registered = UnsafeMutablePointer<sqlite3_vfs>.allocate(capacity: 1)
         registered.initialize(to: table)
         sqlite3_vfs_register(registered, 0)
@@ -54,7 +59,7 @@ final class SecureVFS: SecureStorage, @unchecked Sendable {
     /// Throws the reason once the store is closed.
     var store: FileStore {
         get throws {
-            guard let owner else { throw AppKineticsError(.cancelled, "The app has been closed.") }
+            guard let owner = owner() else { throw AppKineticsError(.cancelled, "The app has been closed.") }
             _ = try owner.currentKeys
             return owner
         }
@@ -81,7 +86,7 @@ final class SecureVFS: SecureStorage, @unchecked Sendable {
         failures.withLock { $0.removeValue(forKey: pthread_self()) }.flatMap { $0.code == code ? $0.error : nil }
     }
 
-    private static func behind(_ table: UnsafeMutablePointer<sqlite3_vfs>?) -> SecureVFS {
+    private static func instance(for table: UnsafeMutablePointer<sqlite3_vfs>?) -> SecureVFS {
         guard let object = table?.pointee.pAppData else { preconditionFailure("SQLite passes the VFS that it calls.") }
         return Unmanaged<SecureVFS>.fromOpaque(object).takeUnretainedValue()
     }
@@ -96,7 +101,9 @@ final class SecureVFS: SecureStorage, @unchecked Sendable {
     ) -> Int32 {
         slot?.pointee.pMethods = nil
         return attempt(SQLITE_CANTOPEN) {
-            let (store, path, creating) = (try store, try path(name), flags & SQLITE_OPEN_CREATE != 0)
+            let store = try store
+            let path = try path(name)
+            let creating = flags & SQLITE_OPEN_CREATE != 0
             var flags = flags
             let file: SQLFile
             if name == nil || flags & SQLITE_OPEN_DELETEONCLOSE != 0 {
@@ -109,7 +116,7 @@ final class SecureVFS: SecureStorage, @unchecked Sendable {
                 if try file.hasSmallPages() { flags = flags & ~SQLITE_OPEN_READWRITE | SQLITE_OPEN_READONLY }
             } else if flags & SQLITE_OPEN_WAL != 0 {
                 let database = SQLFile.held(in: sqlite3_database_file_object(name)).takeUnretainedValue()
-                let log = try LogStore(store: store).openWAL(path, of: database, isVisitor: isVisitor)
+                let log = try LogStore(store: store).openWAL(path, of: database, isForSnapshots: isForSnapshots)
                 file = SQLFile(log.file, role: .log(log), store: store, vfs: self)
                 database.wal = log
             } else {

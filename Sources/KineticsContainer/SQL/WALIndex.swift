@@ -20,12 +20,14 @@ final class WALIndex {
         let locking = try store.container.locking
         file = try store.locked {
             let file = try Files.open(name, O_RDWR | O_CREAT | O_NOFOLLOW, in: store.staging(), calling: "a WAL index")
-            // What nobody holds may be stale. SQLite rebuilds an empty index from the WAL.
+            // An index that no connection has locked may be stale, so it is emptied. SQLite then rebuilds it from the
+            // WAL.
             if try locking.lock(file, exclusively: true, wait: false) { try file.truncate(to: 0) }
             try locking.lock(file, exclusively: false, wait: true)
             return file
         }
-        (self.store, self.name) = (store, name)
+        self.store = store
+        self.name = name
     }
 
     deinit { for region in regions.values { munmap(region.baseAddress, region.count) } }
@@ -34,7 +36,8 @@ final class WALIndex {
 
     /// Nil where the region does not exist yet, unless `extending`.
     func map(_ region: Int, size: Int, extending: Bool) throws -> UnsafeMutableRawPointer? {
-        let (start, end) = (region * size, (region + 1) * size)
+        let start = region * size
+        let end = (region + 1) * size
         // A mapping must begin on one of the kernel's pages, which may be larger than a region.
         let lead = start % Int(getpagesize())
         if let known = regions[region]?.baseAddress { return known + lead }
@@ -53,9 +56,16 @@ final class WALIndex {
 
     /// False where another connection is in the way.
     func lock(_ slots: Range<Int>, flags: Int32) throws -> Bool {
-        try file.setLock(
-            flags & SQLITE_SHM_UNLOCK != 0 ? F_UNLCK : flags & SQLITE_SHM_SHARED != 0 ? F_RDLCK : F_WRLCK,
-            on: (Self.firstLockByte + slots.lowerBound)..<(Self.firstLockByte + slots.upperBound))
+        let kind: Int32 =
+            if flags & SQLITE_SHM_UNLOCK != 0 {
+                F_UNLCK
+            } else if flags & SQLITE_SHM_SHARED != 0 {
+                F_RDLCK
+            } else {
+                F_WRLCK
+            }
+        return try file.setLock(
+            kind, on: (Self.firstLockByte + slots.lowerBound)..<(Self.firstLockByte + slots.upperBound))
     }
 
     func remove() throws { try store.locked { try Files.remove(name, in: store.staging()) } }

@@ -30,7 +30,7 @@ package struct CBORReader {
         return try length(initial & 31)
     }
 
-    /// Reads one value, which has the whole of the parameter limits to itself.
+    /// Reads one value. The parameter limits apply to each value separately.
     package mutating func read() throws -> Value {
         budget = ValueBudget(start: offset)
         let value = try read(depth: 0)
@@ -72,6 +72,7 @@ package struct CBORReader {
             var remaining = try beginCollection(info, depth: depth)
             var entries: [String: Value] = Dictionary(minimumCapacity: min(remaining ?? 0, 64))
             while try hasNext(&remaining) {
+                // A key does not count as an item.
                 budget.items -= 1
                 guard offset < input.count, input[offset] >> 5 == MajorType.text.rawValue,
                     case .string(let key) = try read(depth: depth)
@@ -135,7 +136,7 @@ package struct CBORReader {
         return number
     }
 
-    /// Every element takes a byte at least, so no honest length is more than what is left.
+    /// Every element takes at least one byte, so a length greater than the rest of the input is refused.
     private mutating func length(_ info: UInt8) throws -> Int {
         let length = try argument(info)
         guard length <= UInt64(input.count - offset) else { throw malformed("an early end") }

@@ -16,7 +16,7 @@ package struct CBORWriter {
 
     package mutating func beginArray(count: Int) { head(.array, UInt64(count)) }
 
-    /// Writes one value, which has the whole of the parameter limits to itself.
+    /// Writes one value. The parameter limits apply to each value separately.
     package mutating func write(_ value: Value) throws {
         budget = ValueBudget(start: bytes.count)
         try write(value, depth: 0)
@@ -28,7 +28,8 @@ package struct CBORWriter {
         switch value {
         case .null: bytes.append(0xF6)
         case .bool(let flag): bytes.append(flag ? 0xF5 : 0xF4)
-        case .integer(let number): number < 0 ? head(.negative, UInt64(~number)) : head(.unsigned, UInt64(number))
+        case .integer(let number) where number < 0: head(.negative, UInt64(~number))
+        case .integer(let number): head(.unsigned, UInt64(number))
         case .double(let number):
             bytes.append(0xFB)
             append(number.bitPattern, size: 8)
@@ -55,7 +56,7 @@ package struct CBORWriter {
 
     private mutating func write(_ type: MajorType, _ content: UnsafeRawBufferPointer) throws {
         try budget.checkSize(upTo: bytes.count + content.count)
-        // Room for what usually follows, so that a large item is not copied again.
+        // A little more is reserved than is needed, so that the fields after a large item do not force a copy of it.
         if content.count > bytes.capacity { bytes.reserveCapacity(bytes.count + content.count + 64) }
         head(type, UInt64(content.count))
         bytes.append(contentsOf: content.assumingMemoryBound(to: UInt8.self))
@@ -63,8 +64,17 @@ package struct CBORWriter {
 
     private mutating func head(_ type: MajorType, _ argument: UInt64) {
         let high = type.rawValue << 5
-        guard argument >= 24 else { return bytes.append(high | UInt8(argument)) }
-        let exponent: UInt8 = argument <= 0xFF ? 0 : argument <= 0xFFFF ? 1 : argument <= 0xFFFF_FFFF ? 2 : 3
+        if argument < 24 {
+            bytes.append(high | UInt8(argument))
+            return
+        }
+        let exponent: UInt8 =
+            switch argument {
+            case ...0xFF: 0
+            case ...0xFFFF: 1
+            case ...0xFFFF_FFFF: 2
+            default: 3
+            }
         bytes.append(high | (24 + exponent))
         append(argument, size: 1 << Int(exponent))
     }

@@ -12,12 +12,15 @@ package struct AppPolicy: Codable, Hashable, Sendable {
         package var choices: [Value] = []
         package var maximumLength: Int?
 
-        package init(path: [String], kind: Kind) { (self.path, self.kind) = (path, kind) }
+        package init(path: [String], kind: Kind) {
+            self.path = path
+            self.kind = kind
+        }
 
         var name: String { path.joined(separator: ".") }
 
-        /// What a value would have to be, or nil where this one will do.
-        package func demand(of value: Value) -> String? {
+        /// The requirement that `value` fails, worded to follow "must be", or nil if the value is valid.
+        package func requirement(unmetBy value: Value) -> String? {
             func isChoice(_ candidate: Value) -> Bool {
                 choices.contains { $0 == candidate || ($0.number != nil && $0.number == candidate.number) }
             }
@@ -73,8 +76,8 @@ package struct AppPolicy: Codable, Hashable, Sendable {
                 "\(matches.isEmpty ? "No setting has" : "Several settings have") the key \(key.quoted). Use one of: \(names.printable)"
             )
         }
-        if value != .null, let demand = setting.demand(of: value) {
-            throw AppKineticsError(.invalidArgument, "The setting \(key.quoted) must be \(demand).")
+        if value != .null, let requirement = setting.requirement(unmetBy: value) {
+            throw AppKineticsError(.invalidArgument, "The setting \(key.quoted) must be \(requirement).")
         }
         overrides[setting.name] = value == .null ? nil : value
     }
@@ -82,7 +85,7 @@ package struct AppPolicy: Codable, Hashable, Sendable {
     /// Takes over those of an earlier definition's overrides that still fit, and returns the names of the rest.
     package mutating func inherit(from earlier: AppPolicy) -> [String] {
         overrides = earlier.overrides.filter { name, value in
-            settings.contains { $0.name == name && $0.demand(of: value) == nil }
+            settings.contains { $0.name == name && $0.requirement(unmetBy: value) == nil }
         }
         return earlier.overrides.keys.filter { overrides[$0] == nil }.sorted()
     }

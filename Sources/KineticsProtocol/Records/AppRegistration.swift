@@ -29,7 +29,7 @@ package struct AppRegistration: Codable, Hashable, Sendable {
     package var program: Program?
     /// Whether it must be sent private copies of attachments.
     package var isConfined: Bool
-    /// How long a launched script app stays without requests. Zero is for ever, and nil the default.
+    /// How long a launched script app stays without requests. Zero means for ever, and nil means the default.
     package var idleExitSeconds: Int?
     package var permissions: [Permission]
     package var bypassScreens: [String]

@@ -5,16 +5,19 @@ package struct Entitlement: Codable, Hashable, Sendable, CustomStringConvertible
     package let id: String
     package let version: Version
 
-    package init(id: String, version: Version) { (self.id, self.version) = (id, version) }
+    package init(id: String, version: Version) {
+        self.id = id
+        self.version = version
+    }
 
     package var description: String { "\(id)@\(version)" }
 
-    /// That of an app which has no manifest.
+    /// The entitlement of an app that has no manifest.
     package static func standard(for bundleID: String) -> Entitlement {
         Entitlement(id: String(bundleID.lowercased().map { $0 == "_" ? "-" : $0 }), version: .initial)
     }
 
-    /// A host name as RFC 1123 has it, in lower case.
+    /// An entitlement ID is a host name as RFC 1123 defines it, in lower case.
     package static func checkID(_ text: String) throws {
         let isWellFormed = text.fields(separatedBy: ".", keepingEmpty: true).allSatisfy { label in
             (1...63).contains(label.utf8.count) && label.first != "-" && label.last != "-"

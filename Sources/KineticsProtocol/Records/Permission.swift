@@ -7,7 +7,7 @@ package struct Permission: Codable, Hashable, Sendable {
         case backgroundAuthorize = "BackgroundAuthorizePermission"
     }
 
-    /// The local registrar's. It both signs and checks, so a keyed hash is all the signature that is needed.
+    /// The signature scheme of this home's registrar. The same party signs and checks, so a keyed hash is enough.
     package static let localScheme: String = "AppKineticsHMACv1"
 
     package let kind: Kind
@@ -17,7 +17,9 @@ package struct Permission: Codable, Hashable, Sendable {
     package var signature: String = ""
 
     package init(kind: Kind, bundleID: String, entitlementID: String) {
-        (self.kind, self.bundleID, self.entitlementID) = (kind, bundleID, entitlementID)
+        self.kind = kind
+        self.bundleID = bundleID
+        self.entitlementID = entitlementID
     }
 
     /// What the signature covers.

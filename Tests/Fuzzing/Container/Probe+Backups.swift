@@ -6,7 +6,9 @@ import KineticsSystem
 extension Probe {
     /// One probe edits a backup. The other puts a right hash behind anything.
     static func backups(in folder: String) throws -> [Probe] {
-        let (source, archive, site) = (try Home(root: folder + "/source"), folder + "/archive", folder + "/site")
+        let source = try Home(root: folder + "/source")
+        let archive = folder + "/archive"
+        let site = folder + "/site"
         let files = ["keyring": [1, 2], "containers/a.b/key": [3], "containers/a.b/files/x/y": [UInt8]()]
         for (path, contents) in files {
             try Files.makeFolder(Path.parent(of: "\(source.data)/\(path)"))

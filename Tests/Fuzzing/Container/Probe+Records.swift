@@ -35,7 +35,8 @@ extension Probe {
     }
 
     private static func keyrings() throws -> [Probe] {
-        let (cost, salt): (Value, [UInt8]) = (["n": 4, "r": 1, "p": 1], Array(1...16))
+        let cost: Value = ["n": 4, "r": 1, "p": 1]
+        let salt: [UInt8] = Array(1...16)
         let wrapped = try cost.decode(Scrypt.self).key(from: Secret(passphrase.utf8), salt: salt).wrap(
             fixedSecret, bound: Array("AppKinetics group key".utf8))
         let slot: Value = ["scrypt": cost, "salt": .bytes(Data(salt)), "wrapped": .bytes(Data(wrapped))]
@@ -68,7 +69,8 @@ extension Probe {
     private static func containerKeys(in folder: String) throws -> [Probe] {
         let container = Container(bundleID: "a.b", in: try Home(root: folder))
         _ = try container.establish(with: fixedSecret, brokerKey: Data(1...32))
-        let (identityPath, keyPath) = (container.folder + "/identity", container.folder + "/key")
+        let identityPath = container.folder + "/identity"
+        let keyPath = container.folder + "/key"
         // A fixed key, so that what an earlier run put in the corpus opens to the same.
         let slot: Value = ["wrapped": .bytes(Data(try fixedSecret.wrap(fixedSecret, bound: Array("a.b".utf8))))]
         let content = try Array("AKKY\u{1}".utf8) + CBORWriter.encode(slot)

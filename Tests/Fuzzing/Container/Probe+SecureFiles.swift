@@ -40,7 +40,8 @@ private struct StoredFile {
     init(in folder: String, write: (FileStore, SecurePath) throws -> Void) throws {
         try Files.makeFolder(folder)
         store = try FileStore(folder: folder, key: ContainerKey(secret: Secret(Array(1...32))))
-        (path, root) = (try SecurePath("note"), folder + "/files")
+        path = try SecurePath("note")
+        root = folder + "/files"
         try write(store, path)
         storedName = try Files.list(root).filter { !$0.hasPrefix(".") }.joined()
     }
@@ -48,7 +49,8 @@ private struct StoredFile {
     /// `units` places the chunks or pages, so that seeds can move whole ones.
     func probe(_ name: String, units: (start: Int, size: Int)? = nil) throws -> Probe {
         let file = try Files.open("\(root)/\(storedName)", O_RDWR)
-        let (sound, plain) = (try file.readToEnd(limit: 1 << 20), try store.open(path, for: .reading).read(upTo: .max))
+        let sound = try file.readToEnd(limit: 1 << 20)
+        let plain = try store.open(path, for: .reading).read(upTo: .max)
         let swap = units.map { Edit.swap.spelled(at: $0.start, $0.size, other: $0.start + $0.size) } ?? []
         return Probe(name: name, seeds: Edit.harmless + [swap + swap]) { script in
             let bytes = Edit.apply(script, to: sound)

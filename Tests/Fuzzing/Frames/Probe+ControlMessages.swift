@@ -37,7 +37,8 @@ extension Probe {
     }
 
     private static func assemble(_ bytes: [UInt8], share: Int, limit: Int) throws -> ControlMessage {
-        var (input, assembler) = (Input(bytes), ControlAssembler())
+        var input = Input(bytes)
+        var assembler = ControlAssembler()
         while true {
             let part = input.take(share)
             let frame = Frame.make(input.rest.isEmpty ? .control : .controlPart, payload: part)
@@ -59,7 +60,8 @@ extension Probe {
     }
 
     private static func everyField() -> Value {
-        let (id, key): (Value, Value) = (.bytes(Data(1...16)), .bytes(Data(1...32)))
+        let id: Value = .bytes(Data(1...16))
+        let key: Value = .bytes(Data(1...32))
         let endpoint: Value = ["bundleID": "a.b", "process": ["pid": 7, "started": 9], "instance": id]
         let resumption: Value = ["channel": id, "purpose": "service", "isProvider": true, "peer": endpoint]
         return [

@@ -61,7 +61,8 @@ final class StreamReading: FrameStreamDelegate {
     }
 
     private static func walk(_ wire: [UInt8]) -> (frames: [[UInt8]], isSound: Bool) {
-        var (input, frames) = (Input(wire), [[UInt8]]())
+        var input = Input(wire)
+        var frames = [[UInt8]]()
         while input.rest.count >= Frame.prefixSize {
             let size = input.rest.prefix(4).reduce(0) { $0 << 8 | Int($1) }
             guard (Frame.prefixSize...Frame.maximumSize).contains(size) else { return (frames, false) }
@@ -114,7 +115,8 @@ final class StreamReading: FrameStreamDelegate {
     }
 
     func streamEnded(error: AppKineticsError?) {
-        (hasEnded, isRefused) = (true, error != nil)
+        hasEnded = true
+        isRefused = error != nil
         loop.stop()
     }
 }

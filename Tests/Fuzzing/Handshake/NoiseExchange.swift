@@ -11,7 +11,8 @@ struct NoiseExchange {
     init() throws {
         let keys = try (UInt8(1)...4).map { try KeyPair(privateKey: Secret(repeatElement($0, count: Secret.keySize))) }
         func side(initiating: Bool, hello: [UInt8]) throws -> Handshake {
-            let (own, other) = initiating ? (0, 1) : (1, 0)
+            let own = initiating ? 0 : 1
+            let other = 1 - own
             return try Handshake(
                 initiating: initiating, prologue: Hello.prologue(for: hello), local: keys[own],
                 remote: keys[other].publicKey, ephemeral: keys[own + 2])
@@ -20,12 +21,15 @@ struct NoiseExchange {
         var initiator = try side(initiating: true, hello: hello)
         var responder = try side(initiating: false, hello: hello)
         let first = try initiator.write()
-        let (awaitingFirst, awaitingSecond) = (responder, initiator)
+        let awaitingFirst = responder
+        let awaitingSecond = initiator
         try responder.read(first)
         let second = try responder.write()
         try initiator.read(second)
-        (initiatorCiphers, responderCiphers) = (try initiator.split(), try responder.split())
-        let (opener, nonce) = (responderCiphers.receiving, Cipher.Nonce(counter: 0))
+        initiatorCiphers = try initiator.split()
+        responderCiphers = try responder.split()
+        let opener = responderCiphers.receiving
+        let nonce = Cipher.Nonce(counter: 0)
         let confirmation = try initiatorCiphers.sending.seal([], nonce: nonce, bound: [])
 
         let groups: [[Probe]] = [

@@ -118,7 +118,8 @@ final class CallTests: CallingTestCase {
     }
 
     func testMoreCallsThanTheWindowHoldsAllEndRightly() async throws {
-        let (app, padding) = (try app, Value.bytes(Data(count: 2000)))
+        let app = try app
+        let padding = Value.bytes(Data(count: 2000))
         let mismatches = try await withThrowingTaskGroup(of: Bool.self) { group in
             for number in 0..<Int64(3 * Limits.unansweredCalls) {
                 group.addTask { try await app.ask("echo", [.integer(number), padding]).params[0] == .integer(number) }

@@ -103,7 +103,8 @@ final class DiscoveryTests: ProductTestCase {
 
     func testForegroundWishesArriveAsEvents() async throws {
         try world.addApp(provider, "--scheme", "notes")
-        let (served, app) = (try await world.open(provider), try await world.addConsumer())
+        let served = try await world.open(provider)
+        let app = try await world.addConsumer()
         try await app.open("notes:early", activationToken: "t0")
         try await served.provide(testService) {
             Reply(foreground: $0.foreground == .sender ? .receiver(activationToken: "t3") : .noPreference)

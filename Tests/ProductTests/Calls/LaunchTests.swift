@@ -120,7 +120,8 @@ final class LaunchTests: ProductTestCase {
     func testRequestForALaterServiceWaitsUntilItIsProvided() async throws {
         try world.startBroker()
         try world.addApp(provider, "--provides", "com.example.first", "--provides", testService)
-        let (served, app) = (try await world.open(provider), try await world.addConsumer())
+        let served = try await world.open(provider)
+        let app = try await world.addConsumer()
         try await served.provide("com.example.first") { _ in nil }
         try await app.send(provider, service: testService, method: "early", params: 6)
         await app.close()

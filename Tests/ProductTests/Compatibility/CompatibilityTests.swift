@@ -62,7 +62,8 @@ final class CompatibilityTests: ProductTestCase {
 
         try await files.open("paged", for: .appending).write(Data("2".utf8))
         expect(try await files.read("paged"), Data((String(repeating: "abcdefghij", count: 500) + "12").utf8))
-        let (journaled, logged) = (try await files.database(at: "delete.db"), try await files.database(at: "wal.db"))
+        let journaled = try await files.database(at: "delete.db")
+        let logged = try await files.database(at: "wal.db")
         for database in [journaled, logged] { expect(try await database.query("SELECT count(*) FROM notes")[0][0], 2) }
         XCTAssertEqual(try Set(storedFiles().map { try world.read($0)[4] }), [1, 3, 4, 12])
         for database in [journaled, logged] { await database.close() }

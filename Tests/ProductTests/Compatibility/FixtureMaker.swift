@@ -88,7 +88,8 @@ struct FixtureMaker {
         try await handle.write(Data(String(repeating: "abcdefghij", count: 500).utf8))
         handle.close()
 
-        let (journaled, logged) = (try await files.database(at: "delete.db"), try await files.database(at: "wal.db"))
+        let journaled = try await files.database(at: "delete.db")
+        let logged = try await files.database(at: "wal.db")
         for (database, mode) in [(journaled, "DELETE"), (logged, "WAL")] {
             try await database.execute("PRAGMA journal_mode = \(mode); CREATE TABLE notes (number, title, body)")
             try await database.execute("INSERT INTO notes VALUES (1, ?, x'00ff'), (2.5, NULL, '')", [.string(mode)])

@@ -11,7 +11,8 @@ struct CallFailer {
 
     init(named name: String, in world: World) throws {
         let path = try world.write(name + ".countdown", [])
-        (wrapper, control) = (["fail-call", path], try Files.open(path, O_RDWR))
+        wrapper = ["fail-call", path]
+        control = try Files.open(path, O_RDWR)
         hasStruck = "grep -q '^[a-z]' \(path.shellWord)"
     }
 

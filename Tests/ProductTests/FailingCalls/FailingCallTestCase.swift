@@ -125,7 +125,8 @@ class FailingCallTestCase: ProductTestCase {
         of bundleID: String, activatingWith proof: ActivationProof? = nil, _ body: (SecureFiles) async throws -> Void
     ) async throws {
         var authorizer = Authorizer(bundleID: bundleID, home: world.home)
-        (authorizer.viaAdminSocket, authorizer.isResident) = (true, false)
+        authorizer.viaAdminSocket = true
+        authorizer.isResident = false
         authorizer.prompter = WaitingPrompter { _ in World.password }
         authorizer.activation = proof.map { .with($0) } ?? .never
         let app = try await authorizer.run()

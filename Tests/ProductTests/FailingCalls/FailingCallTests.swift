@@ -85,7 +85,8 @@ final class FailingCallTests: FailingCallTestCase {
 
     func testSaveLeavesTheOldFileOrTheNew() async throws {
         let new = Data(randomBytes(150_000))
-        let (source, files) = (try world.write("source", new), try await world.open(consumer).files)
+        let source = try world.write("source", new)
+        let files = try await world.open(consumer).files
         try await failEveryCall(of: [.command: 60, .broker: 20, .agent: 4]) { _ in
             try await files.write(note, to: "note")
             return Trial(words: ["files", "--as", consumer, "put", source, "note"]) { [self] _ in

@@ -9,10 +9,12 @@ final class GDServiceTests: GDTestCase {
     }
 
     func testEveryCallbackComesInItsOrder() throws {
-        let (server, client) = (try addGDApp(provider, providing: testService + "@1.0.0"), try addGDApp(consumer))
+        let server = try addGDApp(provider, providing: testService + "@1.0.0")
+        let client = try addGDApp(consumer)
         try client.tell("write docs/a.txt first").tell("write b ").tell(
             "send \(provider) \(testService) echo one /docs/a.txt b")
-        let (there, back) = ("Inbox/\(consumer)/TIME", "Inbox/\(provider)/TIME/Inbox/\(consumer)/TIME")
+        let there = "Inbox/\(consumer)/TIME"
+        let back = "Inbox/\(provider)/TIME/Inbox/\(consumer)/TIME"
         XCTAssertEqual(
             try server.callbacks(7),
             [
@@ -33,7 +35,8 @@ final class GDServiceTests: GDTestCase {
     }
 
     func testRequestsKeepTheirOrderAndIDsAndMayBeAnsweredLaterOnce() throws {
-        let (server, client) = (try addGDApp(provider, providing: testService), try addGDApp(consumer))
+        let server = try addGDApp(provider, providing: testService)
+        let client = try addGDApp(consumer)
         for _ in 0..<30 { try client.tell("send \(provider) \(testService) silent none") }
         let ids = try (0..<30).map { _ in String(try client.next("sent", exactly: true).suffix(36)) }
         XCTAssertEqual(try ids.map { _ in String(try server.next("didReceive", exactly: true).suffix(36)) }, ids)
@@ -45,7 +48,8 @@ final class GDServiceTests: GDTestCase {
 
     func testGDConsumerKeepsTypesWithAnAsyncProvider() async throws {
         try world.addProvider()
-        let (client, app) = (try addGDApp(consumer), try await world.addConsumer("com.example.observer"))
+        let client = try addGDApp(consumer)
+        let app = try await world.addConsumer("com.example.observer")
         for sample in ["native", "bridged", "none"] {
             try client.tell("send \(provider) \(testService) record \(sample)").next("clientDidFinishSending")
         }
@@ -79,7 +83,8 @@ final class GDServiceTests: GDTestCase {
     }
 
     func testErrorsComeByEachOfTheThreeRoutes() throws {
-        let (_, client) = (try addGDApp(provider, providing: testService), try addGDApp(consumer))
+        _ = try addGDApp(provider, providing: testService)
+        let client = try addGDApp(consumer)
         let thrown = [
             ("com.example.absent \(testService) echo one", "3 No app"),
             ("\(provider) \(testService) echo date", #"8 params["when"][1] is of type Date"#),
@@ -101,7 +106,8 @@ final class GDServiceTests: GDTestCase {
     }
 
     func testCancellingWorksUntilDeliveryAndSilencesTheRequest() throws {
-        let (server, client) = (try addGDApp(provider, providing: testService), try addGDApp(consumer))
+        let server = try addGDApp(provider, providing: testService)
+        let client = try addGDApp(consumer)
         server.process.freeze()
         let ids = try (0..<3).map { _ in
             try client.tell("send \(provider) \(testService) echo one").next("sent", exactly: true).suffix(36)
@@ -131,9 +137,8 @@ final class GDServiceTests: GDTestCase {
     }
 
     func testFrontRequestAndBringToFront() throws {
-        let (blind, client) = (
-            try addGDApp(provider), try addGDApp(consumer, variables: ["WAYLAND_DISPLAY": "wayland-test"])
-        )
+        let blind = try addGDApp(provider)
+        let client = try addGDApp(consumer, variables: ["WAYLAND_DISPLAY": "wayland-test"])
         try blind.tell("send \(consumer) com.good.gd.icc FRONT_REQ none")
         assertContains(try client.next("didReceive"), "\(provider) com.good.gd.icc 1.0.0.0 FRONT_REQ")
         XCTAssertEqual(try client.tell("bring \(provider)").next("brought"), "brought Bool(true)")

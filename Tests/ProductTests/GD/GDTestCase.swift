@@ -8,7 +8,9 @@ final class GDApp {
 
     init(_ bundleID: String, in world: World, variables: [String: String?] = [:]) throws {
         var command = world.command(["gd-test-app"], variables: variables.merging(["APPKINETICS_APP": bundleID]) { $1 })
-        (command.input, commands) = try Descriptor.pipe()
+        let pipe = try Descriptor.pipe()
+        command.input = pipe.reader
+        commands = pipe.writer
         process = try RunningProcess(command)
     }
 

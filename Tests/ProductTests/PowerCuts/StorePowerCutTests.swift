@@ -106,7 +106,8 @@ private struct Expectation {
     func check(_ found: DiskWorkload.State, after done: Int) throws {
         let possible = states[(saved.last { $0 <= done } ?? 0)...min(done + 1, states.count - 1)]
         guard !possible.contains(found) else { return }
-        guard kind == .handle, let bytes = found["log"], case let versions = possible.map({ $0["log"] ?? Data() }),
+        let versions = possible.map { $0["log"] ?? Data() }
+        guard kind == .handle, let bytes = found["log"],
             versions.contains(where: { $0.count <= bytes.count }), Self.isMixture(bytes, of: versions)
         else {
             let known = states.firstIndex(of: found).map { "the state after step \($0)" } ?? "no state that it ever had"

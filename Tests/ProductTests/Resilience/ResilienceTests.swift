@@ -7,7 +7,8 @@ import XCTest
 final class ResilienceTests: CallingTestCase {
     // Fault 1.
     func testProviderThatStopsReadingHoldsUpNobodyElse() async throws {
-        let (app, other) = (try app, "com.example.other")
+        let app = try app
+        let other = "com.example.other"
         try world.addProvider(other)
         try await app.ask("echo")
         try process.freeze()

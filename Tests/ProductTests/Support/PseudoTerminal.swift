@@ -11,9 +11,11 @@ final class PseudoTerminal {
     private(set) var transcript: String = ""
 
     init() throws {
-        var (primary, secondary): (Int32, Int32) = (-1, -1)
+        var primary: Int32 = -1
+        var secondary: Int32 = -1
         try systemCall("make a terminal") { openpty(&primary, &secondary, nil, nil, nil) }
-        (keyboard, device) = (Descriptor(primary, name: "a terminal"), Descriptor(secondary, name: "a terminal"))
+        keyboard = Descriptor(primary, name: "a terminal")
+        device = Descriptor(secondary, name: "a terminal")
         path = try Files.readLink(device.shortPath)
         screen = LineReader(keyboard)
     }

@@ -36,11 +36,16 @@ final class RunningProcess {
     init(_ command: Command, input: [UInt8] = []) throws {
         var command = command
         let reader: Descriptor
-        (reader, command.output) = try Descriptor.pipe()
-        (name, output) = (command.words.map(Path.name).joined(separator: " "), LineReader(reader))
+        let pipe = try Descriptor.pipe()
+        reader = pipe.reader
+        command.output = pipe.writer
+        name = command.words.map(Path.name).joined(separator: " ")
+        output = LineReader(reader)
         errors = try command.errors ?? .inMemory()
         // A session of its own keeps the program away from the terminal that the tests were started on.
-        (command.input, command.errors, command.grouping) = (try command.input ?? .inMemory(input), errors, .ownSession)
+        command.input = try command.input ?? .inMemory(input)
+        command.errors = errors
+        command.grouping = .ownSession
         child = try command.start()
     }
 
@@ -64,7 +69,11 @@ final class RunningProcess {
     func awaitLine(_ expected: String) throws -> RunningProcess {
         var skipped: [String] = []
         do {
-            while case let line = try readLine(), line != expected { skipped.append(line) }
+            while true {
+                let line = try readLine()
+                if line == expected { break }
+                skipped.append(line)
+            }
         } catch {
             throw TestFailure("No line \(expected.quoted) came after \(skipped.suffix(5)). \(error)")
         }

@@ -7,7 +7,7 @@ import KineticsTransport
 /// Stands between clients and a world's broker. It records every byte, and can change what the broker delivers.
 ///
 /// Clients reach it by using `home`, whose data folder is the world's own.
-final class Tap: @unchecked Sendable {
+final class Tap: Sendable {
     /// Gives the frames to deliver in place of one.
     typealias Tamper = @Sendable (_ frame: [UInt8], ChannelHeader) -> [[UInt8]]
 
@@ -18,7 +18,9 @@ final class Tap: @unchecked Sendable {
         private let isFromBroker: Bool
 
         init(_ socket: Descriptor, isFromBroker: Bool, tap: Tap) {
-            (stream, self.isFromBroker, self.tap) = (FrameStream(socket, on: tap.loop), isFromBroker, tap)
+            stream = FrameStream(socket, on: tap.loop)
+            self.isFromBroker = isFromBroker
+            self.tap = tap
         }
 
         func received(_ frame: Frame) throws {
@@ -48,28 +50,30 @@ final class Tap: @unchecked Sendable {
     /// The names of notices that clients do not get.
     let withholdsNotices: Guarded<[String]> = Guarded([])
     private let loop: EventLoop
-    private var listeners: [Watch] = []
+    private let listeners: Guarded<[Watch]> = Guarded([])
 
     init(world: World) throws {
-        (home, loop) = (try Home(root: world.folder + "/tap"), try EventLoop.shared())
+        home = try Home(root: world.folder + "/tap")
+        loop = try EventLoop.shared()
         for (front, back) in [(home.appSocket, world.home.appSocket), (home.adminSocket, world.home.adminSocket)] {
             try Files.makeFolder(Path.parent(of: front))
             let listener = try UnixSocket.listen(at: front)
             try loop.withLock {
-                listeners.append(
-                    try Watch(listener, for: .readable, on: loop) { _ in try? self.join(listener, to: back) })
+                let watch = try Watch(listener, for: .readable, on: loop) { _ in try? self.join(listener, to: back) }
+                listeners.withLock { $0.append(watch) }
             }
         }
         symlink(world.home.data, home.data)
         symlink(world.home.run + "/private", home.run + "/private")
     }
 
-    func close() { loop.withLock { listeners = [] } }
+    func close() { loop.withLock { listeners.withLock { $0 = [] } } }
 
     private func join(_ listener: Descriptor, to path: String) throws {
         let client = Leg(try UnixSocket.accept(from: listener), isFromBroker: false, tap: self)
         let broker = Leg(try UnixSocket.connect(to: path), isFromBroker: true, tap: self)
-        (client.other, broker.other) = (broker, client)
+        client.other = broker
+        broker.other = client
         for leg in [client, broker] { try leg.stream.start(delegate: leg) }
     }
 }

@@ -38,7 +38,9 @@ final class World {
     func destroy() async throws {
         for app in apps { await app.close(gracePeriod: .zero) }
         // These are this process's own children, and none is reaped before it is signalled.
-        while case let children = ProcessID.children, !children.isEmpty {
+        while true {
+            let children = ProcessID.children
+            if children.isEmpty { break }
             for pid in children { kill(pid, SIGKILL) }
             for pid in children { waitpid(pid, nil, 0) }
         }

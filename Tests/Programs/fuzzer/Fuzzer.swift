@@ -30,7 +30,8 @@ enum Fuzzer {
                 try Files.replace("\(scratch)/seeds/\(index)-\(number)", with: [UInt8(index)] + seed)
             }
         }
-        var (count, arguments) = (CommandLine.argc, CommandLine.unsafeArgv)
+        var count = CommandLine.argc
+        var arguments = CommandLine.unsafeArgv
         exit(unsafeBitCast(driver, to: Driver.self)(&count, &arguments) { testOneInput($0, $1) })
     }
 }

@@ -5,7 +5,9 @@ class Callbacks: NSObject, GDiOSDelegate, GDServiceDelegate, GDServiceClientDele
     let client: GDServiceClient = GDServiceClient()
 
     func install() {
-        (service.delegate, client.delegate, GDiOS.sharedInstance().delegate) = (self, self, self)
+        service.delegate = self
+        client.delegate = self
+        GDiOS.sharedInstance().delegate = self
         _ = NotificationCenter.default.addObserver(forName: nil, object: nil, queue: nil) { notification in
             let info = notification.userInfo ?? [:]
             if let state = info[GDStateChangeKeyCopy] as? GDState {

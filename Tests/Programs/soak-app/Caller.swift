@@ -12,7 +12,10 @@ final class Caller: Sendable {
     private let calls: Guarded<Int> = Guarded(0)
     private let lanes: Guarded<[Task<Void, any Error>]?> = Guarded(nil)
 
-    init(app: Application, ledger: SoakLedger) { (self.app, self.ledger) = (app, ledger) }
+    init(app: Application, ledger: SoakLedger) {
+        self.app = app
+        self.ledger = ledger
+    }
 
     func start(_ order: SoakOrder) throws {
         let progress = try Files.open(order.progressPipe, O_WRONLY)

@@ -166,7 +166,8 @@ final class ManifestTests: XCTestCase {
 
     /// A typed decoding, with a plain replacement of the one variable, is the reference.
     func testEveryPublicSampleGivesItsIdentifiersOrSaysThatItHoldsAPlaceholder() throws {
-        var (sound, placeholders): (Int, [String]) = (0, [])
+        var sound: Int = 0
+        var placeholders: [String] = []
         for folder in try ["info-plist", "android-settings"].map({ try sharedPath("samples/" + $0) }) {
             for name in try Files.list(folder) {
                 let data = try Data(contentsOf: URL(fileURLWithPath: "\(folder)/\(name)"))

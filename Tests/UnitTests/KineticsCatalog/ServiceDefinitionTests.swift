@@ -7,7 +7,8 @@ import XCTest
 
 final class ServiceDefinitionTests: XCTestCase {
     func testEveryDefinitionFileParsesAndIsBuiltIn() throws {
-        let (folder, library) = (Checkout.root + "/ServiceDefinitions", DefinitionLibrary())
+        let folder = Checkout.root + "/ServiceDefinitions"
+        let library = DefinitionLibrary()
         let names = try Files.list(folder).filter { $0.hasSuffix(".json") }
         XCTAssertFalse(names.isEmpty)
         XCTAssertEqual(library.all.count, names.count)

@@ -72,7 +72,8 @@ final class FileStoreTests: XCTestCase {
     }
 
     func testSwappedChunksAreDamage() throws {
-        let (second, third) = (headerSize + sealedChunk, headerSize + 2 * sealedChunk)
+        let second = headerSize + sealedChunk
+        let third = headerSize + 2 * sealedChunk
         try assertDamaged { bytes in
             var swapped = bytes
             swapped[headerSize..<second] = bytes[second..<third]
@@ -96,7 +97,8 @@ final class FileStoreTests: XCTestCase {
     }
 
     func testFileKeptInAnotherContainerOutlivesItsSource() throws {
-        let (sender, receiver) = (try makeStore().store, try makeStore().store)
+        let sender = try makeStore().store
+        let receiver = try makeStore().store
         let bytes = randomBytes(200_000)
         try sender.put(bytes, at: "a")
         let file = try sender.open(SecurePath("a"))

@@ -14,14 +14,15 @@ final class FileSystemPropertyTests: XCTestCase {
 
     func testRandomOperationsMatchAPlainFolder() throws {
         for seed in UInt64(1)...4 {
-            let (plain, store) = (
-                try makeScratchFolder(),
-                try FileStore(folder: makeScratchFolder(), key: ContainerKey(secret: .random()))
-            )
-            var (random, successes) = (SeededGenerator(state: seed), 0)
+            let plain = try makeScratchFolder()
+            let store = try FileStore(folder: makeScratchFolder(), key: ContainerKey(secret: .random()))
+            var random = SeededGenerator(state: seed)
+            var successes = 0
             for step in 0..<250 {
-                let (path, other) = (Self.path(&random), Self.path(&random))
-                let (offset, bytes) = (Self.size(&random), Data(randomBytes(Self.size(&random))))
+                let path = Self.path(&random)
+                let other = Self.path(&random)
+                let offset = Self.size(&random)
+                let bytes = Data(randomBytes(Self.size(&random)))
                 let kind = Int.random(in: 0..<10, using: &random)
                 let expected = try? Self.applyPlain(kind, "\(plain)/\(path)", "\(plain)/\(other)", offset, bytes)
                 let actual = try? Self.applySecure(kind, SecurePath(path), SecurePath(other), offset, bytes, in: store)
@@ -104,8 +105,11 @@ final class FileSystemPropertyTests: XCTestCase {
                 throw CocoaError(.fileWriteFileExists)
             }
             guard try Files.status(Path.parent(of: other))?.isFolder == true else { throw CocoaError(.fileNoSuchFile) }
-            kind == 4
-                ? try manager.moveItem(atPath: path, toPath: other) : try manager.copyItem(atPath: path, toPath: other)
+            if kind == 4 {
+                try manager.moveItem(atPath: path, toPath: other)
+            } else {
+                try manager.copyItem(atPath: path, toPath: other)
+            }
         case 7: try systemCall("truncate") { truncate(path, offset) }
         case 8: try bytes.withUnsafeBytes { try Files.open(path, O_RDWR).write($0, at: offset) }
         default:

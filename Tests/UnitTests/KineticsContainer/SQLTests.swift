@@ -29,7 +29,8 @@ final class SQLTests: XCTestCase {
                 return Int(state >> 33) % bound
             }
             for step in 0..<400 {
-                let (key, text) = (next(100), "printf('%.\(next(9000))c', '\(next(10))')")
+                let key = next(100)
+                let text = "printf('%.\(next(9000))c', '\(next(10))')"
                 let insert = "INSERT OR REPLACE INTO t VALUES (\(key), \(text))"
                 let choices = [
                     insert, insert, insert, "UPDATE t SET v = \(text) WHERE k % 17 = \(key % 17)",
@@ -116,7 +117,8 @@ final class SQLTests: XCTestCase {
 
     func testRolledBackFramesDoNotOverwriteAnotherWriters() throws {
         let (store, _) = try makeStore()
-        let (first, second) = (try store.openDatabase(SecurePath("a.db")), try store.openDatabase(SecurePath("a.db")))
+        let first = try store.openDatabase(SecurePath("a.db"))
+        let second = try store.openDatabase(SecurePath("a.db"))
         try first.run("PRAGMA journal_mode = WAL; CREATE TABLE u (body); BEGIN; INSERT INTO u VALUES (zeroblob(30000))")
         XCTAssertEqual(sqlite3_db_cacheflush(first.handle), SQLITE_OK)
         try first.run("ROLLBACK")

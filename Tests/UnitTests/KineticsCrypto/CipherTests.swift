@@ -3,7 +3,8 @@ import XCTest
 
 final class CipherTests: XCTestCase {
     func testWrappedKeyOpensOnlyWithItsKeyAndLabel() throws {
-        let (key, secret) = (Secret.random(), Secret.random())
+        let key = Secret.random()
+        let secret = Secret.random()
         let wrapped = try key.wrap(secret, bound: [1])
         XCTAssertEqual(wrapped.count, Secret.wrappedSize)
         XCTAssertEqual(try key.unwrap(wrapped, bound: [1])?.bytes, secret.bytes)

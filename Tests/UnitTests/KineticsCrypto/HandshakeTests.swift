@@ -8,7 +8,8 @@ struct HandshakePair {
     var responder: Handshake
 
     init(responderPrologue: [UInt8] = [1], initiatorKey: KeyPair? = nil, responderKey: KeyPair? = nil) throws {
-        let (first, second) = (try KeyPair(), try KeyPair())
+        let first = try KeyPair()
+        let second = try KeyPair()
         initiator = try Handshake(
             initiating: true, prologue: [1], local: initiatorKey ?? first, remote: second.publicKey)
         responder = try Handshake(
@@ -39,8 +40,10 @@ final class HandshakeTests: XCTestCase {
             let messages = try XCTUnwrap(vector["messages"]?.array)
             XCTAssertGreaterThanOrEqual(messages.count, 4)
             for (index, message) in messages.enumerated() {
-                let (payload, sealed) = (try field("payload", of: message), try field("ciphertext", of: message))
-                let (sender, receiver) = (index % 2, 1 - index % 2)
+                let payload = try field("payload", of: message)
+                let sealed = try field("ciphertext", of: message)
+                let sender = index % 2
+                let receiver = 1 - index % 2
                 if index < 2 {
                     XCTAssertEqual(try sides[sender].write(payload), sealed)
                     XCTAssertEqual(try sides[receiver].read(sealed), payload)

@@ -34,7 +34,9 @@ final class CBORTests: XCTestCase {
 
     func testPublishedExamplesAreReadExactlyOrRefused() throws {
         let text = try Data(contentsOf: URL(fileURLWithPath: sharedPath("vectors/cbor-appendix-a.json")))
-        var (read, refused, rewritten) = (0, 0, 0)
+        var read = 0
+        var refused = 0
+        var rewritten = 0
         for example in try JSONDecoder().decode([Example].self, from: text) {
             let bytes = try unhex(example.hex)
             guard let expected = example.value else {
@@ -132,7 +134,8 @@ final class CBORTests: XCTestCase {
     }
 
     private func checkLimit(_ limit: Int, _ make: (Int) -> (Value, [UInt8])) throws {
-        let (largest, excessive) = (make(limit), make(limit + 1))
+        let largest = make(limit)
+        let excessive = make(limit + 1)
         XCTAssertTrue(try Data(CBORWriter.encode(largest.0)) == Data(largest.1))
         XCTAssertTrue(try CBORReader.decode(largest.1) == largest.0)
         assertThrows(.limitExceeded) { try CBORWriter.encode(excessive.0) }
@@ -140,7 +143,8 @@ final class CBORTests: XCTestCase {
     }
 
     private func randomValue(depth: Int, using generator: inout SeededGenerator) -> Value {
-        let (bits, count) = (generator.next(), Int(generator.next() % 6))
+        let bits = generator.next()
+        let count = Int(generator.next() % 6)
         switch generator.next() % (depth == 0 ? 6 : 10) {
         case 0: return .null
         case 1: return .bool(bits.isMultiple(of: 2))

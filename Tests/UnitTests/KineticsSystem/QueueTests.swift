@@ -4,7 +4,9 @@ import XCTest
 
 final class QueueTests: XCTestCase {
     func testQueueBehavesLikeAnArray() {
-        var (queue, model, generator) = (Queue<Int>(), [Int](), SeededGenerator(state: 3))
+        var queue = Queue<Int>()
+        var model = [Int]()
+        var generator = SeededGenerator(state: 3)
         for step in 0..<3000 {
             if step % 500 == 499 {
                 queue.removeAll { $0.isMultiple(of: 3) }

@@ -95,8 +95,8 @@ struct PolicyDefinitionReader {
             let chosen = try defaults.filter { !$0.text.isEmpty }.map { try Self.value(of: $0, in: list) }
             setting.initial = kind == .select ? chosen.first ?? first : .array(chosen)
         }
-        if kind != .hidden, let demand = setting.demand(of: setting.initial) {
-            throw control.problem("has a default that is not \(demand).")
+        if kind != .hidden, let requirement = setting.requirement(unmetBy: setting.initial) {
+            throw control.problem("has a default that is not \(requirement).")
         }
         return setting
     }

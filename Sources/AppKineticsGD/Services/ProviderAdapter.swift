@@ -3,7 +3,7 @@ import KineticsProtocol
 import KineticsSystem
 
 /// Turns requests into a GD provider's callbacks, and its replies, which may come at any later time, into answers.
-final class ServiceDesk: Sendable {
+final class ProviderAdapter: Sendable {
     private struct OpenRequest {
         let responder: Responder
         /// Set for a call, whose handler waits. A send is answered by its responder.
@@ -18,7 +18,7 @@ final class ServiceDesk: Sendable {
         var lastReply: Task<Void, Never>?
     }
 
-    static let shared: ServiceDesk = ServiceDesk()
+    static let shared: ProviderAdapter = ProviderAdapter()
 
     private let runtime: Runtime = .shared
     private let weakDelegate: WeakDelegate = WeakDelegate()
@@ -32,14 +32,14 @@ final class ServiceDesk: Sendable {
         }
     }
 
-    /// The app has been told that it is authorized.
+    /// Call it once the app has been told that it is authorized. Requests are served only from then on.
     func open() {
         state.withLock { $0.readyApp = runtime.authorized.value }
         serveIfReady()
     }
 
     func passOnFrontRequest(from sender: String) {
-        tell {
+        notifyDelegate {
             $0.gdServiceDidReceive(
                 from: sender, forService: GDFrontRequestService, withVersion: "1.0.0.0",
                 forMethod: GDFrontRequestMethod, withParams: NSNull(), withAttachments: [],
@@ -55,26 +55,30 @@ final class ServiceDesk: Sendable {
             params: try Value(object: failure == nil ? params : nil),
             attachments: try Inbox.attachments(at: failure == nil ? paths : [], in: app), foreground: foreground)
         let outcome: Result<Reply, any Error> = failure.map { .failure($0.asReply) } ?? .success(reply)
-        let echoed = Carried<Any>(failure ?? reply.params.asObject)
+        let echoed = UnsafeTransfer<Any>(failure ?? reply.params.asObject)
         try state.withLock { state in
-            guard let request = state.open[id], address ?? request.responder.sender == request.responder.sender else {
-                return Log.note(
+            guard let request = state.open[id], address == nil || address == request.responder.sender else {
+                Log.note(
                     "A reply to the request \(id.quoted) was dropped: it is unknown, cancelled or already answered.")
+                return
             }
             try request.responder.check(reply)
             state.open[id] = nil
-            let (previous, sender) = (state.lastReply, request.responder.sender)
+            let previous = state.lastReply
+            let sender = request.responder.sender
             state.lastReply = runtime.start { [self] in
                 await previous?.value
                 for path in paths where outcome.isSuccess {
-                    tell { $0.gdServiceDidStartSending(to: sender, withFilename: path, correspondingToRequestID: id) }
+                    notifyDelegate {
+                        $0.gdServiceDidStartSending(to: sender, withFilename: path, correspondingToRequestID: id)
+                    }
                 }
                 if let answer = request.answer {
                     answer.resolve(outcome.map { $0 })
                 } else {
                     await request.responder.answer(with: outcome)
                 }
-                tell {
+                notifyDelegate {
                     $0.gdServiceDidFinishSending(
                         to: sender, withAttachments: paths, withParams: echoed.content, correspondingToRequestID: id)
                 }
@@ -105,16 +109,20 @@ final class ServiceDesk: Sendable {
     }
 
     private func handle(_ request: Request, version: String, in app: Application) async throws -> Reply? {
-        // A cancellation that arrived together with the request gets its turn first.
+        // Yielding lets a cancellation that arrived together with the request take effect before the app sees it.
         await Task.yield()
         try Task.checkCancellation()
-        let (answer, told) = (request.expectsReply ? Promise<Reply?>() : nil, Promise<Void>())
+        let answer = request.expectsReply ? Promise<Reply?>() : nil
+        let delivery = Promise<Void>()
         let id = register(request, OpenRequest(responder: Responder(to: request, in: app), answer: answer))
-        let (sender, service, method, params) = (request.sender, request.service, request.method, request.params)
+        let sender = request.sender
+        let service = request.service
+        let method = request.method
+        let params = request.params
         Inbox.queue.async { [self] in
             do {
                 let paths = try Inbox.store(request.attachments, from: sender, in: app) { progress in
-                    tell { delegate in
+                    notifyDelegate { delegate in
                         switch progress {
                         case .count(let count):
                             delegate.gdServiceWillStartReceiving(
@@ -127,21 +135,22 @@ final class ServiceDesk: Sendable {
                 }
                 runtime.post {
                     guard let delegate = self.delegate else {
-                        return told.fail(
+                        delivery.fail(
                             AppKineticsError(.serviceNotFound, "\(app.bundleID) has no GDService delegate any more."))
+                        return
                     }
                     delegate.gdServiceDidReceive(
                         from: sender, forService: service, withVersion: version, forMethod: method,
                         withParams: params.asObject, withAttachments: paths, forRequestID: id)
-                    told.succeed(())
+                    delivery.succeed(())
                 }
             } catch {
-                told.fail(error)
+                delivery.fail(error)
             }
         }
         do {
             // Waiting for the callback is what slows a consumer down to the app's pace.
-            try await told.uncancellableValue
+            try await delivery.uncancellableValue
             guard let answer else { return nil }
             if !request.isAlwaysAnswered, forget(id) { return nil }
             return try await answer.value
@@ -167,12 +176,12 @@ final class ServiceDesk: Sendable {
         }
     }
 
-    /// False where it has been answered.
+    /// It returns false if the request has been answered already.
     @discardableResult
     private func forget(_ id: String) -> Bool { state.withLock { $0.open.removeValue(forKey: id) != nil } }
 
-    private func tell(_ callback: @escaping (any GDServiceDelegate) -> Void) {
-        runtime.post { self.delegate.map(callback) }
+    private func notifyDelegate(_ callback: @escaping (any GDServiceDelegate) -> Void) {
+        runtime.post { if let delegate = self.delegate { callback(delegate) } }
     }
 }
 

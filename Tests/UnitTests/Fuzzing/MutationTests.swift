@@ -38,7 +38,8 @@ final class MutationTests: XCTestCase {
     private func mutate(_ seed: [UInt8], using generator: inout SeededGenerator) -> [UInt8] {
         var bytes = seed
         for _ in 0...Int.random(in: 0..<3, using: &generator) {
-            let (index, byte) = (Int.random(in: 0...bytes.count, using: &generator), generator.next() as UInt8)
+            let index = Int.random(in: 0...bytes.count, using: &generator)
+            let byte = generator.next() as UInt8
             switch Int.random(in: 0..<6, using: &generator) {
             case _ where index == bytes.count: bytes += (0..<10).map { _ in generator.next() }
             case 0: bytes.insert(byte, at: index)
