@@ -27,6 +27,16 @@ struct Forwarder : BaseReaderHandler<UTF8<>, Forwarder> {
     bool EndArray(SizeType) { return send(JSONTokenArrayEnd); }
 };
 
+/// RapidJSON's own sentence, except where that would mislead or say too little.
+const char *describe(ParseErrorCode code) {
+    switch (code) {
+    case kParseErrorStringEscapeInvalid: return "A string holds a line break, a control character or an unknown escape.";
+    case kParseErrorValueInvalid: return "Expected a string in double quotes, a number, true, false, null, [ or {.";
+    case kParseErrorUnspecificSyntaxError: return "A slash starts no comment.";
+    default: return GetParseError_En(code);
+    }
+}
+
 }  // namespace
 
 JSONOutcome kinetics_parse_json(const void *text, size_t length, bool allowComments, JSONTokenHandler handler,
@@ -40,12 +50,7 @@ JSONOutcome kinetics_parse_json(const void *text, size_t length, bool allowComme
     // RapidJSON takes a zero byte for the end of the text, and would ignore whatever follows it.
     if (!result.IsError() && stream.Tell() < length) result.Set(kParseErrorDocumentRootNotSingular, stream.Tell());
     if (!result.IsError()) return {nullptr, length, false};
-
-    // RapidJSON reports a raw line break in a string as a bad escape, though the usual cause is a missing quote.
-    const char *fault = result.Code() == kParseErrorStringEscapeInvalid
-                            ? "A string holds a line break, a control character or an unknown escape."
-                            : GetParseError_En(result.Code());
-    return {fault, result.Offset(), result.Code() == kParseErrorNumberTooBig};
+    return {describe(result.Code()), result.Offset(), result.Code() == kParseErrorNumberTooBig};
 }
 
 UnicodeForm kinetics_unicode_form(const void *text, size_t length) {

@@ -22,6 +22,12 @@ package enum JSONReader {
             guard let refusal = refusal as? AppKineticsError, refusal.code == .invalidArgument else { throw refusal }
             throw AppKineticsError(.invalidArgument, "\(source): at line \(line), \(refusal.message)")
         }
+        if !allowComments, text.dropFirst(outcome.offset).first == UInt8(ascii: "/") {
+            throw AppKineticsError(
+                .invalidArgument,
+                "\(source): not valid JSON at line \(line), column \(column). Comments are not allowed here. Remove them."
+            )
+        }
         let detail =
             outcome.offset < text.count
             ? "at line \(line), column \(column). \(String(cString: fault))" : "(it ends too early)."

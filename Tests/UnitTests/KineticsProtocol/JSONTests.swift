@@ -112,7 +112,7 @@ final class JSONTests: XCTestCase {
         let cases = [
             ("[1\n 2]", "line 2, column 2. Missing a comma"), ("[\n\"a\n]", "line 2, column 3. A string holds"),
             ("{\"a\": 1,\n\"a\": 2}", "line 2, an object has the same key"), ("[\n1e999]", "line 2, a number"),
-            ("[1,", "ends too early"),
+            ("[1,", "ends too early"), ("[NaN]", "column 2. Expected a string"), ("[1 // one\n]", "Comments are not"),
         ]
         for (text, cause) in cases { assertContains(assertThrows(.invalidArgument) { try read(text) }, cause) }
     }
