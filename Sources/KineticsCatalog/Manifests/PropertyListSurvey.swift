@@ -32,13 +32,22 @@ struct PropertyListSurvey {
                 note(
                     "<\(unclosed.name.printable)> is never closed (noticed at line \(refusal.line))", at: unclosed.line)
             } else {
-                note(refusal.cause, at: refusal.line)
+                note("\(refusal.cause). Check its tags, and write & and < in text as &amp; and &lt;", at: refusal.line)
             }
-            let containers = Self.containers.reduce(0) { $0 + xml.ranges(of: "<\($1)".utf8).count }
-            if containers > Self.mostUncheckedContainers, let fault {
+            if hasTooManyContainers, let fault {
                 throw refusal.isTooDeep ? PropertyList.excess : fault
             }
         }
+    }
+
+    private var hasTooManyContainers: Bool {
+        var count = 0
+        for index in xml.indices where xml[index] == UInt8(ascii: "<") {
+            let name = xml[(index + 1)...]
+            if Self.containers.contains(where: { name.starts(with: $0.utf8) }) { count += 1 }
+            if count > Self.mostUncheckedContainers { return true }
+        }
+        return false
     }
 
     private mutating func inspect(_ element: XMLElement) {
