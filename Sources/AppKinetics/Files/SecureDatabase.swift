@@ -46,6 +46,8 @@ public final class SecureDatabase: Sendable {
     }
 
     private let connection: Guarded<SQLiteConnection?>
+    /// Calls wait here and not on a worker, or those of one database could take all the workers of the process.
+    private let turnstile: Turnstile = Turnstile()
 
     init(_ connection: SQLiteConnection) { self.connection = Guarded(connection) }
 
@@ -79,16 +81,22 @@ public final class SecureDatabase: Sendable {
         try await using { base, _ in try body(base.handle) }
     }
 
-    /// Closes the connection once the call in progress has ended.
+    /// Closes the connection once the calls that came before have ended.
     public func close() async {
         // A task of its own, so that a cancelled caller still closes it.
-        await Task { _ = try? await Workers.run { _ in self.connection.withLock { $0 = nil } } }.value
+        await Task { _ = try? await inTurn { _ in self.connection.withLock { $0 = nil } } }.value
+    }
+
+    private func inTurn<Result: Sendable>(
+        _ work: @escaping @Sendable (_ checkCancellation: () throws -> Void) throws -> Result
+    ) async throws -> Result {
+        try await turnstile.pass { try await Workers.run(work) }
     }
 
     private func using<Result: Sendable>(
         _ work: @escaping @Sendable (SQLiteConnection, _ checkCancellation: () throws -> Void) throws -> Result
     ) async throws -> Result {
-        try await Workers.run { checkCancellation in
+        try await inTurn { checkCancellation in
             try self.connection.withLock { base in
                 guard let base else {
                     throw AppKineticsError(.invalidArgument, "The database has been closed. Open it again.")

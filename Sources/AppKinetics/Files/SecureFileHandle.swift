@@ -24,6 +24,8 @@ public final class SecureFileHandle: Sendable {
     }
 
     private let file: OpenFile
+    /// Calls wait here and not on a worker, or those of one handle could take all the workers of the process.
+    private let turnstile: Turnstile = Turnstile()
 
     init(_ file: OpenFile) { self.file = file }
 
@@ -33,29 +35,33 @@ public final class SecureFileHandle: Sendable {
     public var offset: Int { file.offset }
 
     /// The file's length now.
-    public func size() async throws -> Int { try await Workers.run { _ in try self.file.size } }
+    public func size() async throws -> Int { try await inTurn { try self.file.size } }
 
     /// Moves to a place. Writing past the end fills the gap with zeros.
     public func seek(to offset: Int) throws { try file.seek(to: offset) }
 
     /// Fewer bytes than `count` mean the end of the file.
     public func read(upTo count: Int) async throws -> Data {
-        try await Workers.run { _ in try self.file.read(upTo: count) }
+        try await inTurn { try self.file.read(upTo: count) }
     }
 
     /// Writes all of `data`, and moves past it.
     public func write(_ data: Data) async throws {
-        try await Workers.run { _ in try data.withUnsafeBytes(self.file.write) }
+        try await inTurn { try data.withUnsafeBytes(self.file.write) }
     }
 
     /// Shortens the file, or lengthens it with zeros. The offset stays.
     public func truncate(to length: Int) async throws {
-        try await Workers.run { _ in try self.file.truncate(to: length) }
+        try await inTurn { try self.file.truncate(to: length) }
     }
 
     /// Returns once what was written is on the disk.
-    public func sync() async throws { try await Workers.run { _ in try self.file.sync() } }
+    public func sync() async throws { try await inTurn { try self.file.sync() } }
 
     /// Lets go of the file, as dropping the handle does.
     public func close() { file.close() }
+
+    private func inTurn<Result: Sendable>(_ work: @escaping @Sendable () throws -> Result) async throws -> Result {
+        try await turnstile.pass { try await Workers.run { _ in try work() } }
+    }
 }

@@ -84,10 +84,13 @@ public struct SecureFiles: Sendable {
 
     /// Opens a file to read or change parts of it.
     public func open(_ path: String, for mode: SecureFileHandle.Mode = .reading) async throws -> SecureFileHandle {
-        try await at(path) { path, _ in
-            SecureFileHandle(
-                try store.open(path, for: mode == .reading ? .reading : mode == .updating ? .updating : .appending))
-        }
+        let storeMode: OpenFile.Mode =
+            switch mode {
+            case .reading: .reading
+            case .updating: .updating
+            case .appending: .appending
+            }
+        return try await at(path) { path, _ in SecureFileHandle(try store.open(path, for: storeMode)) }
     }
 
     /// Makes a folder and its missing parents. One that is already there is no error.
