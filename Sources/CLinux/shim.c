@@ -111,6 +111,11 @@ bool ak_is_only_opening(int descriptor) {
     return true;
 }
 
+int ak_signal_group_on_event(int descriptor, pid_t group, int signal) {
+    if (fcntl(descriptor, F_SETOWN, -group) < 0 || fcntl(descriptor, F_SETSIG, signal) < 0) return -1;
+    return fcntl(descriptor, F_SETFL, O_ASYNC);
+}
+
 int ak_memfd(const char *name) { return memfd_create(name, MFD_CLOEXEC); }
 
 int ak_is_memory_backed(const char *path) {

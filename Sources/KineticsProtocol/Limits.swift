@@ -35,6 +35,13 @@ package enum Limits {
     package static let requestsPerConsumer: Int = 16_384
     package static let requestBytesPerConsumer: Int = 256 << 20
 
+    // MARK: A script app
+
+    /// One caller gets half, which is enough for handlers that call each other. All fit in 1,024 descriptors.
+    package static let handlerSlots: Int = 64
+    /// Handlers that print without end must not fill the memory of `serve`.
+    package static let handlerOutputBytes: Int = 32 << 20
+
     // MARK: An app, in the broker
 
     package static let connectionsPerApp: Int = 1024

@@ -4,7 +4,13 @@ import KineticsModel
 
 /// How to start a program. It gets no shell, no other descriptors, and a clean signal state.
 package struct Command: Sendable {
-    package enum Grouping: Sendable { case inherited, ownGroup, ownSession }
+    package enum Grouping: Sendable {
+        case inherited
+        case ownGroup
+        case ownSession
+        /// A group of its own, which is killed if this process ends before it has reaped the program.
+        case tiedGroup
+    }
 
     /// The program's path, then its arguments.
     package var words: [String]
@@ -28,7 +34,9 @@ package struct Command: Sendable {
     }
 
     package func start() throws -> ChildProcess {
-        var (actions, attributes) = (posix_spawn_file_actions_t(), posix_spawnattr_t())
+        let lifeline = grouping == .tiedGroup ? try Lifeline() : nil
+        var actions = posix_spawn_file_actions_t()
+        var attributes = posix_spawnattr_t()
         posix_spawn_file_actions_init(&actions)
         posix_spawnattr_init(&attributes)
         defer {
@@ -49,17 +57,19 @@ package struct Command: Sendable {
         let arguments = try CStringList(words)
         let variables = try CStringList(environment.map { "\($0.key)=\($0.value)" })
         var pid: pid_t = 0
-        let (program, ownLimit) = (try words[0].cString(), DescriptorLimit.current)
+        let program = try words[0].cString()
+        let ownLimit = DescriptorLimit.current
         if let descriptorLimit { DescriptorLimit.current = descriptorLimit }
         let failure = posix_spawn(&pid, program, &actions, &attributes, arguments.pointers, variables.pointers)
         if descriptorLimit != nil { DescriptorLimit.current = ownLimit }
         withExtendedLifetime((arguments, variables, self)) {}
         guard failure == 0 else { throw AppKineticsError(errno: failure, "run \(words[0].quoted)") }
-        return try ChildProcess(pid: pid, startedBy: self)
+        return try ChildProcess(pid: pid, startedBy: self, lifeline: lifeline)
     }
 
     private func configure(_ attributes: inout posix_spawnattr_t) {
-        var (none, all) = (sigset_t(), sigset_t())
+        var none = sigset_t()
+        var all = sigset_t()
         sigemptyset(&none)
         sigfillset(&all)
         posix_spawnattr_setsigmask(&attributes, &none)
@@ -67,7 +77,7 @@ package struct Command: Sendable {
         let group: Int16 =
             switch grouping {
             case .inherited: 0
-            case .ownGroup: Int16(POSIX_SPAWN_SETPGROUP)
+            case .ownGroup, .tiedGroup: Int16(POSIX_SPAWN_SETPGROUP)
             case .ownSession: AK_SPAWN_SETSID
             }
         posix_spawnattr_setflags(&attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF) | group)
@@ -119,14 +129,17 @@ package final class ChildProcess: Sendable {
     private let isWrapper: Bool
     private let stopSignal: Int32
     private let status: Guarded<ExitStatus?> = Guarded(nil)
+    private let lifeline: Guarded<Lifeline?>
 
-    fileprivate init(pid: Int32, startedBy command: Command) throws {
+    fileprivate init(pid: Int32, startedBy command: Command, lifeline: Lifeline?) throws {
+        self.lifeline = Guarded(lifeline)
         self.pid = pid
         leadsGroup = command.grouping != .inherited
         isWrapper = command.isWrapper
         stopSignal = command.stopSignal
         let opened: Descriptor?
         do {
+            _ = try ignoring(ESRCH) { try lifeline?.attach(toGroup: pid) }
             opened = try ignoring(ESRCH) { try ProcessID.handle(for: pid) }
         } catch {
             kill(pid, SIGKILL)
@@ -169,6 +182,7 @@ package final class ChildProcess: Sendable {
             let reaped = try? systemCall("wait for a program") { waitpid(pid, &raw, 0) }
             let status = reaped == nil ? ExitStatus.unknown : ExitStatus(waitStatus: raw)
             known = status
+            lifeline.withLock { $0 = nil }
             return status
         }
     }

@@ -10,70 +10,111 @@ extension Command {
         package let errors: String
     }
 
+    /// Gets the number of bytes collected so far. Nothing more is read until it returns, so the program waits too.
+    package typealias OutputPacer = @Sendable (Int) async throws -> Void
+
+    private static let keptErrorBytes: Int = 16 << 10
+
     /// Runs the program to its end and collects what it prints. It does not wait for the program's own children.
     package func run(on loop: EventLoop, outputLimit: Int) async throws -> Outcome {
+        try await run(on: loop, outputLimit: outputLimit) { _ in }
+    }
+
+    /// The same, where the output may have to wait for memory.
+    package func run(on loop: EventLoop, outputLimit: Int, pacedBy pace: @escaping OutputPacer) async throws -> Outcome
+    {
         var command = self
-        let output = try Collector(limit: outputLimit, redirecting: &command.output)
-        let errors = try Collector(limit: 16 << 10, redirecting: &command.errors)
+        let output = try Collector(keeping: .all(upTo: outputLimit), redirecting: &command.output)
+        let errors = try Collector(keeping: .last(Self.keptErrorBytes), redirecting: &command.errors)
         let child = try command.start()
-        (command.output, command.errors) = (nil, nil)
-        defer { loop.withLock { (output.watch, errors.watch) = (nil, nil) } }
-        do {
-            try loop.withLock {
-                try output.start(on: loop) { child.signal(SIGKILL) }
-                try errors.start(on: loop) {}
+        command.output = nil
+        command.errors = nil
+        let status = try await withThrowingTaskGroup(of: Void.self) { readers in
+            readers.addTask { try await output.collect(from: child, on: loop, pacedBy: pace) }
+            readers.addTask { try await errors.collect(from: child, on: loop) { _ in } }
+            let status = try await child.wait(on: loop)
+            readers.cancelAll()
+            do {
+                try await readers.waitForAll()
+            } catch let error as AppKineticsError where error.code == .cancelled {
+                // A child of the program still holds the pipe.
             }
-        } catch {
-            child.signal(SIGKILL)
-            child.reap()
-            throw error
+            return status
         }
-        let status = try await child.wait(on: loop)
-        return loop.withLock {
-            output.drain()
-            errors.drain()
-            return Outcome(
-                status: status, output: output.hasOverflowed ? nil : output.bytes,
-                errors: String(decoding: errors.bytes, as: UTF8.self).trimmed)
-        }
+        return Outcome(
+            status: status, output: output.finish(),
+            errors: String(decoding: errors.finish() ?? [], as: UTF8.self).trimmed)
     }
 }
 
-/// Keeps the last `limit` bytes that come down a pipe.
-private final class Collector {
-    var watch: Watch?
-    private(set) var bytes: [UInt8] = []
-    private(set) var hasOverflowed: Bool = false
-    private let reader: Descriptor
-    private let limit: Int
-
-    init(limit: Int, redirecting writer: inout Descriptor?) throws {
-        let pipe = try Descriptor.pipe()
-        try pipe.reader.setNonblocking()
-        (reader, writer, self.limit) = (pipe.reader, pipe.writer, limit)
+/// Keeps what comes down a pipe.
+private final class Collector: Sendable {
+    enum Keeping {
+        case all(upTo: Int)
+        case last(Int)
     }
 
-    func start(on loop: EventLoop, onOverflow: @escaping () -> Void) throws {
-        watch = try Watch(reader, for: .readable, on: loop) { _ in
-            self.drain()
-            if self.hasOverflowed { onOverflow() }
+    private static let blockBytes: Int = 64 << 10
+    /// Few, so that a writer that never stops cannot keep the loop here.
+    private static let blocksPerTurn: Int = 4
+    /// The largest pipe that a program can ask for holds so many.
+    private static let blocksInFullPipe: Int = 16
+
+    private let reader: Descriptor
+    private let keeping: Keeping
+    /// Nil once more has come than may be kept.
+    private let bytes: Guarded<[UInt8]?> = Guarded([])
+
+    init(keeping: Keeping, redirecting writer: inout Descriptor?) throws {
+        let pipe = try Descriptor.pipe()
+        try pipe.reader.setNonblocking()
+        self.keeping = keeping
+        reader = pipe.reader
+        writer = pipe.writer
+    }
+
+    /// Reads until the pipe ends. A child that prints too much, or that cannot be read any more, is killed.
+    func collect(from child: ChildProcess, on loop: EventLoop, pacedBy pace: Command.OutputPacer) async throws {
+        do {
+            while let count = bytes.withLock({ $0?.count }) {
+                try await pace(count)
+                try await loop.ready(reader, for: .readable)
+                guard read(blocks: Self.blocksPerTurn) else { return }
+            }
+            child.signal(SIGKILL)
+        } catch {
+            if !Task.isCancelled { child.signal(SIGKILL) }
+            throw error
         }
     }
 
-    /// Takes what a pipe can hold at most, so that a writer that never stops cannot keep this one here.
-    func drain() {
-        withUnsafeTemporaryAllocation(byteCount: 64 << 10, alignment: 1) { block in
-            for _ in 0..<16 {
-                guard let count = try? reader.readSome(into: block) else { return }
-                guard count > 0 else {
-                    watch = nil
-                    return
-                }
-                bytes += block[..<count]
-                guard bytes.count > limit else { continue }
-                bytes = hasOverflowed || limit <= block.count ? bytes.suffix(min(limit, block.count)) : []
-                hasOverflowed = true
+    /// All that was kept, with what a program that has ended left in the pipe.
+    func finish() -> [UInt8]? {
+        _ = read(blocks: Self.blocksInFullPipe)
+        return bytes.withLock { $0.take() }
+    }
+
+    /// Returns whether more may come.
+    private func read(blocks: Int) -> Bool {
+        withUnsafeTemporaryAllocation(byteCount: Self.blockBytes, alignment: 1) { block in
+            for _ in 0..<blocks {
+                guard let count = try? reader.readSome(into: block) else { return true }
+                guard count > 0 else { return false }
+                keep(UnsafeRawBufferPointer(rebasing: block[..<count]))
             }
+            return true
+        }
+    }
+
+    private func keep(_ block: UnsafeRawBufferPointer) {
+        bytes.withLock { bytes in
+            guard let count = bytes.map({ $0.count + block.count }) else { return }
+            if case .all(let limit) = keeping, count > limit {
+                bytes = nil
+                return
+            }
+            bytes?.append(contentsOf: block)
+            if case .last(let limit) = keeping, count > limit { bytes?.removeFirst(count - limit) }
         }
     }
 }

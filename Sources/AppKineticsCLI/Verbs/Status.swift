@@ -1,3 +1,4 @@
+import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
@@ -7,29 +8,36 @@ extension Verb {
         details: "It exits with 1 if no broker answers.", example: "appkinetics status --json"
     ) { invocation in
         let status = try await invocation.ask(FetchStatus())
+        let mode = status.development ? ", in development mode" : ""
         let head = Table.render([
-            [
-                "Broker:",
-                "version \(status.version), process \(status.pid)\(status.development ? ", in development mode" : "")",
-            ],
-            [
-                "State:",
-                status.lockedOut
-                    ? "locked out after \(status.wrongPasswords) wrong passwords"
-                    : status.locked ? "locked" : "unlocked",
-            ],
+            ["Broker:", "version \(status.version), process \(status.pid)\(mode)"],
+            ["State:", status.lockState],
             ["Delegates:", status.delegates.cell],
         ])
-        let rows = status.apps.map { app in
-            let files = app.queuedDescriptors > 0 ? " and \(app.queuedDescriptors) files" : ""
-            let queue =
-                (app.queuedBytes + app.unreadBytes).byteSize + files
-                + (app.queueFull ? " (full: it is not reading)" : "")
-            return [app.bundleID, app.pids.cell, String(app.channels), queue]
-        }
+        let rows = status.apps.map { [$0.bundleID, $0.pids.cell, String($0.channels), $0.queue] }
+        let table = Table.render(header: ["APP", "PIDS", "CHANNELS", "QUEUED"], rows, empty: "No apps are connected.")
+        let notes = status.apps.flatMap(\.notesOnFullCallers).joined(separator: "\n")
         return try Output(
-            encoding: status,
-            text: head + "\n\n"
-                + Table.render(header: ["APP", "PIDS", "CHANNELS", "QUEUED"], rows, empty: "No apps are connected."))
+            encoding: status, text: [head, table, notes].filter { !$0.isEmpty }.joined(separator: "\n\n"))
+    }
+}
+
+extension BrokerStatus {
+    fileprivate var lockState: String {
+        if lockedOut { return "locked out after \(wrongPasswords) wrong passwords" }
+        return locked ? "locked" : "unlocked"
+    }
+}
+
+extension ConnectedApp {
+    fileprivate var queue: String {
+        let files = queuedDescriptors > 0 ? " and \(queuedDescriptors) files" : ""
+        return (queuedBytes + unreadBytes).byteSize + files + (queueFull ? " (full: it is not reading)" : "")
+    }
+
+    fileprivate var notesOnFullCallers: [String] {
+        (fullCallers ?? []).map {
+            "\($0) has filled its share of the handlers of \(bundleID), so its requests wait.".printable
+        }
     }
 }

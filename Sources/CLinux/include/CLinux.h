@@ -34,6 +34,8 @@ int ak_pidfd_open(pid_t pid);
 int ak_set_dumpable(bool dumpable);
 int ak_set_subreaper(void);
 int ak_set_parent_death_signal(int signal);
+// Has the kernel send a signal to a process group whenever the descriptor becomes ready. It replaces the status flags.
+int ak_signal_group_on_event(int descriptor, pid_t group, int signal);
 int ak_name_thread(const char *name);
 int ak_pipe(int ends[2]);
 int ak_spawn_chdir(posix_spawn_file_actions_t *actions, const char *path);

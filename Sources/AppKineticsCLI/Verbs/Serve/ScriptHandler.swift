@@ -5,55 +5,73 @@ import KineticsSystem
 
 /// Answers each request by running a program.
 struct ScriptHandler: Sendable {
-    /// Enough for handlers that call each other, and few enough for the usual limit of 1,024 descriptors.
-    private static let concurrency: Int = 32
+    /// Escapes and Base64 make JSON longer than what it stands for.
+    private static let longestOutput: Int = 4 * Limits.parameterBytes
 
     let command: Command
     let files: SecureFiles
     let workFolder: WorkFolder
+    let slots: HandlerSlots
+    let budget: OutputBudget
     let loop: EventLoop
-    private let turnstile: Gate = Gate(capacity: concurrency)
 
     /// The handler needs the app's files, which there are only once it is authorized.
-    static func factory(command: Command, workFolder: WorkFolder, loop: EventLoop)
+    static func factory(command: Command, workFolder: WorkFolder, slots: HandlerSlots, loop: EventLoop)
         -> @Sendable (SecureFiles) -> RequestHandler
     {
-        { files in
-            let handler = ScriptHandler(command: command, files: files, workFolder: workFolder, loop: loop)
+        let budget = OutputBudget()
+        return { files in
+            let handler = ScriptHandler(
+                command: command, files: files, workFolder: workFolder, slots: slots, budget: budget, loop: loop)
             return { try await handler.handle($0) }
         }
     }
 
     private func handle(_ request: Request) async throws -> Reply? {
-        try await turnstile.pass {
-            try await workFolder.withFolder { try await run(request, inbox: $0 + "/inbox", outbox: $0 + "/outbox") }
+        try await slots.withSlot(for: request.sender) {
+            try await workFolder.withFolder { try await answer(request, inbox: $0 + "/inbox", outbox: $0 + "/outbox") }
         }
     }
 
-    private func run(_ request: Request, inbox: String, outbox: String) async throws -> Reply? {
+    private func answer(_ request: Request, inbox: String, outbox: String) async throws -> Reply? {
         var command = command
         command.input = try await Workers.run { checkCancellation in
             for folder in [inbox, outbox] { try Files.makeFolder(folder) }
             for attachment in request.attachments {
-                _ = try files.writePlain(attachment, into: inbox) { _ in try checkCancellation()
-                }
+                _ = try files.writePlain(attachment, into: inbox) { _ in try checkCancellation() }
             }
             return try .inMemory(Array(request.params.description.utf8) + [0x0A])
         }
-        command.grouping = .ownGroup
-        for name in ["APPKINETICS_LAUNCHED", "APPKINETICS_LAUNCHED_TO_UNLOCK"] { command.environment[name] = nil }
+        command.grouping = .tiedGroup
+        command.environment = environment(for: request, inbox: inbox, outbox: outbox)
+        try Task.checkCancellation()
+        let params = try await budget.withPacer(for: request.sender) { try await run(command, pacedBy: $0) }
+        let reply = Reply(params: params, attachments: try await collect(from: outbox))
+        return reply.params == .null && reply.attachments.isEmpty ? nil : reply
+    }
+
+    private func environment(for request: Request, inbox: String, outbox: String) -> [String: String] {
+        var environment = command.environment
+        for name in ["APPKINETICS_LAUNCHED", "APPKINETICS_LAUNCHED_TO_UNLOCK"] { environment[name] = nil }
         let variables = [
             "SENDER": request.sender, "SERVICE": request.service, "VERSION": request.version, "METHOD": request.method,
             "REQUEST_ID": request.id, "INBOX": inbox, "OUTBOX": outbox,
+            "FOREGROUND": Self.name(of: request.foreground),
         ]
+        for (name, value) in variables { environment["APPKINETICS_" + name] = value }
         // A token is for one use, by the request that brought it.
-        command.environment["XDG_ACTIVATION_TOKEN"] = request.foreground.activationToken
-        command.environment["APPKINETICS_FOREGROUND"] =
-            request.foreground == .receiver ? "peer" : request.foreground == .sender ? "me" : "none"
-        for (name, value) in variables { command.environment["APPKINETICS_" + name] = value }
-        try Task.checkCancellation()
+        environment["XDG_ACTIVATION_TOKEN"] = request.foreground.activationToken
+        return environment
+    }
 
-        let outcome = try await command.run(on: loop, outputLimit: 4 * Limits.parameterBytes)
+    private static func name(of foreground: Foreground) -> String {
+        if foreground == .receiver { return "peer" }
+        return foreground == .sender ? "me" : "none"
+    }
+
+    /// Returns the parameters of the reply.
+    private func run(_ command: Command, pacedBy pacer: @escaping Command.OutputPacer) async throws -> Value {
+        let outcome = try await command.run(on: loop, outputLimit: Self.longestOutput, pacedBy: pacer)
         guard let output = outcome.output else {
             throw AppKineticsError(
                 .limitExceeded,
@@ -64,8 +82,7 @@ struct ScriptHandler: Sendable {
                 code: Int(outcome.status.code),
                 message: outcome.errors.isEmpty ? "The handler \(outcome.status)." : outcome.errors)
         }
-        let reply = Reply(params: try await params(from: output), attachments: try await collect(from: outbox))
-        return reply.params == .null && reply.attachments.isEmpty ? nil : reply
+        return try await params(from: output)
     }
 
     private func params(from output: [UInt8]) async throws -> Value {
@@ -104,39 +121,5 @@ struct ScriptHandler: Sendable {
             Console.say("Warning: the handler's outbox holds a folder or a special file, which is not sent.")
         }
         return names
-    }
-}
-
-/// Lets so many tasks through at a time, in the order of their arrival.
-private final class Gate: Sendable {
-    private let state: Guarded<(free: Int, waiting: [Promise<Void>])>
-
-    init(capacity: Int) { state = Guarded((capacity, [])) }
-
-    func pass<Result>(_ body: () async throws -> Result) async throws -> Result {
-        let turn = Promise<Void>()
-        state.withLock { state in
-            state.waiting.append(turn)
-            admit(&state)
-        }
-        defer {
-            state.withLock { state in
-                // One that is still in the queue was cancelled there, and took no place.
-                if let index = state.waiting.firstIndex(where: { $0 === turn }) {
-                    state.waiting.remove(at: index)
-                } else {
-                    state.free += 1
-                }
-                admit(&state)
-            }
-        }
-        try await turn.value
-        return try await body()
-    }
-
-    private func admit(_ state: inout (free: Int, waiting: [Promise<Void>])) {
-        guard state.free > 0, !state.waiting.isEmpty else { return }
-        state.free -= 1
-        state.waiting.removeFirst().succeed(())
     }
 }

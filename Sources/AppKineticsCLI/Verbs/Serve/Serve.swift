@@ -27,31 +27,55 @@ extension Verb {
         }
         let workFolder = try WorkFolder(home: invocation.home)
         defer { workFolder.remove() }
+        let slots = HandlerSlots()
         let makeHandler = command.map {
-            ScriptHandler.factory(command: $0, workFolder: workFolder, loop: invocation.loop)
+            ScriptHandler.factory(command: $0, workFolder: workFolder, slots: slots, loop: invocation.loop)
         }
         var authorizer = try invocation.authorizer(for: registration.bundleID)
-        (authorizer.isResident, authorizer.urlHandler) = (true, makeHandler)
+        authorizer.isResident = true
+        authorizer.urlHandler = makeHandler
         try await invocation.acting(through: authorizer) { app in
-            func start() async throws {
-                if let makeHandler { try await app.provide(registration.services, handler: makeHandler(app.files)) }
-                try? Descriptor.standardOutput.write("ready\n")
+            let reporting = Task(executorPreference: invocation.loop) {
+                try await reportFullCallers(of: slots, as: app, on: invocation.loop)
             }
+            defer { reporting.cancel() }
             do {
-                guard let revision = Environment["APPKINETICS_LAUNCHED"].flatMap({ Int($0) }),
-                    Environment["APPKINETICS_APP"] == app.bundleID
-                else {
-                    try await start()
-                    return try await app.waitUntilClosed()
+                try await stayOpen(app, as: registration) {
+                    if let makeHandler { try await app.provide(registration.services, handler: makeHandler(app.files)) }
+                    try? Descriptor.standardOutput.write("ready\n")
                 }
-                let idleExit = registration.idleExitSeconds.map { Duration.seconds($0) } ?? Limits.scriptIdleExit
-                try await app.serveUntilIdle(
-                    for: idleExit == .zero ? nil : idleExit, launchedAs: revision, start: start)
             } catch  where Task.isCancelled {
                 // A signal is the usual way to stop, and no failure.
                 await app.close(gracePeriod: .seconds(1))
             }
         }
         return .none
+    }
+
+    /// A process that the broker launched ends when it is idle. One that was started by hand stays.
+    private static func stayOpen(_ app: Application, as registration: AppRegistration, start: () async throws -> Void)
+        async throws
+    {
+        if let revision = Environment["APPKINETICS_LAUNCHED"].flatMap({ Int($0) }),
+            Environment["APPKINETICS_APP"] == app.bundleID
+        {
+            let idleExit = registration.idleExitSeconds.map { Duration.seconds($0) } ?? Limits.scriptIdleExit
+            try await app.serveUntilIdle(for: idleExit == .zero ? nil : idleExit, launchedAs: revision, start: start)
+        } else {
+            try await start()
+            try await app.waitUntilClosed()
+        }
+    }
+
+    private static func reportFullCallers(of slots: HandlerSlots, as app: Application, on loop: EventLoop) async throws
+    {
+        var reported: [String] = []
+        for await callers in slots.fullCallers where callers != reported {
+            reported = callers
+            // If the broker is away, the next attachment tells it.
+            try? await app.announce(fullCallers: callers)
+            // A busy caller's share fills and frees with every request, and the broker need not hear of each.
+            try await loop.sleep(for: .milliseconds(250))
+        }
     }
 }
