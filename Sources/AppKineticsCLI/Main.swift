@@ -49,10 +49,13 @@ enum Main {
         let deadline = Alarm(on: loop) { die(of: interruption.signal ?? SIGTERM) }
         let watch = try loop.withLock {
             try Watch.signals(signals, on: loop) { signal in
-                if let divert = Invocation.signalDiversion.value { return divert(signal) }
-                interruption.note(signal)
-                deadline.set(noLaterThan: .now + grace)
-                loop.post { task.cancel() }
+                if let divert = Invocation.signalDiversion.value {
+                    divert(signal)
+                } else {
+                    interruption.note(signal)
+                    deadline.set(noLaterThan: .now + grace)
+                    loop.post { task.cancel() }
+                }
             }
         }
         while true { withExtendedLifetime(watch) { _ = pause() } }
@@ -84,18 +87,17 @@ enum Main {
             ]
             if !error.userInfo.isEmpty { fields["userInfo"] = .dictionary(error.userInfo) }
         } else {
-            let ours =
+            let failure =
                 (error as? UsageError).map { AppKineticsError(.invalidArgument, $0.message) }
                 ?? AppKineticsError(wrapping: error)
             // Whoever read the output has gone, as `head` does.
-            guard ours.systemCode != EPIPE else { return 1 }
-            Console.say(
-                ours.message + (ours.delivered == .unknown ? "\nThe provider may or may not have got the request." : "")
-            )
+            guard failure.systemCode != EPIPE else { return 1 }
+            let doubt = failure.delivered == .unknown ? "\nThe provider may or may not have got the request." : ""
+            Console.say(failure.message + doubt)
             fields = [
-                "domain": .string(AppKineticsError.domain), "code": .integer(Int64(ours.code.rawValue)),
-                "name": .string(ours.code.name),
-                "message": .string(ours.message), "delivered": .string(ours.delivered.rawValue),
+                "domain": .string(AppKineticsError.domain), "code": .integer(Int64(failure.code.rawValue)),
+                "name": .string(failure.code.name),
+                "message": .string(failure.message), "delivered": .string(failure.delivered.rawValue),
             ]
         }
         if asJSON { try? Output(json: ["error": .dictionary(fields)], text: nil).write(asJSON: true) }

@@ -6,24 +6,33 @@ enum Completions {
         #"appkinetics app list --json 2>/dev/null | grep -o '"bundleID":"[^"]*' | cut -d '"' -f 4"#
 
     private static func nouns(_ verbs: [Verb]) -> [String] {
-        verbs.map { $0.words[0] }.reduce(into: []) { if !$0.contains($1) { $0.append($1) } }
+        var nouns: [String] = []
+        for verb in verbs where !nouns.contains(verb.words[0]) { nouns.append(verb.words[0]) }
+        return nouns
     }
 
     private static func options(_ verb: Verb) -> [Option] { verb.options + [.json, .help] }
+
+    private static func takesApp(_ verb: Verb) -> Bool { verb.operands.first?.name == "BUNDLE" }
+
+    private static func caseOfVerb(_ verb: Verb) -> String {
+        let flags = options(verb).map(\.name).joined(separator: " ")
+        let apps = takesApp(verb) ? "; [[ $verb == \" \(verb.name)\" ]] && apps=1" : ""
+        return "        \" \(verb.name)\"|\" \(verb.name) \"*) flags='\(flags)'\(apps) ;;"
+    }
+
+    /// Nil where the word is a whole verb.
+    private static func caseOfNoun(_ noun: String, among verbs: [Verb]) -> String? {
+        let actions = verbs.filter { $0.words.count == 2 && $0.words[0] == noun }.map { $0.words[1] }
+        guard !actions.isEmpty else { return nil }
+        return "        \" \(noun)\") offers='\(actions.joined(separator: " "))'; flags='--help' ;;"
+    }
 
     /// The body that bash and zsh share. It reads `typed` and `current`, and leaves the candidates in `offers`.
     private static func chooser(_ verbs: [Verb]) -> String {
         let valued = verbs.flatMap(\.options).filter { $0.value != nil }
         func pattern(_ chosen: [Option]) -> String { Set(chosen.map(\.name)).sorted().joined(separator: "|") }
-        let cases =
-            verbs.map {
-                "        \" \($0.name)\"|\" \($0.name) \"*) flags='\(options($0).map(\.name).joined(separator: " "))'\($0.operands.first?.name == "BUNDLE" ? "; [[ $verb == \" \($0.name)\" ]] && apps=1" : "") ;;"
-            }
-            + nouns(verbs).compactMap { noun in
-                let actions = verbs.filter { $0.words.count == 2 && $0.words[0] == noun }.map { $0.words[1] }
-                return actions.isEmpty
-                    ? nil : "        \" \(noun)\") offers='\(actions.joined(separator: " "))'; flags='--help' ;;"
-            }
+        let cases = verbs.map(caseOfVerb) + nouns(verbs).compactMap { caseOfNoun($0, among: verbs) }
         return """
                 local word verb='' pending='' flags='' apps='' offers=''
                 for word in "${typed[@]}"; do
@@ -100,20 +109,26 @@ enum Completions {
         func rule(_ pattern: String, _ rest: String) -> String {
             "complete -c appkinetics -n \"__appkinetics_verb '\(pattern)'\" \(rest)"
         }
-        let starts = nouns(verbs).map { noun in
-            rule("", "-f -a \(noun)" + (verbs.first { $0.name == noun }.map { " -d \(quote($0.summary))" } ?? ""))
+        var lines = [functions]
+        for noun in nouns(verbs) {
+            let description = verbs.first { $0.name == noun }.map { " -d \(quote($0.summary))" } ?? ""
+            lines.append(rule("", "-f -a \(noun)\(description)"))
         }
-        let rest = verbs.flatMap { verb in
-            (verb.words.count == 2
-                ? [rule(verb.words[0] + " ", "-f -a \(verb.words[1]) -d \(quote(verb.summary))")] : [])
-                + (verb.operands.first?.name == "BUNDLE" ? [rule(verb.name + " ", "-f -a '(__appkinetics_apps)'")] : [])
-                + options(verb).map {
-                    rule(
-                        verb.name + " *",
-                        "-l \($0.name.dropFirst(2))\($0.value == "BUNDLE" ? " -x -a '(__appkinetics_apps)'" : $0.value == nil ? "" : " -r") -d \(quote($0.help))"
-                    )
-                }
+        for verb in verbs {
+            if verb.words.count == 2 {
+                lines.append(rule(verb.words[0] + " ", "-f -a \(verb.words[1]) -d \(quote(verb.summary))"))
+            }
+            if takesApp(verb) { lines.append(rule(verb.name + " ", "-f -a '(__appkinetics_apps)'")) }
+            for option in options(verb) {
+                let value =
+                    switch option.value {
+                    case nil: ""
+                    case "BUNDLE": " -x -a '(__appkinetics_apps)'"
+                    default: " -r"
+                    }
+                lines.append(rule(verb.name + " *", "-l \(option.name.dropFirst(2))\(value) -d \(quote(option.help))"))
+            }
         }
-        return ([functions] + starts + rest).joined(separator: "\n")
+        return lines.joined(separator: "\n")
     }
 }

@@ -20,9 +20,15 @@ enum Help {
     }
 
     private static func wrap(_ text: String) -> String {
-        text.split(whereSeparator: \.isWhitespace).reduce(into: [""]) { lines, word in
-            if lines[lines.count - 1].count + word.count >= width { lines.append("") }
-            lines[lines.count - 1] += (lines[lines.count - 1].isEmpty ? "" : " ") + word
-        }.joined(separator: "\n")
+        var lines: [String] = []
+        var line = ""
+        for word in text.split(whereSeparator: \.isWhitespace) {
+            if line.count + word.count >= width {
+                lines.append(line)
+                line = ""
+            }
+            line += line.isEmpty ? word : " " + word
+        }
+        return (lines + [line]).joined(separator: "\n")
     }
 }

@@ -72,10 +72,16 @@ struct Invocation: Sendable {
     /// How this command comes to act for an app.
     func authorizer(for bundleID: String) throws -> Authorizer {
         var authorizer = Authorizer(bundleID: bundleID, home: try home)
-        (authorizer.viaAdminSocket, authorizer.isResident, authorizer.activation) = (true, false, .never)
+        authorizer.viaAdminSocket = true
+        authorizer.isResident = false
+        authorizer.activation = .never
         authorizer.prompter = prompter
         authorizer.onRelocation = Console.say
-        authorizer.autonomy = arguments.has(Option.background.name) ? .only : prompter.canAsk ? .never : .first
+        if arguments.has(Option.background.name) {
+            authorizer.autonomy = .only
+        } else {
+            authorizer.autonomy = prompter.canAsk ? .never : .first
+        }
         return authorizer
     }
 

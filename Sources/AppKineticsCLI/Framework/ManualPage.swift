@@ -31,11 +31,9 @@ enum ManualPage {
             lines += [".PP", "Example:", escape(verb.example)]
         }
         lines += [".SH ENVIRONMENT"] + variables.flatMap { [".TP", ".B \($0.name)", escape($0.meaning)] }
-        return
-            (lines + [
-                ".SH EXIT STATUS", "0 on success, 1 on failure, 2 on wrong usage.", ".SH SEE ALSO",
-                ".BR appkineticsd (1)",
-            ]).joined(separator: "\n")
+        lines += [".SH EXIT STATUS", "0 on success, 1 on failure, 2 on wrong usage."]
+        lines += [".SH SEE ALSO", ".BR appkineticsd (1)"]
+        return lines.joined(separator: "\n")
     }
 
     private static func escape(_ text: String) -> String {

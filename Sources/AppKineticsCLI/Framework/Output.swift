@@ -10,7 +10,10 @@ struct Output: Sendable {
     let text: String?
     var status: Int32 = 0
 
-    init(json: Value?, text: String?) { (self.json, self.text) = (json, text) }
+    init(json: Value?, text: String?) {
+        self.json = json
+        self.text = text
+    }
 
     init(encoding source: some Encodable, text: String?) throws {
         self.init(json: try Value(encoding: source), text: text)

@@ -9,14 +9,6 @@ struct Parser {
         case version
     }
 
-    /// The verbs and options that destroy, replace or shut something. People run what they are offered, so none of
-    /// these is ever offered as a guess.
-    private static let destructive: Set<String> = [
-        "app remove", "app lock", "app block", "app wipe", "service remove", "files put", "files rm", "policy apply",
-        "entitlement withdraw", "lock", "recovery-code create", "reset", "restore",
-        "--clear", "--force", "--recursive", "--remove", "--wipe", "--yes",
-    ]
-
     private var words: [String] = []
     private var options: [(name: String, value: String?)] = []
     private let tail: [String]?
@@ -61,7 +53,7 @@ struct Parser {
             let suggestion =
                 whole ?? first.nearest(among: verbs.map { $0.words[0] }) ?? verbs.first { $0.words.last == first }?.name
             throw UsageError(
-                "\(first.quoted) is not a verb.\(Self.hint(suggestion))\nSee the verbs with: appkinetics --help")
+                "\(first.quoted) is not a verb.\(hint(verb: suggestion))\nSee the verbs with: appkinetics --help")
         }
         if asksForHelp, typed.count == 1 { return .help(family) }
         let choices = family.map { $0.words[1] }
@@ -70,7 +62,7 @@ struct Parser {
             ? "\(first.quoted) needs one more word." : "\("\(first) \(typed[1])".quoted) is not a verb."
         let suggestion = typed.dropFirst().first?.nearest(among: choices).map { "\(first) \($0)" }
         throw UsageError(
-            "\(problem)\(Self.hint(suggestion))\nAfter \(first) comes one of: \(choices.joined(separator: ", "))")
+            "\(problem)\(hint(verb: suggestion))\nAfter \(first) comes one of: \(choices.joined(separator: ", "))")
     }
 
     private func has(_ name: String) -> Bool { options.contains { $0.name == name } }
@@ -81,9 +73,9 @@ struct Parser {
         var values: [String: [String]] = [:]
         for (name, value) in options {
             guard let option = known.first(where: { $0.name == name }) else {
-                throw wrong(
-                    "\(name.quoted) is not an option of \(verb.name).\(Self.hint(name.nearest(among: known.map(\.name))))"
-                )
+                let nearest = name.nearest(among: known.map(\.name))
+                let suggestion = known.first { $0.name == nearest && !$0.isDestructive }?.name
+                throw wrong("\(name.quoted) is not an option of \(verb.name).\(Self.hint(suggestion))")
             }
             guard (option.value == nil) == (value == nil) else {
                 throw wrong(option.value == nil ? "\(name) takes no value." : "\(name) needs a value.")
@@ -110,8 +102,12 @@ struct Parser {
         return Arguments(operands: Array(operands), values: values, command: verb.command == nil ? nil : tail)
     }
 
+    private func hint(verb suggestion: String?) -> String {
+        verbs.contains { $0.name == suggestion && $0.isDestructive } ? "" : Self.hint(suggestion)
+    }
+
     private static func hint(_ suggestion: String?) -> String {
-        guard let suggestion, !destructive.contains(suggestion) else { return "" }
+        guard let suggestion else { return "" }
         return " Did you mean \"\(suggestion)\"?"
     }
 }

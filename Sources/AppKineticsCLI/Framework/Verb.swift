@@ -8,6 +8,9 @@ struct Verb: Sendable {
     /// A program and its arguments after `--`.
     var command: Operand?
     var details: String?
+    /// Whether it destroys, replaces or shuts something. People run what they are offered, so such a verb is never
+    /// offered as a guess.
+    var isDestructive: Bool = false
     let example: String
     let run: @Sendable (Invocation) async throws -> Output
 
@@ -40,7 +43,7 @@ struct Operand: Sendable {
 struct Option: Sendable {
     static let json: Option = Option("--json", help: "Print one JSON value.")
     static let help: Option = Option("--help", help: "Show this help.")
-    static let yes: Option = Option("--yes", help: "Do not ask first.")
+    static let yes: Option = Option("--yes", help: "Do not ask first.").destructive
     static let background: Option = Option(
         "--background", help: "Never wait for the password: use Background Authorize if locked, or fail.")
     static let actAs: Option = Option("--as", value: "BUNDLE", help: "The app to act for.").required
@@ -51,9 +54,13 @@ struct Option: Sendable {
     let help: String
     private(set) var isRequired: Bool = false
     private(set) var repeats: Bool = false
+    /// As for a verb.
+    private(set) var isDestructive: Bool = false
 
     init(_ name: String, value: String? = nil, help: String) {
-        (self.name, self.value, self.help) = (name, value, help)
+        self.name = name
+        self.value = value
+        self.help = help
     }
 
     var required: Option {
@@ -65,6 +72,12 @@ struct Option: Sendable {
     var repeating: Option {
         var option = self
         option.repeats = true
+        return option
+    }
+
+    var destructive: Option {
+        var option = self
+        option.isDestructive = true
         return option
     }
 

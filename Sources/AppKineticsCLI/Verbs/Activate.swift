@@ -13,7 +13,8 @@ extension Verb {
         example:
             "appkinetics access-key issue com.example.echo --user user@example.com | appkinetics activate --as com.example.echo --user user@example.com"
     ) { invocation in
-        let (arguments, isEasy) = (invocation.arguments, invocation.arguments.has("--easy"))
+        let arguments = invocation.arguments
+        let isEasy = arguments.has("--easy")
         guard isEasy != arguments.has("--user"), isEasy || !arguments.has("--helper") else {
             throw UsageError("Give either --user EMAIL, or --easy with an optional --helper.")
         }
@@ -24,26 +25,26 @@ extension Verb {
         let isFirst = try await invocation.ask(FetchStatus()).keyring == nil
         var authorizer = try invocation.authorizer(for: arguments.required(Option.actAs.name))
         authorizer.activation = .with(proof)
-        let (bundleID, user, hasPassword) = try await invocation.acting(through: authorizer) {
-            ($0.bundleID, $0.user, $0.configuration.isProtectedByPassword)
+        let app = try await invocation.acting(through: authorizer) {
+            (bundleID: $0.bundleID, user: $0.user, hasPassword: $0.configuration.isProtectedByPassword)
         }
         // With an askpass program, a script is probably in charge, even on a terminal.
-        if isFirst, hasPassword, Terminal.isAvailable, Environment["APPKINETICS_ASKPASS"] == nil {
+        if isFirst, app.hasPassword, Terminal.isAvailable, Environment["APPKINETICS_ASKPASS"] == nil {
             await offerRecoveryCode(invocation)
         }
         return Output(
-            json: ["bundleID": .string(bundleID), "user": .string(user)], text: "Activated \(bundleID) for \(user).")
+            json: ["bundleID": .string(app.bundleID), "user": .string(app.user)],
+            text: "Activated \(app.bundleID) for \(app.user).")
     }
 
     /// The code goes to the terminal, never to a pipe. The activation stands whatever happens here.
     private static func offerRecoveryCode(_ invocation: Invocation) async {
         do {
             let terminal = try Terminal()
-            guard
-                try await terminal.confirm(
-                    "If you forget the password, only a recovery code saves your data. Make one now?")
-            else {
-                return try terminal.show("You can make one later with: appkinetics recovery-code create\n")
+            let question = "If you forget the password, only a recovery code saves your data. Make one now?"
+            guard try await terminal.confirm(question) else {
+                try terminal.show("You can make one later with: appkinetics recovery-code create\n")
+                return
             }
             try await invocation.person.createRecoveryCode(isContinuing: true) {
                 try terminal.show("Keep this away from this machine: \($0)\n")

@@ -1,5 +1,5 @@
 extension Verb {
-    /// In the order in which help lists them.
+    /// In the order in which help lists them. The parser, the completions and the manual page all come from this list.
     static let all: [Verb] = [
         status, run,
         appInspect, appRegister, appList, appShow, appRemove,

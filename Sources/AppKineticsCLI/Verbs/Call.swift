@@ -59,10 +59,8 @@ private struct CallCommand {
     func run() async throws -> Value {
         // What can be checked here is checked before anyone is asked for a password.
         let params = try await readParams()
-        guard
-            let foreground = ["me": Foreground.sender, "peer": .receiver, "none": .noPreference][
-                arguments.value("--foreground") ?? "none"]
-        else {
+        let foregrounds: [String: Foreground] = ["me": .sender, "peer": .receiver, "none": .noPreference]
+        guard let foreground = foregrounds[arguments.value("--foreground") ?? "none"] else {
             throw UsageError("--foreground needs me, peer or none.")
         }
         let paths = arguments.all("--attach") ?? []
@@ -112,10 +110,8 @@ private struct CallCommand {
             $0.bundleID == address || $0.urlSchemes.contains { $0.lowercased() == scheme }
         }
         let newest = provider?.services.filter(wanted.isMet).map(\.version).max()
-        return (
-            address,
-            (wanted.version ?? newest ?? app.definitions.newestVersion(of: wanted.id) ?? .initial).description
-        )
+        let version = wanted.version ?? newest ?? app.definitions.newestVersion(of: wanted.id) ?? .initial
+        return (address, version.description)
     }
 
     private func discover(for app: Application, among registered: [AppRegistration]) async throws -> String {
@@ -155,9 +151,8 @@ private struct CallCommand {
     {
         guard !attachments.isEmpty else { return [] }
         guard let folder else {
-            Console.say(
-                "The reply has \(attachments.count == 1 ? "a file" : "\(attachments.count) files"). To keep such files, add: --save DIR"
-            )
+            let amount = attachments.count == 1 ? "a file" : "\(attachments.count) files"
+            Console.say("The reply has \(amount). To keep such files, add: --save DIR")
             return []
         }
         try Files.makeFolder(folder)

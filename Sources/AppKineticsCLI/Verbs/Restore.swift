@@ -8,7 +8,7 @@ extension Verb {
         name: "restore", summary: "Fill an empty home from a backup.", operands: [Operand("FILE")],
         details:
             "It works with or without a running broker. The password is the one that was set when the backup was made.",
-        example: "appkinetics restore apps.akbackup"
+        isDestructive: true, example: "appkinetics restore apps.akbackup"
     ) { invocation in
         let path = invocation.arguments[0]
         let (home, brokerFailure) = try await invocation.homeWithOrWithoutBroker()

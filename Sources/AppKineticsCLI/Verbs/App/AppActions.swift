@@ -2,7 +2,7 @@ import KineticsContainer
 import KineticsProtocol
 import KineticsSystem
 
-/// What a management console does to an app from afar.
+/// The actions of a management console.
 extension Verb {
     static let appLock: Verb = action(
         .lock, done: "Locked", summary: "Shut an app until it is given an unlock key. Its data stays.")
@@ -25,6 +25,7 @@ extension Verb {
     private static func action(_ action: ConsoleAction, done: String, summary: String, options: [Option] = []) -> Verb {
         Verb(
             name: "app \(action)", summary: summary, operands: [Operand("BUNDLE")], options: options,
+            isDestructive: action != .unblock,
             example: "appkinetics app \(action) com.example.notes"
         ) { invocation in
             let bundleID = try await invocation.app(invocation.arguments[0]).registration.bundleID

@@ -6,7 +6,7 @@ extension Verb {
     static let appDesktopEntry: Verb = Verb(
         name: "app desktop-entry", summary: "Let xdg-open and browsers deliver an app's URL schemes.",
         operands: [Operand("BUNDLE")],
-        options: [Option("--remove", help: "Remove the entry.")],
+        options: [Option("--remove", help: "Remove the entry.").destructive],
         details: "Such URLs can come from any web page, and reach the app with itself as their sender.",
         example: "appkinetics app desktop-entry com.example.notes"
     ) { invocation in
@@ -22,9 +22,9 @@ extension Verb {
             types = DesktopEntry.types(of: registration)
         }
         // Neither tool is on every desktop, and the entry alone is often enough.
-        for words in [["update-desktop-database", entry.folder]]
-            + (types.isEmpty ? [] : [["xdg-mime", "default", Path.name(of: entry.path)] + types])
-        {
+        var commands = [["update-desktop-database", entry.folder]]
+        if !types.isEmpty { commands.append(["xdg-mime", "default", Path.name(of: entry.path)] + types) }
+        for words in commands {
             if let program = Path.program(named: words[0]) {
                 _ = try? await Command([program] + words.dropFirst()).run(on: invocation.loop, outputLimit: 1 << 16)
             }

@@ -51,13 +51,12 @@ extension Invocation {
 
 extension AppSummary {
     var state: String {
-
-        let troubles = [
-            (!isInstalled, "not installed"), (!isEntitled, "not entitled"), (isLockedOut, "locked"),
-            (isBlocked, "blocked"), (user == nil, "not activated"),
-        ]
-        return troubles.first(where: \.0)?.1 ?? (pids.isEmpty ? "activated" : "running")
-
+        if !isInstalled { return "not installed" }
+        if !isEntitled { return "not entitled" }
+        if isLockedOut { return "locked" }
+        if isBlocked { return "blocked" }
+        if user == nil { return "not activated" }
+        return pids.isEmpty ? "activated" : "running"
     }
 
     var permissions: [String] {
@@ -65,9 +64,11 @@ extension AppSummary {
     }
 
     var json: Value {
-        var (handler, folder) = (Value.null, Value.null)
+        var handler = Value.null
+        var folder = Value.null
         if case .script(let words, let path) = registration.program {
-            (handler, folder) = (.strings(words), .string(path))
+            handler = .strings(words)
+            folder = .string(path)
         }
         return [
             "bundleID": .string(registration.bundleID), "name": .optional(registration.name),

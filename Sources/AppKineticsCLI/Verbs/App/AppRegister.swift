@@ -28,9 +28,7 @@ extension Verb {
         example: "appkinetics app register --bundle-id com.example.echo --provides com.example.echo -- cat"
     ) { invocation in
         let arguments = invocation.arguments
-        guard !(arguments.has("--confined") && arguments.has("--no-confined")) else {
-            throw UsageError("Give --confined or --no-confined, not both.")
-        }
+        let isConfined = try confinement(from: arguments)
         var manifest: Manifest?
         if let path = arguments.optional(0) {
             guard path == "-" || Files.exists(path) else {
@@ -55,30 +53,42 @@ extension Verb {
                 return try wanted.key(or: definitions.newestVersion(of: wanted.id) ?? .initial)
             },
             program: try program(from: arguments),
-            isConfined: arguments.has("--confined") ? true : arguments.has("--no-confined") ? false : nil,
+            isConfined: isConfined,
             idleExitSeconds: try arguments.seconds("--idle-exit").map {
                 Int(($0.nanoseconds + 999_999_999) / 1_000_000_000)
             },
             bypassScreens: manifest.map { $0.bypassScreens + (arguments.all("--bypass-screen") ?? []) }
                 ?? arguments.all("--bypass-screen"))
         var app = try await invocation.ask(request)
-        for warning in (manifest?.warnings ?? [])
-            + app.invalidPermissions.filter({ $0.scheme == Permission.localScheme }).map(\.foreignWarning)
-        { Console.say("Warning: \(warning)") }
+        let foreign = app.invalidPermissions.filter { $0.scheme == Permission.localScheme }
+        for warning in (manifest?.warnings ?? []) + foreign.map(\.foreignWarning) { Console.say("Warning: \(warning)") }
         if app.isEntitledAgain == true {
             let entitlement = app.registration.entitlement
             Console.say(
                 "Warning: the entitlement to \(entitlement.id) had been withdrawn, and registering has granted \(entitlement).\nWithdraw it again with: appkinetics entitlement withdraw \(entitlement)"
             )
         }
-        if app.user == nil, case let status = try await invocation.ask(FetchStatus()), status.development,
-            !status.locked
-        {
-            // Now and not on its first run, so that it can be discovered and launched.
+        if app.user == nil, try await activatesWithoutAsking(invocation) {
+            // It is activated now and not on its first run, so that it can be discovered and launched.
             try await invocation.acting(through: invocation.authorizer(for: bundleID)) { _ in }
             app = try await invocation.app(bundleID)
         }
         return Output(json: app.json, text: "Registered \(app.registration.bundleID).")
+    }
+
+    /// Nil where the registration keeps what it has.
+    private static func confinement(from arguments: Arguments) throws -> Bool? {
+        switch (arguments.has("--confined"), arguments.has("--no-confined")) {
+        case (false, false): nil
+        case (true, false): true
+        case (false, true): false
+        case (true, true): throw UsageError("Give --confined or --no-confined, not both.")
+        }
+    }
+
+    private static func activatesWithoutAsking(_ invocation: Invocation) async throws -> Bool {
+        let status = try await invocation.ask(FetchStatus())
+        return status.development && !status.locked
     }
 
     private static func program(from arguments: Arguments) throws -> Program? {

@@ -3,11 +3,12 @@ import KineticsProtocol
 extension Verb {
     static let appRemove: Verb = Verb(
         name: "app remove", summary: "Remove an app's registration and activation.", operands: [Operand("BUNDLE")],
-        options: [Option("--wipe", help: "Destroy its container too.")],
+        options: [Option("--wipe", help: "Destroy its container too.").destructive],
         details: "Its container stays, for a later activation to adopt, unless --wipe is given.",
-        example: "appkinetics app remove com.example.echo"
+        isDestructive: true, example: "appkinetics app remove com.example.echo"
     ) { invocation in
-        let (bundleID, wipe) = (invocation.arguments[0], invocation.arguments.has("--wipe"))
+        let bundleID = invocation.arguments[0]
+        let wipe = invocation.arguments.has("--wipe")
         let request = RemoveApp(bundleID: bundleID, wipe: wipe)
         if wipe {
             try await invocation.wipe(bundleID, by: request)
@@ -16,6 +17,6 @@ extension Verb {
         }
         return Output(
             json: ["bundleID": .string(bundleID), "wiped": .bool(wipe)],
-            text: "Removed \(bundleID)\(wipe ? " and its data" : ". Its data is kept").")
+            text: wipe ? "Removed \(bundleID) and its data." : "Removed \(bundleID). Its data is kept.")
     }
 }

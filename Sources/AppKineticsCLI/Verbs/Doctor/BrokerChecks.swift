@@ -6,7 +6,7 @@ import KineticsSystem
 
 /// What the broker knows of apps, delegates and recovery.
 struct BrokerChecks {
-    private typealias Trouble = (level: Finding.Level, message: String, fix: String)
+    private typealias Trouble = Finding.Trouble
 
     private let status: BrokerStatus
     private let apps: [AppSummary]
@@ -32,7 +32,7 @@ struct BrokerChecks {
 
     func all(sockets: [Finding]) -> [Finding] {
         let managed: [Trouble] =
-            policy.managedProblem.map { [(.problem, $0, "sudoedit /etc/appkinetics/policy.json")] } ?? []
+            policy.managedProblem.map { [.problem($0, fix: "sudoedit /etc/appkinetics/policy.json")] } ?? []
         return sockets
             + Finding.all(
                 "executables", apps.flatMap(troubles),
@@ -52,7 +52,7 @@ struct BrokerChecks {
         unmatchedNames.filter { $0.key != "authDelegates" }.map { name in
             let isManaged = policy.managedKeys.contains(name.key)
             let fix = isManaged ? "sudoedit /etc/appkinetics/policy.json" : "appkinetics policy set \(name.key) JSON"
-            return (.warning, name.message, fix)
+            return .warning(name.message, fix: fix)
         }
     }
 
@@ -60,91 +60,66 @@ struct BrokerChecks {
         let bundleID = app.registration.bundleID
         guard let fault = try? DesktopEntry(bundleID: bundleID).fault(for: app.registration) else { return nil }
         let option = DesktopEntry.types(of: app.registration).isEmpty ? " --remove" : ""
-        return (
-            .warning, "The desktop entry of \(bundleID) \(fault).", "appkinetics app desktop-entry \(bundleID)\(option)"
-        )
+        return .warning(
+            "The desktop entry of \(bundleID) \(fault).", fix: "appkinetics app desktop-entry \(bundleID)\(option)")
     }
 
     private func troubles(of app: AppSummary) -> [Trouble] {
-        let (bundleID, program) = (app.registration.bundleID, app.registration.program)
-        let registering =
-            "appkinetics app register --bundle-id \(bundleID) \(program?.executable == nil ? "-- HANDLER" : "--exec PATH")"
-        var folder: String?
-        if case .script(_, let path) = program, !Files.exists(path) { folder = path }
-        let candidates: [(Bool, Trouble)] = [
-            (
-                !app.isInstalled,
-                (
-                    .problem,
-                    "The program of \(bundleID), \((program?.path ?? "").quoted), is missing or not executable.",
-                    registering
-                )
-            ),
-            (folder != nil, (.problem, "The folder of \(bundleID), \((folder ?? "").quoted), is gone.", registering)),
-            (
-                app.user == nil,
-                (
-                    .warning, "\(bundleID) is not activated.",
-                    "appkinetics access-key issue \(bundleID) --user EMAIL | appkinetics activate --as \(bundleID) --user EMAIL"
-                )
-            ),
-            (
-                !app.isEntitled,
-                (
-                    .warning, "\(bundleID) is not entitled.",
-                    "appkinetics entitlement grant \(app.registration.entitlement)"
-                )
-            ),
-            (
-                app.isLockedOut,
-                (
-                    .warning, "\(bundleID) is locked remotely.",
-                    "appkinetics app unlock-key \(bundleID) | appkinetics recover --as \(bundleID)"
-                )
-            ),
-        ]
-        return candidates.filter(\.0).map(\.1)
+        let bundleID = app.registration.bundleID
+        let program = app.registration.program
+        let option = program?.executable == nil ? "-- HANDLER" : "--exec PATH"
+        let registering = "appkinetics app register --bundle-id \(bundleID) \(option)"
+        var troubles: [Trouble] = []
+        if !app.isInstalled {
+            let message = "The program of \(bundleID), \((program?.path ?? "").quoted), is missing or not executable."
+            troubles.append(.problem(message, fix: registering))
+        }
+        if case .script(_, let folder) = program, !Files.exists(folder) {
+            troubles.append(.problem("The folder of \(bundleID), \(folder.quoted), is gone.", fix: registering))
+        }
+        if app.user == nil {
+            let fix =
+                "appkinetics access-key issue \(bundleID) --user EMAIL | appkinetics activate --as \(bundleID) --user EMAIL"
+            troubles.append(.warning("\(bundleID) is not activated.", fix: fix))
+        }
+        if !app.isEntitled {
+            let fix = "appkinetics entitlement grant \(app.registration.entitlement)"
+            troubles.append(.warning("\(bundleID) is not entitled.", fix: fix))
+        }
+        if app.isLockedOut {
+            let fix = "appkinetics app unlock-key \(bundleID) | appkinetics recover --as \(bundleID)"
+            troubles.append(.warning("\(bundleID) is locked remotely.", fix: fix))
+        }
+        return troubles
     }
 
     private var delegates: [Trouble] {
-        let absent = (policy.settings["authDelegates"]?.array ?? []).compactMap(\.string).filter {
-            !status.delegates.contains($0)
-        }
         guard !status.delegates.isEmpty else {
-            return [
-                (.problem, "No authentication delegate is available.", "appkinetics policy set selfAuthFallback true")
-            ]
+            let fix = "appkinetics policy set selfAuthFallback true"
+            return [.problem("No authentication delegate is available.", fix: fix)]
         }
-        let remaining = status.delegates.filter {
-            policy.settings["authDelegates"]?.array?.contains(.string($0)) == true
+        var troubles: [Trouble] = []
+        if let silentDelegate { troubles.append(.problem(silentDelegate.cause, fix: silentDelegate.fix)) }
+        let listed = (policy.settings["authDelegates"]?.array ?? []).compactMap(\.string)
+        let remaining = Value.strings(status.delegates.filter(listed.contains))
+        let fix = "appkinetics policy set authDelegates \(remaining.description.shellWord)"
+        for name in listed where !status.delegates.contains(name) {
+            troubles.append(.warning("The delegate \(name) is not available.", fix: fix))
         }
-        let silent: [Trouble] = silentDelegate.map { [(.problem, $0.cause, $0.fix)] } ?? []
-        return silent
-            + absent.map {
-                (
-                    .warning, "The delegate \($0) is not available.",
-                    "appkinetics policy set authDelegates \(Value.strings(remaining).description.shellWord)"
-                )
-            }
+        return troubles
     }
 
     private var recovery: [Trouble] {
-        if status.lockedOut { return [(.problem, "There have been too many wrong passwords.", "appkinetics recover")] }
-        guard let keyring = status.keyring else {
-            return apps.contains { $0.user != nil }
-                ? [
-                    (
-                        .problem, "The keyring is missing or damaged. Put it back from a copy, or start afresh.",
-                        "appkinetics reset"
-                    )
-                ] : []
+        if status.lockedOut {
+            return [.problem("There have been too many wrong passwords.", fix: "appkinetics recover")]
         }
-        return keyring.hasPassword && !keyring.hasRecoveryCode
-            ? [
-                (
-                    .warning, "There is no recovery code, so a forgotten password would lose all data.",
-                    "appkinetics recovery-code create"
-                )
-            ] : []
+        guard let keyring = status.keyring else {
+            guard apps.contains(where: { $0.user != nil }) else { return [] }
+            let message = "The keyring is missing or damaged. Put it back from a copy, or start afresh."
+            return [.problem(message, fix: "appkinetics reset")]
+        }
+        guard keyring.hasPassword, !keyring.hasRecoveryCode else { return [] }
+        let message = "There is no recovery code, so a forgotten password would lose all data."
+        return [.warning(message, fix: "appkinetics recovery-code create")]
     }
 }

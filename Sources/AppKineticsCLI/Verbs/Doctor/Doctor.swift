@@ -4,14 +4,29 @@ import KineticsModel
 struct Finding: Encodable {
     enum Level: String, Encodable { case ok, warning, problem }
 
+    /// Something that a check has found wrong.
+    struct Trouble {
+        let level: Level
+        let message: String
+        let fix: String
+
+        static func problem(_ message: String, fix: String) -> Trouble {
+            Trouble(level: .problem, message: message, fix: fix)
+        }
+
+        static func warning(_ message: String, fix: String) -> Trouble {
+            Trouble(level: .warning, message: message, fix: fix)
+        }
+    }
+
     let check: String
     let level: Level
     let message: String
     /// The command that mends it.
     var fix: String?
 
-    /// The findings of one check, or else its one good word.
-    static func all(_ check: String, _ troubles: [(level: Level, message: String, fix: String)], otherwise good: String)
+    /// The findings of one check. Where it has no troubles, that is one finding with the message `good`.
+    static func all(_ check: String, _ troubles: [Trouble], otherwise good: String)
         -> [Finding]
     {
         troubles.isEmpty
@@ -34,8 +49,10 @@ extension Verb {
             findings.insert(machine.brokerFailure(error), at: 0)
         }
         findings += try await StorageChecks(invocation: invocation, startCommand: machine.startCommand).all()
-        let rows = findings.flatMap {
-            [[$0.level.rawValue, $0.check, $0.message]] + ($0.fix.map { [["", "", "Fix: \($0)"]] } ?? [])
+        var rows: [[String]] = []
+        for finding in findings {
+            rows.append([finding.level.rawValue, finding.check, finding.message])
+            if let fix = finding.fix { rows.append(["", "", "Fix: \(fix)"]) }
         }
         let isHealthy = !findings.contains { $0.level == .problem }
         var output = Output(

@@ -4,6 +4,8 @@ import KineticsSystem
 
 /// What can be checked without a broker.
 struct MachineChecks {
+    private typealias Trouble = Finding.Trouble
+
     let home: Home
     let loop: EventLoop
 
@@ -33,7 +35,8 @@ struct MachineChecks {
     func sockets() -> [Finding] {
         let isReachable = (try? UnixSocket.connect(to: home.appSocket)) != nil
         return Finding.all(
-            "sockets", isReachable ? [] : [(.problem, "Nothing listens at \(home.appSocket.quoted).", restartCommand)],
+            "sockets",
+            isReachable ? [] : [.problem("Nothing listens at \(home.appSocket.quoted).", fix: restartCommand)],
             otherwise: "The broker answers on both sockets.")
     }
 
@@ -42,18 +45,16 @@ struct MachineChecks {
             home.run, Path.parent(of: home.appSocket), Path.parent(of: home.adminSocket), home.appSocket,
             home.adminSocket, home.data, home.containers,
         ]
-        let troubles: [(Finding.Level, String, String)] =
-            (paths + ((try? Files.list(home.containers)) ?? []).map(home.container)).compactMap { path in
-                guard let status = (try? Files.status(path))?.raw else { return nil }
-                if status.st_uid != geteuid() {
-                    return (
-                        .problem, "\(path.quoted) belongs to another user.",
-                        "sudo chown -R \(user.shellWord) \(path.shellWord)"
-                    )
-                }
-                return status.st_mode & 0o077 == 0
-                    ? nil : (.problem, "\(path.quoted) is open to other users.", "chmod go-rwx \(path.shellWord)")
+        let containers = ((try? Files.list(home.containers)) ?? []).map(home.container)
+        let troubles: [Trouble] = (paths + containers).compactMap { path in
+            guard let status = (try? Files.status(path))?.raw else { return nil }
+            if status.st_uid != geteuid() {
+                return .problem(
+                    "\(path.quoted) belongs to another user.", fix: "sudo chown -R \(user.shellWord) \(path.shellWord)")
             }
+            return status.st_mode & 0o077 == 0
+                ? nil : .problem("\(path.quoted) is open to other users.", fix: "chmod go-rwx \(path.shellWord)")
+        }
         return Finding.all("permissions", troubles, otherwise: "Sockets and data are closed to other users.")
     }
 
@@ -65,47 +66,45 @@ struct MachineChecks {
         else {
             return Finding.all(
                 "units",
-                [(.warning, "No systemd user manager runs, so nothing starts the broker for you.", "appkineticsd")],
+                [.warning("No systemd user manager runs, so nothing starts the broker for you.", fix: "appkineticsd")],
                 otherwise: "")
         }
-        var troubles: [(Finding.Level, String, String)] = []
+        var troubles: [Trouble] = []
         if await !succeeds([control, "--user", "cat", "appkinetics.socket"]) {
-            troubles.append((.warning, "The units are not installed.", "make install && \(startCommand)"))
+            troubles.append(.warning("The units are not installed.", fix: "make install && \(startCommand)"))
         } else if await !succeeds([control, "--user", "is-enabled", "appkinetics.socket"]) {
-            troubles.append((.warning, "appkinetics.socket does not start with your session.", startCommand))
+            troubles.append(.warning("appkinetics.socket does not start with your session.", fix: startCommand))
         }
         if await succeeds([control, "--user", "is-failed", "appkinetics.service"]) {
-            troubles.append((.problem, "appkinetics.service has failed.", "journalctl --user-unit appkinetics.service"))
+            troubles.append(
+                .problem("appkinetics.service has failed.", fix: "journalctl --user-unit appkinetics.service"))
         }
-        let lingers = Files.exists("/var/lib/systemd/linger/\(user)")
-        return Finding.all("units", troubles, otherwise: "appkinetics.socket is enabled.")
-            + Finding.all(
-                "lingering",
-                lingers
-                    ? []
-                    : [
-                        (
-                            .warning, "The broker stops when you log out, so cron jobs cannot reach it then.",
-                            "loginctl enable-linger \(user.shellWord)"
-                        )
-                    ], otherwise: "The broker runs while you are logged out.")
+        return Finding.all("units", troubles, otherwise: "appkinetics.socket is enabled.") + lingering()
+    }
+
+    private func lingering() -> [Finding] {
+        var troubles: [Trouble] = []
+        if !Files.exists("/var/lib/systemd/linger/\(user)") {
+            let message = "The broker stops when you log out, so cron jobs cannot reach it then."
+            troubles.append(.warning(message, fix: "loginctl enable-linger \(user.shellWord)"))
+        }
+        return Finding.all("lingering", troubles, otherwise: "The broker runs while you are logged out.")
     }
 
     func prompts() async -> [Finding] {
-        var troubles: [(Finding.Level, String, String)] = []
+        var troubles: [Trouble] = []
         if let askpass = Environment["APPKINETICS_ASKPASS"], Path.program(named: askpass) == nil {
             troubles.append(
-                (
-                    .problem, "APPKINETICS_ASKPASS names \(askpass.quoted), which cannot be run.",
-                    "unset APPKINETICS_ASKPASS"
-                ))
+                .problem(
+                    "APPKINETICS_ASKPASS names \(askpass.quoted), which cannot be run.",
+                    fix: "unset APPKINETICS_ASKPASS"))
         }
         let hasDisplay = Environment.hasDisplay()
         if hasDisplay, let lack = await pinentryLack() {
             let fix =
                 Environment["APPKINETICS_PINENTRY"] == nil
                 ? "sudo apt-get install pinentry-gnome3" : "unset APPKINETICS_PINENTRY"
-            troubles.append((.warning, "\(lack), so apps without a terminal wait for appkinetics unlock.", fix))
+            troubles.append(.warning("\(lack), so apps without a terminal wait for appkinetics unlock.", fix: fix))
         }
         return Finding.all(
             "prompts", troubles,

@@ -12,20 +12,18 @@ extension Verb {
     ) { invocation in
         let start = try SecurePath(invocation.arguments.optional(0) ?? "").description
         let items = try await invocation.acting { try await walk(start, in: $0.files) }
-        let rows = items.map {
+        let rows = items.map { path, item in
+            let modified = ISO8601.string(from: item.modified).prefix(19) + "Z"
+            return item.isFolder ? ["-", String(modified), path + "/"] : [String(item.size), String(modified), path]
+        }
+        let entries = items.map { path, item -> Value in
             [
-                $1.isFolder ? "-" : String($1.size), ISO8601.string(from: $1.modified).prefix(19) + "Z",
-                $0 + ($1.isFolder ? "/" : ""),
+                "path": .string(path), "name": .string(item.name), "folder": .bool(item.isFolder),
+                "size": .integer(Int64(item.size)), "modified": .string(ISO8601.string(from: item.modified)),
             ]
         }
         return Output(
-            json: .array(
-                items.map {
-                    [
-                        "path": .string($0), "name": .string($1.name), "folder": .bool($1.isFolder),
-                        "size": .integer(Int64($1.size)), "modified": .string(ISO8601.string(from: $1.modified)),
-                    ]
-                }),
+            json: .array(entries),
             text: rows.isEmpty ? nil : Table.render([["SIZE", "MODIFIED", "PATH"]] + rows))
     }
 
@@ -34,9 +32,10 @@ extension Verb {
         operands: [Operand("FILE"), .optional("PATH")], options: [.actAs, .background],
         details:
             "PATH is the file's own name by default, and may be a folder. A file that is there is replaced. For FILE give - to read standard input.",
-        example: "appkinetics files --as com.example.notes put plan.md drafts/plan.md"
+        isDestructive: true, example: "appkinetics files --as com.example.notes put plan.md drafts/plan.md"
     ) { invocation in
-        let (file, given) = (invocation.arguments[0], invocation.arguments.optional(1))
+        let file = invocation.arguments[0]
+        let given = invocation.arguments.optional(1)
         guard file != "-" || given != nil else { throw UsageError("Standard input has no name, so PATH is needed.") }
         let source = file == "-" ? try readableInput() : try Files.openRegularFile(file)
         return try await invocation.acting { app in
@@ -55,7 +54,7 @@ extension Verb {
     static let filesGet: Verb = Verb(
         name: "files get", summary: "Write a secure file out in the clear.",
         operands: [Operand("PATH"), .optional("FILE")],
-        options: [.actAs, .background, Option("--force", help: "Replace FILE if it exists.")],
+        options: [.actAs, .background, Option("--force", help: "Replace FILE if it exists.").destructive],
         details: "Without FILE, or with -, it goes to standard output. FILE may be a folder.",
         example: "appkinetics files --as com.example.notes get drafts/plan.md plan.md"
     ) { invocation in
@@ -75,8 +74,8 @@ extension Verb {
 
     static let filesRemove: Verb = Verb(
         name: "files rm", summary: "Remove a secure file or folder.", operands: [Operand("PATH")],
-        options: [.actAs, .background, Option("--recursive", help: "Remove a folder that is not empty.")],
-        example: "appkinetics files --as com.example.notes rm drafts/plan.md"
+        options: [.actAs, .background, Option("--recursive", help: "Remove a folder that is not empty.").destructive],
+        isDestructive: true, example: "appkinetics files --as com.example.notes rm drafts/plan.md"
     ) { invocation in
         let path = invocation.arguments[0]
         try await invocation.acting { app in

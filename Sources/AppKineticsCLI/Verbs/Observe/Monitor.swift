@@ -10,7 +10,8 @@ extension Verb {
             "Parameters and files are sealed, so they cannot be shown. If the output is read too slowly, lines are dropped and counted. With --json each line is one object.",
         example: "appkinetics monitor --app com.example.notes"
     ) { invocation in
-        let (app, asJSON) = (invocation.arguments.value("--app"), invocation.arguments.has(Option.json.name))
+        let app = invocation.arguments.value("--app")
+        let asJSON = invocation.arguments.has(Option.json.name)
         let (batches, feed) = AsyncThrowingStream.makeStream(
             of: MonitorBatch.self, bufferingPolicy: .bufferingOldest(16))
         let overflow = Guarded(0)
@@ -30,17 +31,10 @@ extension Verb {
                 var lines = try batch.calls.filter { app == nil || app == $0.sender || app == $0.provider }.map {
                     asJSON ? try Value(encoding: $0).description : $0.line
                 }
-                let dropped =
-                    batch.dropped
-                    + overflow.withLock { count in
-                        defer { count = 0 }
-                        return count
-                    }
+                let dropped = batch.dropped + overflow.withLock { exchange(&$0, with: 0) }
                 if dropped > 0 {
-                    lines.append(
-                        asJSON
-                            ? "{\"dropped\":\(dropped)}" : "(\(dropped) calls were dropped, as the monitor fell behind)"
-                    )
+                    let note = "(\(dropped) calls were dropped, as the monitor fell behind)"
+                    lines.append(asJSON ? "{\"dropped\":\(dropped)}" : note)
                 }
                 let text = lines.map { $0 + "\n" }.joined()
                 try await Workers.run { _ in try Descriptor.standardOutput.write(text) }

@@ -5,7 +5,7 @@ extension Verb {
     static let lock: Verb = Verb(
         name: "lock", summary: "Lock all apps now, as the idle timer would.",
         details: "Running apps keep working in the background. New processes need the password.",
-        example: "appkinetics lock"
+        isDestructive: true, example: "appkinetics lock"
     ) { invocation in
         try await invocation.ask(LockHome())
         return Output(json: ["locked": true], text: "Locked.")

@@ -7,7 +7,7 @@ extension Verb {
         name: "recovery-code create", summary: "Print a code that resets a forgotten password.",
         details:
             "It replaces any earlier code. Keep it away from this machine: with a copy of the disk, it opens everything.",
-        example: "appkinetics recovery-code create"
+        isDestructive: true, example: "appkinetics recovery-code create"
     ) { invocation in
         try await invocation.person.createRecoveryCode { code in
             let output = Output(json: ["recoveryCode": .string(code)], text: code)
@@ -42,7 +42,7 @@ extension Verb {
     static let reset: Verb = Verb(
         name: "reset", summary: "Start afresh with no password, and set the old data aside.", options: [.yes],
         details: "Registrations and policy stay. Every app must be activated again, and starts empty.",
-        example: "appkinetics reset"
+        isDestructive: true, example: "appkinetics reset"
     ) { invocation in
         try await invocation.confirm("Set every app's data aside and start afresh?")
         let folder = try await invocation.askInTurn(ResetHome())

@@ -31,14 +31,14 @@ extension Verb {
         operands: [Operand("ID[@VERSION]")], options: [.yes],
         details:
             "With a version, apps of that version are shut until it is granted again. Without one, apps with that entitlement ID are wiped.",
-        example: "appkinetics entitlement withdraw com.example.notes@1.0.0.0"
+        isDestructive: true, example: "appkinetics entitlement withdraw com.example.notes@1.0.0.0"
     ) { invocation in
         let wanted = try ServiceRequirement(invocation.arguments[0])
-        let doomed = try await invocation.ask(ListApps()).map(\.registration).filter {
+        let appsToWipe = try await invocation.ask(ListApps()).map(\.registration).filter {
             wanted.version == nil && $0.entitlement.id == wanted.id
         }
-        if !doomed.isEmpty {
-            try await invocation.confirm("This destroys all data of \(doomed.map(\.bundleID).cell). Go on?")
+        if !appsToWipe.isEmpty {
+            try await invocation.confirm("This destroys all data of \(appsToWipe.map(\.bundleID).cell). Go on?")
         }
         let request = ChangeEntitlement(id: wanted.id, version: wanted.version, isGranted: false)
         let wiped = wanted.version == nil ? try await invocation.askInTurn(request) : try await invocation.ask(request)

@@ -10,10 +10,10 @@ extension Verb {
             "It prints an entry for GDPermissions in an Info.plist, or with --json for a settings.json. The entry is good for this home only.",
         example: "appkinetics permission sign com.example.sync background-authorize --embed"
     ) { invocation in
-        guard
-            let kind = ["bypass-unlock": Permission.Kind.bypassUnlock, "background-authorize": .backgroundAuthorize][
-                invocation.arguments[1]]
-        else {
+        let kinds: [String: Permission.Kind] = [
+            "bypass-unlock": .bypassUnlock, "background-authorize": .backgroundAuthorize,
+        ]
+        guard let kind = kinds[invocation.arguments[1]] else {
             throw UsageError("The permission must be bypass-unlock or background-authorize.")
         }
         let entry = try await invocation.ask(

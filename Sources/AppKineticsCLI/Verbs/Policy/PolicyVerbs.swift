@@ -15,7 +15,8 @@ extension Verb {
         details: "It applies to running apps at once. The value null restores the default.",
         example: #"appkinetics policy set disabled '[{"service": "com.good.gfeservice.send-email"}]'"#
     ) { invocation in
-        let (key, text) = (invocation.arguments[0], invocation.arguments[1])
+        let key = invocation.arguments[0]
+        let text = invocation.arguments[1]
         let value = try JSONReader.read(text.nativeBytes, source: "The value of \(key.quoted)", allowComments: true)
         try await invocation.change(ChangePolicy(settings: [key: value], replacesAll: false))
         return Output(json: try await invocation.policyOutput().json, text: "Set \(key.printable).")
@@ -24,7 +25,7 @@ extension Verb {
     static let policyApply: Verb = Verb(
         name: "policy apply", summary: "Replace the policy with a JSON file.", operands: [Operand("FILE")],
         details: "Keys that the file leaves out get their defaults. A file with any fault changes nothing.",
-        example: "appkinetics policy apply policy.json"
+        isDestructive: true, example: "appkinetics policy apply policy.json"
     ) { invocation in
         let source = invocation.arguments[0].quoted
         let document = try Document.json(await invocation.readDocument(invocation.arguments[0]), source: source)
@@ -59,9 +60,8 @@ extension Invocation {
     /// Changes the policy, and has the keyring follow at once where that can be done. Otherwise the next unlock does it.
     fileprivate func change(_ change: ChangePolicy) async throws {
         try await ask(change)
-        let (status, wantsPassword) = (
-            try await ask(FetchStatus()), try await ask(FetchPolicy()).settings["requirePassword"] == true
-        )
+        let status = try await ask(FetchStatus())
+        let wantsPassword = try await ask(FetchPolicy()).settings["requirePassword"] == true
         guard let keyring = status.keyring, keyring.hasPassword != wantsPassword else { return }
         do {
             guard WaitingPrompter().canAsk || status.apps.contains(where: \.holdsGroupKey) else {

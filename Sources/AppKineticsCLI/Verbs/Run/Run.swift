@@ -30,7 +30,9 @@ extension Verb {
         let outcome: Result<ExitStatus, any Error>
         do {
             var command = Command([try locate(words[0])] + words.dropFirst(), environment: environment)
-            (command.input, command.output, command.errors) = (.standardInput, .standardOutput, .standardError)
+            command.input = .standardInput
+            command.output = .standardOutput
+            command.errors = .standardError
             try await startBroker(
                 environment: environment, isDevelopment: invocation.arguments.has("--dev"), on: invocation.loop)
             ownsHome = true
@@ -46,6 +48,15 @@ extension Verb {
         return output
     }
 
+    /// Returns the pipe that the program prints to. Only the program holds its other end, so it ends with the program.
+    private static func startPiped(_ command: Command) throws -> Descriptor {
+        let pipe = try Descriptor.pipe()
+        var command = command
+        command.output = pipe.writer
+        _ = try command.start()
+        return pipe.reader
+    }
+
     /// Its log goes to memory, where it stays out of the command's way, and explains a failure to start.
     private static func startBroker(environment: [String: String], isDevelopment: Bool, on loop: EventLoop) async throws
     {
@@ -57,11 +68,9 @@ extension Verb {
         var command = Command(
             [program, "--exit-with-parent"] + (isDevelopment ? ["--dev"] : []), environment: environment)
         let log = try Descriptor.inMemory()
-        let readiness: Descriptor
-        (readiness, command.output) = try Descriptor.pipe()
-        (command.errors, command.grouping) = (log, .ownSession)
-        _ = try command.start()
-        command.output = nil
+        command.errors = log
+        command.grouping = .ownSession
+        let readiness = try startPiped(command)
         try await loop.ready(readiness, for: .readable)
         var line = [UInt8](repeating: 0, count: 16)
         guard try line.withUnsafeMutableBytes(readiness.readSome) == 0 else { return }

@@ -37,7 +37,8 @@ extension Verb {
 
     static let serviceRemove: Verb = Verb(
         name: "service remove", summary: "Remove a definition that was added.",
-        operands: [Operand("SERVICE[@VERSION]")], example: "appkinetics service remove com.example.search"
+        operands: [Operand("SERVICE[@VERSION]")], isDestructive: true,
+        example: "appkinetics service remove com.example.search"
     ) { invocation in
         let definition = try await invocation.definition(of: invocation.arguments[0])
         try await invocation.ask(RemoveDefinition(service: definition.key))
@@ -57,10 +58,11 @@ extension Verb {
     static let serviceDefault: Verb = Verb(
         name: "service default", summary: "Choose which of a service's providers is called.",
         operands: [Operand("SERVICE"), .optional("BUNDLE")],
-        options: [Option("--clear", help: "Forget the choice.")],
+        options: [Option("--clear", help: "Forget the choice.").destructive],
         example: "appkinetics service default com.good.gdservice.edit-file com.example.editor"
     ) { invocation in
-        let (wanted, bundleID) = (try ServiceRequirement(invocation.arguments[0]), invocation.arguments.optional(1))
+        let wanted = try ServiceRequirement(invocation.arguments[0])
+        let bundleID = invocation.arguments.optional(1)
         guard wanted.version == nil else {
             throw UsageError("The default is for all versions, so give the service without one.")
         }
@@ -86,12 +88,11 @@ extension Invocation {
     }
 
     fileprivate func definition(of service: String) async throws -> ServiceDefinition {
-        let (wanted, all) = (try ServiceRequirement(service), try await definitions().all)
+        let wanted = try ServiceRequirement(service)
+        let all = try await definitions().all
         if let newest = all.last(where: { wanted.isMet(by: $0.key) }) { return newest }
-        let hint =
-            wanted.id.nearest(among: all.map(\.key.id)).flatMap { id in all.last { $0.key.id == id } }.map {
-                " Did you mean \($0.key)?"
-            } ?? ""
+        let nearest = wanted.id.nearest(among: all.map(\.key.id))
+        let hint = all.last { $0.key.id == nearest }.map { " Did you mean \($0.key)?" } ?? ""
         throw AppKineticsError(
             .serviceNotFound, "There is no definition of \(service).\(hint)\nSee them with: appkinetics service list")
     }
