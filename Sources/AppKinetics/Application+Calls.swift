@@ -32,26 +32,19 @@ extension Application {
         attachments: [Attachment] = [], foreground: Foreground = .noPreference,
         timeout: Duration? = Application.defaultTimeout
     ) async throws -> Reply {
-        let body = MessageBody(params: params, attachments: attachments, foreground: foreground)
-        return try await call(
-            address, service: service, version: version, method: method, body: body, timeout: timeout, needing: nil)
-    }
-
-    /// Fails with `unsupportedVersion`, and sends nothing, unless the provider's process has offered the feature.
-    package func call(
-        _ address: String, service: String, version: String = "1.0.0.0", method: String, params: Value = .null,
-        needing feature: Feature
-    ) async throws -> Reply {
         try await call(
-            address, service: service, version: version, method: method, body: MessageBody(params: params),
-            timeout: Self.defaultTimeout, needing: feature)
+            address, service: service, version: version, method: method, params: params, attachments: attachments,
+            foreground: foreground, timeout: timeout, needing: nil)
     }
 
-    @inline(__always) private func call(
-        _ address: String, service: String, version: String, method: String, body: consuming MessageBody,
-        timeout: Duration?, needing feature: Feature?
+    /// With a feature, it fails with `unsupportedVersion` and sends nothing unless the provider has offered that.
+    @inline(__always) package func call(
+        _ address: String, service: String, version: String = "1.0.0.0", method: String, params: Value = .null,
+        attachments: [Attachment] = [], foreground: Foreground = .noPreference,
+        timeout: Duration? = Application.defaultTimeout, needing feature: Feature?
     ) async throws -> Reply {
         let route = try session.calls.route(service: service, version: version, method: method)
+        var body = MessageBody(params: params, attachments: attachments, foreground: foreground)
         var timeout = timeout
         if body.needsPreparing || route.isForeground {
             try await prepare(&body, on: route, for: address, within: &timeout)

@@ -2,14 +2,14 @@ import KineticsChannel
 import KineticsProtocol
 
 extension OutgoingMessage {
-    /// A handler's outcome as it goes on the wire, or nil where there is nothing to say. A reply that cannot be sent
-    /// is replaced by the reason.
+    /// What `makeReply` returns or throws, as it goes on the wire, or nil where there is nothing to say. A reply that
+    /// cannot be sent is replaced by the reason.
     @inline(__always) static func answer(
-        _ outcome: consuming Result<Reply?, any Error>, to sender: String, on route: KnownRoute,
-        using preparer: AttachmentPreparer
+        to sender: String, on route: KnownRoute, using preparer: AttachmentPreparer,
+        _ makeReply: () async throws -> Reply?
     ) async -> OutgoingMessage? {
         do {
-            guard var reply = try outcome.get() else { return nil }
+            guard var reply = try await makeReply() else { return nil }
             if !reply.attachments.isEmpty {
                 reply.attachments = try await preparer.prepare(reply.attachments, for: sender)
             }

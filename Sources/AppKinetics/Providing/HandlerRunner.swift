@@ -60,15 +60,9 @@ final class HandlerRunner: RequestRunner {
     func run(_ handler: Handler, with request: Request, on channel: ProviderChannel) -> LoopTask {
         let boundChannel = LoopBound(channel, on: parts.loop)
         let task = Task(executorPreference: parts.loop) { [attachments = parts.attachments] in
-            let outcome: Result<Reply?, any Error>
-            do {
-                let reply = try await handler.run(request)
-                outcome = .success(reply ?? (request.expectsReply ? Reply() : nil))
-            } catch {
-                outcome = .failure(error)
+            let answer = await OutgoingMessage.answer(to: request.sender, on: request.route, using: attachments) {
+                try await handler.run(request) ?? (request.expectsReply ? Reply() : nil)
             }
-            let answer = await OutgoingMessage.answer(
-                outcome, to: request.sender, on: request.route, using: attachments)
             boundChannel.withLock { $0.finish(request.origin.number, with: answer) }
         }
         return LoopTask(task, on: parts.loop)

@@ -21,7 +21,7 @@ package struct Responder: Sendable {
 
     /// Where the consumer has gone, the answer is dropped.
     package func answer(with outcome: Result<Reply, any Error>) async {
-        let answer = await OutgoingMessage.answer(outcome.map { $0 }, to: sender, on: route, using: attachments)
+        let answer = await OutgoingMessage.answer(to: sender, on: route, using: attachments) { try outcome.get() }
         guard let answer else { return }
         provider.withLock { $0.channels[origin.channel]?.send(answer, answering: origin.number) }
     }
