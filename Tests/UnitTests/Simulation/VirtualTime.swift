@@ -64,6 +64,7 @@ final class VirtualTime: Scheduler {
     /// Lets go of all that the remaining events hold.
     func stop() {
         flushes = []
+        // They go one at a time, since dropping one may drop a lease, which adds another.
         while let event = events.popLast() { withExtendedLifetime(event) {} }
     }
 
