@@ -58,6 +58,7 @@ let tests: [Target] = [
     program("disk-writer", in: "Tests/Programs", using: ["TestSupport"]),
     program("fail-call", in: "Tests/Programs", using: ["CallSupervisor"]),
     program("step-calls", in: "Tests/Programs", using: ["CallSupervisor"]),
+    program("stray-thread", in: "Tests/Programs", using: ["KineticsTransport"]),
     program("fuzzer", in: "Tests/Programs", using: ["Fuzzing"]),
     portedProgram("gd-test-app", in: "Tests/Programs"),
 ]

@@ -4,8 +4,8 @@ import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
-/// The broker of one home. All its state belongs to one event loop, and is used under that loop's lock.
-package final class Broker: @unchecked Sendable {
+/// The broker of one home. It takes the home over, has `BrokerParts` put together, and stops them.
+package final class Broker: Sendable {
     package struct Configuration: Sendable {
         package var home: Home
         /// Apps activate themselves and need no password.
@@ -18,110 +18,59 @@ package final class Broker: @unchecked Sendable {
         package var inheritedListeners: [(path: String, socket: Descriptor)] = []
         /// Asks the owner to replace this broker with a new one.
         package var reload: (@Sendable () -> Void)?
+        /// Called on the loop, once clients are being answered.
+        package var onServing: @Sendable () -> Void = {}
         /// Gets one printable line at a time, on a thread that it may block.
         package var log: @Sendable (String) -> Void = { _ in }
 
         package init(home: Home) { self.home = home }
     }
 
-    let configuration: Configuration
-    let loop: EventLoop
-    let volatileFolder: String
-    let registry: Registry
-    let keyrings: KeyringStore
-    let audit: AuditLog
-    let monitor: Monitor
-    let policies: PolicyKeeper
-    let catalog: Catalog
-    let clients: Clients = Clients()
-    private(set) lazy var router: Router = Router(broker: self)
-    private(set) lazy var launcher: Launcher = Launcher(broker: self)
-    private(set) lazy var delegation: Delegation = Delegation(broker: self)
-    private(set) lazy var operations: Operations = Operations(broker: self)
-    // Set by the initializer. They need the rest of the broker, so they cannot be constants.
-    private(set) var lock: LockKeeper!
-    private(set) var maintenance: Maintenance!
-    private var listeners: [Listener] = []
-    private var instanceLocks: [Descriptor]
-    private var isApplyingChange: Bool = false
+    private let instanceLocks: Guarded<[Descriptor]>
+    private let database: Database
+    private let audit: AuditLog
+    private let parts: LoopBound<BrokerParts>
 
-    var home: Home { configuration.home }
-
-    /// Takes over the home and starts listening.
+    /// Takes over the home and starts listening. It blocks, as `stop` does.
     package init(_ configuration: Configuration, on loop: EventLoop) throws {
         let home = configuration.home
-        if configuration.isDevelopment, home.root == nil { throw Registry.developmentOnRealHome }
-        (self.configuration, self.loop) = (configuration, loop)
-        instanceLocks = try [home.data, home.run].map(Self.claim)
+        if configuration.isDevelopment, home.root == nil { throw Database.developmentOnRealHome }
+        let instanceLocks = try [home.data, home.run].map(Self.claim)
         if let place = try Restoration(home: home).finish() {
             configuration.log(
                 "An interrupted restore is in \(place.quoted), since the home has gained data of its own.")
         }
         // A half-stored keyring would outlast a change of its password.
         try? Files.removeTemporaries(in: Files.openFolder(home.data))
-        monitor = Monitor(loop: loop)
-        keyrings = KeyringStore(home: home)
-        registry = try Registry(
-            home: home, isDevelopment: configuration.isDevelopment, hasKeyring: keyrings.exists)
-        policies = try PolicyKeeper(registry: registry, isDevelopment: configuration.isDevelopment)
-        catalog = try Catalog(registry: registry, policies: policies)
-        volatileFolder = try home.volatileFolder()
-        audit = AuditLog(registry: registry, log: configuration.log)
-        // The process may outlive a failed start, so that must leave no lock, timer or watch behind.
-        var hasStarted = false
-        defer { if !hasStarted { stop() } }
-        // The containers may lie on a disk that is mounted later.
-        if (try? Files.checkLeadsSomewhere(home.containers)) != nil { try Files.makePrivateFolder(home.containers) }
-        keyrings.mendCopies(log: audit.note)
-        try loop.withLock {
-            lock = try LockKeeper(broker: self)
-            maintenance = try Maintenance(broker: self)
-            maintenance.resume()
-            policies.followManagedFile(on: loop, audit: audit) { [unowned self] in stateChanged() }
-            stateChanged()
-            launcher.awaitReturningProcesses()
-            if let stray = configuration.inheritedListeners.first(where: {
-                !Listener.isSame($0.path, as: home.appSocket) && !Listener.isSame($0.path, as: home.adminSocket)
-            }) {
-                throw AppKineticsError(
-                    .invalidArgument,
-                    "systemd passed the socket \(stray.path.quoted), but this home's sockets are in \(home.run.quoted). Make appkinetics.socket agree with the service."
-                )
+        let keyrings = KeyringStore(home: home)
+        let database = try Database(
+            home: home, disk: Disk(), isDevelopment: configuration.isDevelopment, hasKeyring: keyrings.exists)
+        let audit = AuditLog(database: database, log: configuration.log)
+        let parts = try loop.withLock {
+            let parts = BrokerParts()
+            do {
+                try parts.assemble(configuration, database: database, keyrings: keyrings, audit: audit, on: loop)
+            } catch {
+                // The process may outlive a failed start, so that must leave no lock, timer or watch behind.
+                parts.stop()
+                audit.finish()
+                throw error
             }
-            for isAdmin in [false, true] { listeners.append(try Listener(isAdmin: isAdmin, broker: self)) }
+            return LoopBound(parts, on: loop)
         }
-        hasStarted = true
+        self.instanceLocks = Guarded(instanceLocks)
+        self.database = database
+        self.audit = audit
+        self.parts = parts
     }
 
     /// Stops without ending any channel, so that apps resume them with the next broker.
     package func stop() {
-        loop.withLock {
-            for listener in listeners { listener.stop() }
-            launcher.stop()
-            policies.stop()
-            lock?.stop()
-            router.stop()
-            for connection in clients.all { monitor.remove(connection) }
-            clients.closeAll()
-            listeners = []
-        }
+        parts.withLock { $0.stop() }
+        database.disk.stop()
         audit.finish()
-        registry.close()
-        loop.withLock { instanceLocks = [] }
-    }
-
-    /// Brings everything that depends on the registry or the lock up to date.
-    func stateChanged() {
-        // Disconnecting an app is itself a change, and the rest of this pass covers it.
-        guard !isApplyingChange else { return }
-        isApplyingChange = true
-        defer { isApplyingChange = false }
-        catalog.forgetRevisions()
-        disconnectUnworthy()
-        lock.review()
-        delegation.review()
-        for connection in clients.all { connection.sendState() }
-        router.reconsider()
+        database.close()
+        instanceLocks.withLock { $0 = [] }
     }
 
     /// The lock dies with the process, so a killed broker leaves nothing to clean up.

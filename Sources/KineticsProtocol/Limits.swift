@@ -63,7 +63,15 @@ package enum Limits {
     /// Of the tries that policy allows. A stale password in one app's configuration must not lock the home.
     package static let wrongPasswordsPerApp: Int = 3
 
-    /// Some megabytes on disk, and one answer on the wire.
+    /// Greetings and requests that one app gets in a turn of the loop. The rest wait until others have been served.
+    package static let controlMessagesPerTurn: Int = 8
+    /// Each peer of a process is sent them.
+    package static let featuresPerProcess: Int = 64
+    package static let featureNameBytes: Int = 64
+    /// Enough for `status` to show who is to blame.
+    package static let fullCallersPerProcess: Int = 64
+
+    /// Of each event, so that routine entries push out only their own kind.
     package static let auditEntries: Int = 10_000
 
     // MARK: Files that people write
@@ -87,6 +95,8 @@ package enum Limits {
     package static let resumption: Duration = .seconds(15)
     /// How long one operation on the whole home waits for another. Most end in a moment, but a backup may take hours.
     package static let homeLock: Duration = .seconds(10)
+    /// How long a change waits for a wipe that it depends on. It must be answered before its client gives up.
+    package static let wipeInTheWay: Duration = .seconds(5)
     /// An acknowledgement waits this long for a frame to ride on. Sending each at once would double the traffic.
     package static let acknowledgement: Duration = .milliseconds(5)
     /// How long a peer that makes no progress may keep a closing provider, or room that others wait for.

@@ -73,7 +73,8 @@ package final class TimerQueue {
             exchange(index, (index - 1) / 2)
             index = (index - 1) / 2
         }
-        while case var child = 2 * index + 1, child < heap.count {
+        while 2 * index + 1 < heap.count {
+            var child = 2 * index + 1
             if child + 1 < heap.count, heap[child + 1].deadline < heap[child].deadline { child += 1 }
             guard heap[child].deadline < heap[index].deadline else { return }
             exchange(index, child)

@@ -85,7 +85,8 @@ extension EventLoop {
             } onCancel: {
                 task.cancel()
             }
-        } catch  where hasExpired.value {
+        } catch {
+            guard hasExpired.value else { throw error }
             throw timeout.delivered(AppKineticsError(wrapping: error).delivered)
         }
     }

@@ -63,7 +63,9 @@ package func startThread(named name: String, _ body: @escaping @Sendable () -> V
             ak_name_thread(name)
             body()
         })
-    var (all, previous, thread) = (sigset_t(), sigset_t(), pthread_t())
+    var all = sigset_t()
+    var previous = sigset_t()
+    var thread = pthread_t()
     sigfillset(&all)
     for fault in [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP] { sigdelset(&all, fault) }
     pthread_sigmask(SIG_SETMASK, &all, &previous)
@@ -83,16 +85,21 @@ package func startThread(named name: String, _ body: @escaping @Sendable () -> V
 
 /// Threads for work that blocks. Dispatch's pool is not used, because it wakes once a second for ever after.
 package final class Workers: @unchecked Sendable {
-    private static let shared: Workers = Workers()
-    private static let maximumThreads: Int = 16
+    private static let shared: Workers = Workers(maximumThreads: 16)
+    /// A peer can send a descriptor whose close blocks for as long as it likes, so closing must hold up nothing else.
+    private static let discarding: Workers = Workers(maximumThreads: 16)
 
+    private let maximumThreads: Int
     private let lock: RecursiveLock = RecursiveLock()
     private let arrival: UnsafeMutablePointer<pthread_cond_t> = .allocate(capacity: 1)
     private var jobs: Queue<@Sendable () -> Void> = Queue()
     private var threads: Int = 0
     private var idleThreads: Int = 0
 
-    private init() { pthread_cond_init(arrival, nil) }
+    private init(maximumThreads: Int) {
+        self.maximumThreads = maximumThreads
+        pthread_cond_init(arrival, nil)
+    }
 
     package static func submit(_ job: @escaping @Sendable () -> Void) {
         if !shared.enqueue(job) { job() }
@@ -101,7 +108,7 @@ package final class Workers: @unchecked Sendable {
     /// Drops the last reference to something on a worker, where its release may block.
     package static func discard(_ value: consuming some Sendable) {
         let box = Guarded(Optional(consume value))
-        submit { _ = box.withLock { $0.take() } }
+        _ = discarding.enqueue { _ = box.withLock { $0.take() } }
     }
 
     /// Runs `work` on a worker. The function that it is given throws once the calling task has been cancelled.
@@ -126,7 +133,7 @@ package final class Workers: @unchecked Sendable {
     /// False where the system has no thread to give.
     private func enqueue(_ job: @escaping @Sendable () -> Void) -> Bool {
         lock.withLock {
-            if jobs.count >= idleThreads, threads < Self.maximumThreads,
+            if jobs.count >= idleThreads, threads < maximumThreads,
                 (try? startThread(named: "kinetics-worker", { self.work() })) != nil
             {
                 threads += 1

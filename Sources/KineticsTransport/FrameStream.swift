@@ -22,11 +22,11 @@ extension FrameStreamDelegate {
     package func passed(descriptors count: Int) {}
 }
 
-/// Frames and their descriptors over one socket. Use it under the loop's lock.
+/// Frames and their descriptors over one socket.
 ///
 /// A frame's descriptors are sent with its first byte. The kernel ends a read after such a byte, so each read
 /// brings one batch at most, and batches pair off with frames in order.
-package final class FrameStream: Transport, Flushable {
+package final class FrameStream: BufferedTransport, Flushable {
     private struct Parcel {
         /// Where the frame starts, counted from the start of the stream.
         let position: Int
@@ -39,17 +39,18 @@ package final class FrameStream: Transport, Flushable {
     private static let slowestRetry: Duration = .milliseconds(500)
 
     package let socket: Descriptor
-    /// How much has left, and how much has been queued, since the start.
     package private(set) var writtenBytes: Int = 0
-    package var endPosition: Int { writtenBytes + queuedBytes }
     package private(set) var queuedDescriptors: Int = 0
-    /// Whether the last flush left something behind.
     package private(set) var isBlocked: Bool = false
 
     private let loop: EventLoop
     private var delegate: (any FrameStreamDelegate)?
     private var watch: Watch?
-    private var unfinishedInput: [UInt8] = []
+    /// The start of a frame whose rest has yet to come, and during a pause any whole frames before it.
+    private var unfinishedInput: ArraySlice<UInt8> = []
+    private var isPaused: Bool = false
+    /// Whether the socket has reported input during a pause. It does not report the same input twice.
+    private var hasMissedInput: Bool = false
     private var arrivedBatches: [[Descriptor]] = []
     private var output: [UInt8] = []
     private var outputOffset: Int = 0
@@ -72,8 +73,10 @@ package final class FrameStream: Transport, Flushable {
 
     package var isOpen: Bool { watch != nil }
     package var queuedBytes: Int { output.count - outputOffset }
+    package var unreadBytes: Int { UnixSocket.unreadBytes(of: socket) }
+    private var endPosition: Int { writtenBytes + queuedBytes }
     package var unfinishedBytes: Int { unfinishedInput.count }
-    package var unfinishedDescriptors: Int { arrivedBatches.first?.count ?? 0 }
+    package var unfinishedDescriptors: Int { arrivedBatches.reduce(0) { $0 + $1.count } }
 
     package func send(_ frame: UnsafeRawBufferPointer, descriptors: [Descriptor], mark: UInt8) {
         loop.assertIsLocked()
@@ -99,7 +102,10 @@ package final class FrameStream: Transport, Flushable {
         guard isOpen else { return }
         write()
         discardOutput()
-        (watch, delegate, unfinishedInput, arrivedBatches) = (nil, nil, [], [])
+        watch = nil
+        delegate = nil
+        unfinishedInput = []
+        arrivedBatches = []
         shutdown(socket.number, Int32(SHUT_RDWR))
     }
 
@@ -110,9 +116,40 @@ package final class FrameStream: Transport, Flushable {
         delegate?.streamProgressed()
     }
 
+    /// Delivers no more frames, nor the end of the stream, until `resume`. Writing goes on.
+    package func pause() {
+        loop.assertIsLocked()
+        isPaused = true
+    }
+
+    /// Delivers the frames that were held back, and reads on. Do not call it from `received`.
+    package func resume() {
+        loop.assertIsLocked()
+        isPaused = false
+        guard let delegate else { return }
+        do {
+            let input = unfinishedInput
+            unfinishedInput = []
+            let left = try input.withUnsafeBytes { try deliver($0, to: delegate).count }
+            guard isOpen else { return }
+            if left > 0 { unfinishedInput = input.suffix(left) }
+            if !input.isEmpty { delegate.streamProgressed() }
+        } catch {
+            fail(with: error, telling: delegate)
+        }
+        if hasMissedInput, !isPaused {
+            hasMissedInput = false
+            watch?.rearm()
+        }
+    }
+
     private func handle(_ events: Watch.Events) {
         if events.contains(.writable) { flush() }
         guard events.rawValue != Watch.Events.writable.rawValue, let delegate else { return }
+        guard !isPaused else {
+            hasMissedInput = true
+            return
+        }
         // The end of the stream may lie behind the data, and is announced only once.
         if events.meansEnd { watch?.rearm() }
         do {
@@ -120,10 +157,14 @@ package final class FrameStream: Transport, Flushable {
             close()
             delegate.streamEnded(error: nil)
         } catch {
-            guard isOpen else { return }
-            delegate.streamEnded(error: AppKineticsError(wrapping: error))
-            close()
+            fail(with: error, telling: delegate)
         }
+    }
+
+    private func fail(with error: any Error, telling delegate: any FrameStreamDelegate) {
+        guard isOpen else { return }
+        delegate.streamEnded(error: AppKineticsError(wrapping: error))
+        close()
     }
 
     // MARK: Reading
@@ -138,23 +179,33 @@ package final class FrameStream: Transport, Flushable {
             unfinishedInput.withUnsafeBytes(scratch.copyMemory)
             unfinishedInput = []
         }
-        var rest = UnsafeRawBufferPointer(rebasing: scratch[..<(carried + count)])
-        while isOpen, let size = try Frame.completeSize(in: rest) {
+        let rest = try deliver(UnsafeRawBufferPointer(rebasing: scratch[..<(carried + count)]), to: delegate)
+        guard isOpen else { return true }
+        if !rest.isEmpty { unfinishedInput = ArraySlice(rest.assumingMemoryBound(to: UInt8.self)) }
+        if carried + rest.count > 0 { delegate.streamProgressed() }
+        return true
+    }
+
+    /// Hands over whole frames until there are no more or the delegate pauses, and returns the rest.
+    private func deliver(_ input: UnsafeRawBufferPointer, to delegate: any FrameStreamDelegate) throws
+        -> UnsafeRawBufferPointer
+    {
+        var rest = input
+        while isOpen, !isPaused, let size = try Frame.completeSize(in: rest) {
             let bytes = UnsafeRawBufferPointer(rebasing: rest[..<size])
             try delegate.received(Frame(bytes, descriptors: claimBatch(for: bytes)))
             rest = UnsafeRawBufferPointer(rebasing: rest[size...])
         }
-        guard arrivedBatches.count <= (rest.isEmpty ? 0 : 1) || !isOpen else {
+        guard arrivedBatches.count <= (rest.isEmpty ? 0 : 1) || isPaused || !isOpen else {
             throw AppKineticsError.violation("descriptors that belong to no frame")
         }
-        if isOpen, !rest.isEmpty { unfinishedInput = Array(rest.assumingMemoryBound(to: UInt8.self)) }
-        if isOpen, carried + rest.count > 0 { delegate.streamProgressed() }
-        return true
+        return rest
     }
 
     private func receive(into buffer: UnsafeMutableRawBufferPointer) -> Int {
         withUnsafeTemporaryAllocation(of: Int32.self, capacity: Limits.descriptorsPerFrame) { numbers in
-            var (arrived, isTruncated): (Int32, Bool) = (0, false)
+            var arrived: Int32 = 0
+            var isTruncated = false
             let count = ak_receive(
                 socket.number, buffer.baseAddress, buffer.count, numbers.baseAddress, &arrived, &isTruncated)
             // A short read has emptied the socket (epoll(7)), unless descriptors ended it.
@@ -244,7 +295,10 @@ package final class FrameStream: Transport, Flushable {
         writtenBytes = endPosition
         loop.buffers.recycle(&output)
         outputOffset = 0
-        if queuedDescriptors > 0 { (parcels, queuedDescriptors) = (Queue(), 0) }
+        if queuedDescriptors > 0 {
+            parcels = Queue()
+            queuedDescriptors = 0
+        }
         guard isBlocked else { return }
         isBlocked = false
         retry.take()?.cancel()

@@ -72,6 +72,12 @@ enum Daemon {
             try parent.map { try Watch($0, for: .readable, on: loop) { _ in loop.stop() } }
         }
         let supervisor = Guarded<Supervisor?>(nil)
+        let hasServed = Guarded(false)
+        configuration.onServing = {
+            guard !hasServed.value else { return }
+            hasServed.withLock { $0 = true }
+            try? Descriptor.standardOutput.write("ready\n")
+        }
         configuration.reload = {
             loop.post {
                 do { try supervisor.value?.start() } catch { fail("\(error)", status: 1) }
@@ -89,7 +95,6 @@ enum Daemon {
             loop.withLock { watchdog?.set(after: interval) }
         }
         ServiceManager.notify("READY=1")
-        if supervisor.value?.isServing == true { try? Descriptor.standardOutput.write("ready\n") }
         withExtendedLifetime((signals, parentWatch)) { loop.run() }
         ServiceManager.notify("STOPPING=1")
         supervisor.value?.stop()

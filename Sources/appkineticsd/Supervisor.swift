@@ -23,17 +23,14 @@ final class Supervisor {
         self.loop = loop
     }
 
-    var isServing: Bool {
-        if case .serving = state { true } else { false }
-    }
-
     /// Starts a broker that reads the home anew, in place of any that runs.
     func start() throws {
         stop()
         do {
             state = .serving(try Broker(configuration, on: loop))
             if lastComplaint.take() != nil { report("The broker has started.") }
-        } catch  where !configuration.inheritedListeners.isEmpty {
+        } catch {
+            guard !configuration.inheritedListeners.isEmpty else { throw error }
             try standBy(because: error)
         }
     }

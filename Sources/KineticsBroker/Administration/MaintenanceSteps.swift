@@ -3,85 +3,112 @@ import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
-/// What each job of `Maintenance` does. Every step may have been done before.
+/// What each `MaintenanceJob` does. Every step may have been done before.
 struct MaintenanceSteps {
-    let broker: Broker
+    let home: Home
+    let volatileFolder: String
+    let disk: Disk
+    /// The turns to change the home, one of which the caller holds.
+    let turns: Turns
+    let registry: Registry
+    let appPolicies: AppPolicies
+    let offers: Offers
+    let lock: LockKeeper
+    let clients: Clients
+    let audit: any Auditing
 
     /// It throws where the job has to be run again. Files that resist a wipe do not hold the job up: the app has lost
     /// its standing all the same, and that error is returned.
-    func run(_ job: Maintenance.Job) throws -> (any Error)? {
-        switch job {
-        case .reset(let folder):
-            try reset(into: "\(broker.home.data)/\(folder)")
-            return nil
-        case .wipe(let bundleID): return try wipe(bundleID)
-        case .remove(let bundleID, let wipes):
-            let leftover = wipes ? try wipe(bundleID) : nil
-            try remove(bundleID)
-            return leftover
-        case .withdraw(let id, let bundleIDs):
-            try broker.registry.usingReserve { try broker.catalog.changeEntitlements { $0.removeAll { $0.id == id } } }
-            broker.audit.record(.entitlementChanged, app: nil, "Withdrew \(id).")
-            return try bundleIDs.compactMap { bundleID in
-                let cause = "The entitlement to \(bundleID) has been withdrawn, and its data wiped."
-                return try wipe(bundleID, reason: AppKineticsError(.denied, cause))
-            }.first
+    func run(_ job: MaintenanceJob) async throws -> (any Error)? {
+        // After a crash, the broker may start before a container's disk is mounted.
+        for bundleID in job.wipedApps { try await checkIsReachable(bundleID) }
+        for bundleID in job.wipedApps { shutOut(bundleID, because: Self.reason(for: bundleID, wipedBy: job)) }
+        if case .withdraw(let id, _) = job {
+            try await registry.withdraw(id, version: nil)
+            audit.record(.entitlementChanged, app: nil, "Withdrew \(id).")
         }
+        var leftovers: [any Error] = []
+        for bundleID in job.wipedApps {
+            if let leftover = try await wipe(bundleID) { leftovers.append(leftover) }
+        }
+        switch job {
+        case .reset(let folder): try await reset(into: "\(home.data)/\(folder)")
+        case .remove(let bundleID, _): try await remove(bundleID)
+        case .wipe, .withdraw: break
+        }
+        try await registry.lookForUnregisteredContainers()
+        return leftovers.first
     }
 
-    func containerWipe(of bundleID: String) -> ContainerWipe {
-        let isTrusted = broker.registry.apps[bundleID]?.registration.isConfined == false
-        return ContainerWipe(Container(bundleID: bundleID, in: broker.home), followingLinks: isTrusted)
+    func checkIsReachable(_ bundleID: String) async throws {
+        let wipe = containerWipe(of: bundleID)
+        try await disk.run { try wipe.checkIsReachable() }
     }
 
-    private func wipe(_ bundleID: String, reason: AppKineticsError? = nil) throws -> (any Error)? {
-        let wiped = AppKineticsError(.wiped, "\(bundleID) has been wiped. Activate it again to use it.")
-        broker.disconnect(bundleID, because: reason ?? wiped)
-        // After a crash, the broker may start before the container's disk is mounted.
-        try containerWipe(of: bundleID).checkIsReachable()
+    private func containerWipe(of bundleID: String) -> ContainerWipe {
+        let isTrusted = registry.apps[bundleID]?.registration.isConfined == false
+        return ContainerWipe(Container(bundleID: bundleID, in: home), followingLinks: isTrusted)
+    }
+
+    /// No process of the app is connected after this, and none can come in with the old keys.
+    private func shutOut(_ bundleID: String, because reason: AppKineticsError) {
+        clients.disconnect(bundleID, because: reason)
+        registry.forgetActivation(of: bundleID)
+    }
+
+    private static func reason(for bundleID: String, wipedBy job: MaintenanceJob) -> AppKineticsError {
+        if case .withdraw = job {
+            return AppKineticsError(.denied, "The entitlement to \(bundleID) has been withdrawn, and its data wiped.")
+        }
+        return AppKineticsError(.wiped, "\(bundleID) has been wiped. Activate it again to use it.")
+    }
+
+    private func wipe(_ bundleID: String) async throws -> (any Error)? {
+        let wipe = containerWipe(of: bundleID)
+        let log = "\(volatileFolder)/logs/\(bundleID)"
         var leftover: (any Error)?
         do {
-            try containerWipe(of: bundleID).run()
-            // What the app printed may be as confidential as what it stored.
-            try Files.remove("\(broker.volatileFolder)/logs/\(bundleID)")
+            // There may be any number of files, and other apps' changes must not wait for them.
+            try await turns.stepAside {
+                try await disk.run {
+                    try wipe.run()
+                    // What the app printed may be as confidential as what it stored.
+                    try Files.remove(log)
+                }
+            }
         } catch {
             leftover = error
         }
-        try broker.registry.usingReserve { try broker.registry.deactivate([bundleID]) }
-        broker.audit.record(.wiped, app: bundleID, "")
+        try await registry.deactivate([bundleID])
+        audit.record(.wiped, app: bundleID, "")
         return leftover
     }
 
-    private func remove(_ bundleID: String) throws {
-        broker.disconnect(bundleID, because: AppKineticsError(.notAuthorized, "\(bundleID) has been removed."))
-        try broker.registry.usingReserve {
-            try broker.registry.remove(bundleID)
-            if broker.policies.appPolicies.value[bundleID] != nil {
-                try broker.policies.appPolicies.update { $0[bundleID] = nil }
-            }
-            try broker.catalog.forgetDefaults(of: bundleID)
-        }
-        broker.audit.record(.removed, app: bundleID, "")
+    private func remove(_ bundleID: String) async throws {
+        try await registry.remove(bundleID)
+        try await appPolicies.set(nil, for: bundleID)
+        try await offers.forgetDefaults(of: bundleID)
+        audit.record(.removed, app: bundleID, "")
     }
 
-    private func reset(into folder: String) throws {
-        // First, so that no delegate goes on with the old group key, however far this gets.
-        broker.lock.lock("The home is being reset.")
+    private func reset(into folder: String) async throws {
+        let bundleIDs = registry.apps.all.map(\.bundleID)
         // A command that is at a prompt must not carry what it knows of this keyring over to the next.
-        for connection in broker.clients.connections(of: Product.agentID) where !connection.presence.isResident {
-            connection.refuse(
-                AppKineticsError(.wiped, "AppKinetics has been reset, so nothing was done."), audited: false)
-        }
-        for bundleID in broker.registry.apps.keys {
+        let nothingDone = AppKineticsError(.wiped, "AppKinetics has been reset, so nothing was done.")
+        clients.disconnect(Product.agentID, because: nothingDone) { !$0.presence.isResident }
+        for bundleID in bundleIDs {
             let reason = AppKineticsError(.wiped, "AppKinetics has been reset. Activate \(bundleID) again to use it.")
-            broker.disconnect(bundleID, because: reason)
+            clients.disconnect(bundleID, because: reason)
         }
-        try broker.registry.deactivate(Array(broker.registry.apps.keys))
-        let home = broker.home
-        try Files.makeFolder(folder)
-        try Home.moveContainers(from: home.containers, to: home.makeContainersFolder(in: folder))
-        for keyring in home.keyrings { try FileTree.move(keyring, to: "\(folder)/\(Path.name(of: keyring))") }
-        broker.lock.forgiveAttempts()
-        broker.audit.record(.reset, app: nil, "The old data is in \(folder.quoted).")
+        // Before anything is written, so that no delegate goes on with the old group key, however far this gets.
+        lock.lock("The home is being reset.")
+        try await registry.deactivate(bundleIDs)
+        try await disk.write { [home] in
+            try Files.makeFolder(folder)
+            try Home.moveContainers(from: home.containers, to: home.makeContainersFolder(in: folder))
+            for keyring in home.keyrings { try FileTree.move(keyring, to: "\(folder)/\(Path.name(of: keyring))") }
+        }
+        await lock.forgiveAttempts()
+        audit.record(.reset, app: nil, "The old data is in \(folder.quoted).")
     }
 }

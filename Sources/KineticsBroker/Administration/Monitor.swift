@@ -6,7 +6,7 @@ import KineticsSystem
 ///
 /// The relay path only takes notes. They are encoded in batches on a worker, and dropped, with a count, where a
 /// watcher or the worker falls behind.
-final class Monitor: @unchecked Sendable {
+final class Monitor {
     private struct Call {
         let sender: String
         let provider: String
@@ -19,27 +19,45 @@ final class Monitor: @unchecked Sendable {
         var duration: Duration = .zero
     }
 
+    private struct Watcher {
+        let connection: Connection
+        /// Calls that it has missed by not reading, and has yet to be told of.
+        var missed: Int = 0
+    }
+
     private static let interval: Duration = .milliseconds(50)
     private static let batchLimit: Int = 2000
     private static let callsPerChannel: Int = 2 * Limits.unansweredCalls
 
     private let loop: EventLoop
-    private var watchers: [(connection: Connection, dropped: Int)] = []
+    private var watchers: [Watcher] = []
     private var open: [ChannelID: [UInt64: Call]] = [:]
     private var ended: [Call] = []
     private var dropped: Int = 0
     private var isEncoding: Bool = false
-    private lazy var alarm: Alarm = Alarm(on: loop) { self.encodeBatch() }
+    private lazy var alarm: Alarm = Alarm(on: loop) { [unowned self] in encodeBatch() }
 
-    init(loop: EventLoop) { self.loop = loop }
+    init(clients: Clients, on loop: EventLoop) {
+        self.loop = loop
+        clients.closings.subscribe(self) { $0.remove($1) }
+    }
 
     var isActive: Bool { !watchers.isEmpty }
 
-    func add(_ watcher: Connection) { watchers.append((watcher, 0)) }
+    func add(_ watcher: Connection) { watchers.append(Watcher(connection: watcher)) }
 
-    func remove(_ connection: Connection) {
+    func stop() {
+        watchers = []
+        open = [:]
+        ended = []
+        dropped = 0
+        alarm.cancel()
+    }
+
+    private func remove(_ connection: Connection) {
+        guard isActive else { return }
         watchers.removeAll { $0.connection === connection }
-        if watchers.isEmpty { (open, ended, dropped) = ([:], [], 0) }
+        if watchers.isEmpty { stop() }
     }
 
     func observe(_ frame: Frame, header: ChannelHeader, isRefused: Bool, on relay: Relay) {
@@ -69,11 +87,28 @@ final class Monitor: @unchecked Sendable {
         let isOver =
             call.outcome != nil && !header.hasMore && header.kind != .wantDescriptors
             && header.kind != .grantDescriptors
-        if isOver { finish(call) } else { open[relay.id]?[header.messageID] = call }
+        if isOver {
+            finish(call)
+        } else {
+            open[relay.id]?[header.messageID] = call
+        }
+    }
+
+    func closed(_ relay: Relay, because reason: AppKineticsError) {
+        guard isActive else { return }
+        for var call in (open.removeValue(forKey: relay.id) ?? [:]).values {
+            call.outcome = "disconnected"
+            finish(call)
+        }
+        if let request = relay.opening?.request, let sender = relay.consumer.connection?.bundleID,
+            reason.code != .locked
+        {
+            refused(request, from: sender, because: reason.code)
+        }
     }
 
     /// A first request that was turned away before any channel opened.
-    func refused(_ request: OpenChannel, from sender: String, because code: AppKineticsError.Code) {
+    private func refused(_ request: OpenChannel, from sender: String, because code: AppKineticsError.Code) {
         guard !request.purpose.isUnlockTraffic,
             let route = try? Route(
                 service: request.service.id, version: request.service.version.description, method: request.method)
@@ -84,51 +119,56 @@ final class Monitor: @unchecked Sendable {
                 began: .now, outcome: code.name))
     }
 
-    func closed(_ channel: ChannelID) {
-        for var call in open.removeValue(forKey: channel)?.values ?? [:].values {
-            call.outcome = "disconnected"
-            finish(call)
-        }
-    }
-
     private func finish(_ finished: Call) {
         var call = finished
         call.duration = .now - call.began
-        if ended.count < Self.batchLimit { ended.append(call) } else { dropped += 1 }
+        if ended.count < Self.batchLimit {
+            ended.append(call)
+        } else {
+            dropped += 1
+        }
         if !alarm.isSet { alarm.set(after: Self.interval) }
     }
 
     private func encodeBatch() {
-        guard !isEncoding else { return alarm.set(after: Self.interval) }
-        let (calls, missed) = (ended, dropped)
-        (ended, dropped, isEncoding) = ([], 0, true)
-        Workers.submit {
-            let lines = calls.compactMap { call in
-                (try? Route(bytes: call.route)).map {
-                    ObservedCall(
-                        sender: call.sender, provider: call.provider, service: $0.service.id,
-                        version: $0.service.version.description, method: $0.method,
-                        bytes: call.bytes, attachments: call.attachments,
-                        microseconds: Int(call.duration.nanoseconds / 1000), outcome: call.outcome ?? "")
-                }
-            }
-            let frames = (try? ControlMessage(MonitorBatch(calls: lines, dropped: missed)).frames()) ?? []
-            self.loop.post { self.loop.withLock { self.deliver(frames, count: calls.count + missed) } }
+        guard !isEncoding else {
+            alarm.set(after: Self.interval)
+            return
         }
+        isEncoding = true
+        loop.spawn { [self, calls = ended, missed = dropped] in
+            let frames = try? await Workers.run { _ in try Self.frames(for: calls, missed: missed) }
+            isEncoding = false
+            deliver(frames ?? [], count: calls.count + missed)
+        }
+        ended = []
+        dropped = 0
+    }
+
+    private static func frames(for calls: [Call], missed: Int) throws -> [[UInt8]] {
+        let lines = calls.compactMap { call in
+            (try? Route(bytes: call.route)).map { route in
+                ObservedCall(
+                    sender: call.sender, provider: call.provider, service: route.service.id,
+                    version: route.service.version.description, method: route.method, bytes: call.bytes,
+                    attachments: call.attachments, microseconds: Int(call.duration.nanoseconds / 1000),
+                    outcome: call.outcome ?? "")
+            }
+        }
+        return try ControlMessage(MonitorBatch(calls: lines, dropped: missed)).frames()
     }
 
     private func deliver(_ frames: [[UInt8]], count: Int) {
-        isEncoding = false
         for (index, watcher) in watchers.enumerated() {
-            guard !watcher.connection.stream.isBlocked else {
-                watchers[index].dropped += count
+            guard !watcher.connection.transport.isBlocked else {
+                watchers[index].missed += count
                 // It is told once it reads again, even if no call follows.
                 alarm.set(noLaterThan: .now + .seconds(1))
                 continue
             }
-            if watcher.dropped > 0 { watcher.connection.send(MonitorBatch(calls: [], dropped: watcher.dropped)) }
-            watchers[index].dropped = 0
-            for frame in frames where count > 0 { watcher.connection.stream.send(frame) }
+            if watcher.missed > 0 { watcher.connection.send(MonitorBatch(calls: [], dropped: watcher.missed)) }
+            watchers[index].missed = 0
+            if count > 0 { watcher.connection.send(frames: frames) }
         }
     }
 }

@@ -3,7 +3,8 @@ import KineticsModel
 import KineticsSystem
 
 /// The keyring's two copies. The broker stores them, and only a delegate can open them.
-struct KeyringStore {
+/// Every method blocks.
+struct KeyringStore: Sendable {
     private let home: Home
     private let paths: [String]
 

@@ -8,7 +8,9 @@ final class Listener {
     private static let pause: Duration = .milliseconds(100)
     private static let pollWithoutInotify: Duration = .seconds(2)
 
-    private unowned let broker: Broker
+    private let home: Home
+    private let acceptor: Acceptor
+    private let audit: any Auditing
     private let isAdmin: Bool
     private let path: String
     private var watch: Watch?
@@ -16,22 +18,46 @@ final class Listener {
     private var isInherited: Bool = false
     private var boundFile: FileStatus?
     private var folderWatch: Watch?
-    private lazy var checkup: Alarm = Alarm(on: broker.loop) { [unowned self] in check() }
+    /// Until it is set, clients wait in the socket's backlog.
+    private var isAccepting: Bool = false
+    private lazy var checkup: Alarm = Alarm(on: acceptor.loop) { [unowned self] in check() }
 
-    init(isAdmin: Bool, broker: Broker) throws {
-        (self.isAdmin, self.broker) = (isAdmin, broker)
-        path = isAdmin ? broker.home.adminSocket : broker.home.appSocket
-        let inherited = broker.configuration.inheritedListeners.first { Self.isSame($0.path, as: path) }?.socket
-        try bind(inherited: inherited)
+    init(isAdmin: Bool, configuration: Broker.Configuration, acceptor: Acceptor, audit: any Auditing) throws {
+        self.isAdmin = isAdmin
+        self.acceptor = acceptor
+        self.audit = audit
+        home = configuration.home
+        path = isAdmin ? home.adminSocket : home.appSocket
+        try bind(inherited: configuration.inheritedListeners.first { Self.isSame($0.path, as: path) }?.socket)
     }
 
-    static func isSame(_ path: String, as other: String) -> Bool {
+    /// Throws where systemd listens on a socket that is not one of this home's.
+    static func checkInherited(in configuration: Broker.Configuration) throws {
+        let home = configuration.home
+        for path in configuration.inheritedListeners.map(\.path)
+        where !isSame(path, as: home.appSocket) && !isSame(path, as: home.adminSocket) {
+            throw AppKineticsError(
+                .invalidArgument,
+                "systemd passed the socket \(path.quoted), but this home's sockets are in \(home.run.quoted). Make appkinetics.socket agree with the service."
+            )
+        }
+    }
+
+    func startAccepting() {
+        isAccepting = true
+        watch?.change(to: interest)
+    }
+
+    private var interest: Watch.Events { isAccepting ? .readable : [] }
+
+    private static func isSame(_ path: String, as other: String) -> Bool {
         (try? Path.resolved(path)).map { $0 == (try? Path.resolved(other)) } ?? (path == other)
     }
 
     func stop() {
         checkup.cancel()
-        (watch, folderWatch) = (nil, nil)
+        watch = nil
+        folderWatch = nil
         if isStillBound, !isInherited { try? Files.remove(path) }
     }
 
@@ -42,8 +68,8 @@ final class Listener {
         isInherited = inherited != nil && Files.exists(path)
         let socket = try (isInherited ? inherited : nil) ?? UnixSocket.listen(at: path)
         boundFile = try Files.status(path)
-        watch = try Watch(socket, for: .readable, on: broker.loop) { [unowned self] _ in accept(from: socket) }
-        folderWatch = try? Watch.folders([Path.parent(of: path), broker.home.run], on: broker.loop) { [unowned self] in
+        watch = try Watch(socket, for: interest, on: acceptor.loop) { [unowned self] _ in accept(from: socket) }
+        folderWatch = try? Watch.folders([Path.parent(of: path), home.run], on: acceptor.loop) { [unowned self] in
             // Not at once, which would fight a removal of the whole folder.
             checkup.set(noLaterThan: .now + Self.pause)
         }
@@ -52,12 +78,12 @@ final class Listener {
     }
 
     private func check() {
-        watch?.change(to: .readable)
+        watch?.change(to: interest)
         if folderWatch == nil { checkup.set(after: Self.pollWithoutInotify) }
-        guard !isStillBound, Files.exists(broker.home.data) else { return }
+        guard !isStillBound, Files.exists(home.data) else { return }
         do {
             try bind()
-            broker.audit.note("The socket \(path.quoted) had vanished, and is bound again.")
+            audit.note("The socket \(path.quoted) had vanished, and is bound again.")
         } catch {
             checkup.set(after: Self.pollWithoutInotify)
         }
@@ -66,12 +92,13 @@ final class Listener {
     private func accept(from listener: Descriptor) {
         for _ in 0..<Self.acceptsPerTurn {
             do {
-                Connection.admit(try UnixSocket.accept(from: listener), isAdmin: isAdmin, broker: broker)
+                acceptor.admit(try UnixSocket.accept(from: listener), isAdmin: isAdmin)
             } catch {
                 guard AppKineticsError(wrapping: error).systemCode != EAGAIN else { return }
                 // Out of descriptors or memory. The socket stays readable, so listening on would spin.
                 watch?.change(to: [])
-                return checkup.set(noLaterThan: .now + Self.pause)
+                checkup.set(noLaterThan: .now + Self.pause)
+                return
             }
         }
     }

@@ -37,7 +37,9 @@ struct Launch {
     /// The process could not be started, ended, or took too long. The next request tries afresh.
     mutating func failed(_ attempt: Attempt) -> Action {
         guard attempt == current else { return .wait }
-        defer { (current, waiting) = (nil, []) }
-        return .fail(waiting)
+        let failed = waiting
+        current = nil
+        waiting = []
+        return .fail(failed)
     }
 }

@@ -1,36 +1,54 @@
-import Glibc
 import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
 /// Carries out what each app's `Launch` decides.
 final class Launcher {
-    private struct Start {
-        let attempt: Launch.Attempt
-        let process: any LaunchedProcess
-        let deadline: Alarm
+    enum Change {
+        /// The channels that wait for this app should look again for a process.
+        case retry(bundleID: String)
+        case failed(waiters: [ChannelID], AppKineticsError)
     }
 
-    private unowned let broker: Broker
+    /// An attempt whose process does not serve yet.
+    private struct Start {
+        let attempt: Launch.Attempt
+        let deadline: Alarm
+        /// Nil until the spawner has started it.
+        var process: (any LaunchedProcess)?
+    }
+
+    let changes: Changes<Change> = Changes()
     private let spawner: any Spawner
-    private let roll: ProcessRoll
+    private let findApp: (String) -> AppRecord?
+    private let clients: Clients
+    private let returning: ReturningProcesses
+    private let audit: any Auditing
+    private let scheduler: any Scheduler
     private var launches: [String: Launch] = [:]
     private var starts: [String: Start] = [:]
-    private var returning: [String: [ProcessID: Absence]] = [:]
 
-    init(broker: Broker) {
-        self.broker = broker
-        spawner =
-            SystemdSpawner(home: broker.home, loop: broker.loop)
-            ?? DirectSpawner(
-                loop: broker.loop, logFolder: broker.volatileFolder + "/logs",
-                descriptorLimit: broker.configuration.descriptorLimitForApps)
-        roll = ProcessRoll(volatileFolder: broker.volatileFolder)
+    init(
+        spawner: any Spawner, findApp: @escaping (String) -> AppRecord?, clients: Clients,
+        returning: ReturningProcesses, audit: any Auditing, on scheduler: any Scheduler
+    ) {
+        self.spawner = spawner
+        self.findApp = findApp
+        self.clients = clients
+        self.returning = returning
+        self.audit = audit
+        self.scheduler = scheduler
+        clients.changes.subscribe(self) { launcher, change in
+            guard case .announced(let connection) = change else { return }
+            if connection.isServing(findApp(change.bundleID)) { launcher.conclude(change.bundleID) }
+            launcher.changes.report(.retry(bundleID: change.bundleID))
+        }
+        returning.changes.subscribe(self) { $0.changes.report(.retry(bundleID: $1)) }
     }
 
     func stop() {
         for start in starts.values { start.deadline.cancel() }
-        (starts, returning) = ([:], [:])
+        starts = [:]
         spawner.stop()
     }
 
@@ -38,45 +56,35 @@ final class Launcher {
 
     func withdraw(_ channel: ChannelID, from bundleID: String) { launches[bundleID]?.withdraw(channel) }
 
-    func request(_ bundleID: String, for channel: ChannelID, occasion: LaunchPlan.Occasion) {
-        let action = launches[bundleID, default: Launch()].requested(
-            by: channel, mayStart: !expectsReturn(of: bundleID))
-        guard case .spawn(let attempt) = action else { return }
-        do {
-            let plan = try LaunchPlan(for: bundleID, occasion: occasion, broker: broker)
-            let process = try spawner.start(plan) { [unowned self] ending in
-                guard starts[bundleID]?.attempt == attempt,
-                    plan.revision != broker.registry.apps[bundleID]?.revision ?? 0
-                else {
-                    return fail(bundleID, attempt, "it \(ending) before it served")
-                }
-                // It made way for a newer registration, which now gets its turn.
-                conclude(bundleID)
-                broker.router.retryOpens(waitingFor: bundleID)
-            }
-            let deadline = Alarm(on: broker.loop) { [unowned self] in expire(bundleID, attempt) }
-            deadline.set(after: Limits.launch)
-            starts[bundleID] = Start(attempt: attempt, process: process, deadline: deadline)
-            broker.audit.record(.launched, app: bundleID, "")
-        } catch {
-            fail(
-                bundleID, attempt, error: AppKineticsError(.launchFailed, "\(bundleID) could not be launched. \(error)")
-            )
-        }
+    func request(_ bundleID: String, for channel: ChannelID, display: [String: String], isForUnlocking: Bool) {
+        let mayStart = !returning.includes(bundleID)
+        guard
+            case .spawn(let attempt) = launches[bundleID, default: Launch()].requested(by: channel, mayStart: mayStart)
+        else { return }
+        let order = LaunchOrder(
+            bundleID: bundleID, app: findApp(bundleID), display: display, isForUnlocking: isForUnlocking)
+        let deadline = Alarm(on: scheduler) { [unowned self] in expire(bundleID, attempt) }
+        deadline.set(after: Limits.launch)
+        starts[bundleID] = Start(attempt: attempt, deadline: deadline)
+        spawner.start(order) { [weak self] in self?.handle($0, of: order, attempt) }
     }
 
-    func presenceChanged(of connection: Connection) {
-        guard let endpoint = connection.endpoint else { return }
-        let bundleID = endpoint.bundleID
-        let (presence, offersNothing) = (
-            connection.presence, broker.registry.apps[bundleID]?.registration.services.isEmpty ?? true
-        )
-        let isServing =
-            (connection.isOpen || connection.identity?.role == .agent)
-            && (!presence.services.isEmpty || (presence.isResident && offersNothing))
-        roll.set(endpoint, isListed: isServing || (presence.isResident && broker.delegation.isDelegate(connection)))
-        returning[bundleID]?[connection.process] = nil
-        if isServing { conclude(bundleID) }
+    private func handle(_ event: SpawnEvent, of order: LaunchOrder, _ attempt: Launch.Attempt) {
+        let bundleID = order.bundleID
+        if case .started = event { audit.record(.launched, app: bundleID, "") }
+        guard starts[bundleID]?.attempt == attempt else { return }
+        switch event {
+        case .started(let process):
+            starts[bundleID]?.process = process
+        case .failed(let error):
+            fail(bundleID, attempt, "\(bundleID) could not be launched. \(error)")
+        case .exited where order.revision != findApp(bundleID)?.revision ?? 0:
+            // It made way for a newer registration, which now gets its turn.
+            conclude(bundleID)
+            changes.report(.retry(bundleID: bundleID))
+        case .exited(let ending):
+            fail(bundleID, attempt, because: "it \(ending) before it served")
+        }
     }
 
     private func conclude(_ bundleID: String) {
@@ -84,54 +92,36 @@ final class Launcher {
         starts.removeValue(forKey: bundleID)?.deadline.cancel()
     }
 
-    func departed(_ connection: Connection) {
-        guard let endpoint = connection.endpoint else { return }
-        roll.set(endpoint, isListed: false)
-        if !connection.account.connections.contains(where: { $0.process == connection.process }) {
-            roll.removeWorkFolder(of: connection.process)
-        }
-    }
-
-    // MARK: After a restart
-
-    /// Providers and delegates of the last broker are about to reconnect, and must not be launched a second time.
-    func awaitReturningProcesses() {
-        for (bundleID, process) in roll.survivors() {
-            returning[bundleID, default: [:]][process] = Absence(of: process, on: broker.loop) { [unowned self] in
-                returning[bundleID]?[process] = nil
-                roll.sweep()
-                broker.router.retryOpens(waitingFor: bundleID)
-            }
-        }
-    }
-
-    func expectsReturn(of bundleID: String) -> Bool { returning[bundleID]?.isEmpty == false }
-
-    // MARK: Failure
-
     private func expire(_ bundleID: String, _ attempt: Launch.Attempt) {
+        let connections = clients.connections(of: bundleID)
         // One that waits for the password has the person's time, which its own prompt bounds.
-        let isAwaitingPassword = broker.clients.connections(of: bundleID).contains {
-            $0.identity?.role == .identity && $0.presence.isResident
+        if connections.contains(where: { $0.identity?.role == .identity && $0.presence.isResident }) {
+            starts[bundleID]?.deadline.set(after: Limits.launch)
+            return
         }
-        if isAwaitingPassword, let start = starts[bundleID] { return start.deadline.set(after: Limits.launch) }
         // A process that has connected may be doing something for its user, so only a silent one is ended.
-        if broker.clients.connections(of: bundleID).isEmpty { starts[bundleID]?.process.terminate() }
-        fail(bundleID, attempt, "it did not serve within \(Limits.launch.inSeconds)")
+        if connections.isEmpty { starts[bundleID]?.process?.terminate() }
+        fail(bundleID, attempt, because: "it did not serve within \(Limits.launch.inSeconds)")
     }
 
-    private func fail(_ bundleID: String, _ attempt: Launch.Attempt, _ cause: String) {
-        guard let start = starts[bundleID], start.attempt == attempt else { return }
-        fail(
-            bundleID, attempt,
-            error: AppKineticsError(
-                .launchFailed, "\(bundleID) could not be launched: \(cause). \(start.process.outputHint)"))
+    private func fail(_ bundleID: String, _ attempt: Launch.Attempt, because cause: String) {
+        let hint = starts[bundleID]?.process?.outputHint ?? "The disk that holds its program does not answer."
+        fail(bundleID, attempt, "\(bundleID) could not be launched: \(cause). \(hint)")
     }
 
-    private func fail(_ bundleID: String, _ attempt: Launch.Attempt, error: AppKineticsError) {
+    private func fail(_ bundleID: String, _ attempt: Launch.Attempt, _ message: String) {
         guard case .fail(let waiters) = launches[bundleID]?.failed(attempt) else { return }
         starts.removeValue(forKey: bundleID)?.deadline.cancel()
-        broker.audit.record(.launchFailed, app: bundleID, error.message)
-        broker.router.launchFailed(for: waiters, error)
+        audit.record(.launchFailed, app: bundleID, message)
+        changes.report(.failed(waiters: waiters, AppKineticsError(.launchFailed, message)))
+    }
+}
+
+extension Connection {
+    /// Whether its process does what a launch of `app` is for. The built-in agent has no record.
+    func isServing(_ app: AppRecord?) -> Bool {
+        guard isOpen || identity?.role == .agent else { return false }
+        let hasNothingToProvide = app?.registration.services.isEmpty ?? true
+        return !presence.services.isEmpty || (presence.isResident && hasNothingToProvide)
     }
 }

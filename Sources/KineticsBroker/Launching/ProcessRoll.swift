@@ -2,31 +2,32 @@ import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
-/// The serving processes, listed in the volatile folder for the next broker. Losing the list costs a second launch.
+/// Lists the serving processes in the volatile folder for the next broker, and removes what ended ones have left there.
+/// Losing the list costs a second launch.
 final class ProcessRoll {
     private let volatileFolder: String
-    private let folder: String
+    private let registry: Registry
+    private let delegation: Delegation
+    private let clients: Clients
     private var listed: Set<Endpoint> = []
 
-    init(volatileFolder: String) {
+    init(
+        volatileFolder: String, registry: Registry, delegation: Delegation, clients: Clients,
+        returning: ReturningProcesses
+    ) {
         self.volatileFolder = volatileFolder
-        folder = volatileFolder + "/serving"
-        try? Files.makeFolder(folder)
+        self.registry = registry
+        self.delegation = delegation
+        self.clients = clients
+        try? Files.makeFolder(Self.folder(in: volatileFolder))
+        clients.changes.subscribe(self) { $0.apply($1) }
+        returning.changes.subscribe(self) { _, _ in Workers.submit { Self.sweep(volatileFolder) } }
     }
 
-    func set(_ endpoint: Endpoint, isListed: Bool) {
-        let path = "\(folder)/\(endpoint.process.fileName)-\(endpoint.instance.bytes.hex)"
-        if isListed, listed.insert(endpoint).inserted {
-            try? Files.replace(path, with: Array(endpoint.bundleID.utf8))
-        } else if !isListed {
-            listed.remove(endpoint)
-            try? Files.remove(path)
-        }
-    }
-
-    /// Those on the last broker's list that still run.
-    func survivors() -> [(bundleID: String, process: ProcessID)] {
-        sweep()
+    /// Those on the last broker's list that still run. It blocks.
+    static func survivors(in volatileFolder: String) -> [(bundleID: String, process: ProcessID)] {
+        sweep(volatileFolder)
+        let folder = folder(in: volatileFolder)
         return ((try? Files.list(folder)) ?? []).compactMap { name in
             guard let process = ProcessID(fileName: name),
                 let bundleID = try? Files.read("\(folder)/\(name)", limit: Identifier.maximumLength)
@@ -35,20 +36,48 @@ final class ProcessRoll {
         }
     }
 
-    /// Removes the entries and plain files of processes that ended while no broker saw it.
-    func sweep() {
-        for parent in [folder, volatileFolder + "/work"] {
-            for name in (try? Files.list(parent)) ?? [] where ProcessID(fileName: name)?.isRunning != true {
-                try? Files.remove("\(parent)/\(name)")
+    private func apply(_ change: Clients.Change) {
+        switch change {
+        case .announced(let connection):
+            guard let endpoint = connection.endpoint else { return }
+            let isDelegate = connection.presence.isResident && delegation.isDelegate(connection)
+            set(endpoint, isListed: isDelegate || connection.isServing(registry.apps[endpoint.bundleID]))
+        case .departed(_, let endpoint):
+            set(endpoint, isListed: false)
+            if !clients.connections(from: endpoint.process).contains(where: { $0.bundleID == endpoint.bundleID }) {
+                removeWorkFolder(of: endpoint.process)
             }
         }
     }
 
-    func removeWorkFolder(of process: ProcessID) {
+    private func set(_ endpoint: Endpoint, isListed: Bool) {
+        let path = "\(Self.folder(in: volatileFolder))/\(endpoint.process.fileName)-\(endpoint.instance.bytes.hex)"
+        if !isListed {
+            listed.remove(endpoint)
+            try? Files.remove(path)
+        } else if listed.insert(endpoint).inserted {
+            try? Files.replace(path, with: Array(endpoint.bundleID.utf8))
+        }
+    }
+
+    private func removeWorkFolder(of process: ProcessID) {
         // The process named the folder after its start, which it may have hidden from this broker.
         let parent = Path.parent(of: Home.workFolder(of: process, in: volatileFolder))
         for name in (try? Files.list(parent)) ?? [] where ProcessID(fileName: name) == process {
             Workers.submit { try? Files.remove("\(parent)/\(name)") }
+        }
+    }
+
+    private static func folder(in volatileFolder: String) -> String { volatileFolder + "/serving" }
+
+    /// Removes the entries and plain files of processes that ended while no broker saw it.
+    private static func sweep(_ volatileFolder: String) {
+        for parent in [folder(in: volatileFolder), volatileFolder + "/work"] {
+            for name in (try? Files.list(parent)) ?? [] {
+                // A name that does not parse may be that of an entry which is being written.
+                guard let process = ProcessID(fileName: name), !process.isRunning else { continue }
+                try? Files.remove("\(parent)/\(name)")
+            }
         }
     }
 }

@@ -11,37 +11,47 @@ struct Activation: Equatable {
 /// All that the registry has on one app.
 struct AppRecord {
     var registration: AppRegistration {
-        didSet { revision = Self.revision(of: registration) }
+        didSet { revision = Revision.of(registration) }
     }
     private(set) var revision: Int
     var activation: Activation?
-    var throttle: GuessThrottle
     var standing: Standing = Standing()
+    var isEntitled: Bool = true
+    /// Whether its program was there when the registry last looked. An app without one has nothing to lose.
+    var isInstalled: Bool = true
 
-    init(registration: AppRegistration, activation: Activation? = nil, throttle: GuessThrottle = GuessThrottle()) {
-        (self.registration, revision, self.activation, self.throttle) = (
-            registration, Self.revision(of: registration), activation, throttle
-        )
+    init(registration: AppRegistration, activation: Activation? = nil) {
+        self.registration = registration
+        self.activation = activation
+        revision = Revision.of(registration)
     }
 
     var bundleID: String { registration.bundleID }
-
-    /// Whether its program is still there. An app without one has nothing to lose.
-    var isInstalled: Bool { registration.program?.path.map(Files.isExecutable) ?? true }
 
     func requireActivation() throws -> Activation {
         guard let activation else { throw Self.notActivated(bundleID) }
         return activation
     }
 
-    /// Links are resolved now and not at registration, since an upgrade may point them elsewhere.
-    func isRun(by executable: String) -> Bool {
-        guard let registered = registration.program?.executable else { return false }
-        return registered == executable || (try? Path.resolved(registered)) == executable
+    /// Why the app may neither connect nor be called, if that is so.
+    var exclusion: AppKineticsError? {
+        if !isEntitled {
+            return AppKineticsError(
+                .notEntitled,
+                "\(bundleID) is not entitled to run.\nEntitle it with: appkinetics entitlement grant \(registration.entitlement)"
+            )
+        }
+        if standing.isLockedOut {
+            return AppKineticsError(
+                .lockedOut,
+                "\(bundleID) has been locked remotely.\nUnlock it with: appkinetics app unlock-key \(bundleID) | appkinetics recover --as \(bundleID)"
+            )
+        }
+        return nil
     }
 
-    private static func revision(of registration: AppRegistration) -> Int {
-        KineticsBroker.revision(of: [(try? Value(encoding: registration)) ?? .null])
+    func checkStanding() throws {
+        if let exclusion { throw exclusion }
     }
 
     static func notActivated(_ bundleID: String) -> AppKineticsError {
@@ -54,4 +64,9 @@ struct AppRecord {
     static func accessKeyAdvice(for bundleID: String) -> String {
         "Activate it with: appkinetics access-key issue \(bundleID) --user EMAIL | appkinetics activate --as \(bundleID) --user EMAIL"
     }
+}
+
+extension AppRegistration {
+    /// It asks the disk, so it is not for the loop.
+    func isProgramPresent() -> Bool { program?.path.map(Files.isExecutable) ?? true }
 }

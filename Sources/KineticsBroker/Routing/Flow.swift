@@ -9,7 +9,7 @@ struct Flow {
     enum Action {
         case pass, ignore
         /// Drop the frame, and ask for `droppedFrom` once there is room.
-        case starve
+        case drop
     }
 
     private struct Waiting {
@@ -32,7 +32,7 @@ struct Flow {
         guard sequence >= acknowledged else { return .ignore }
         if let droppedFrom, sequence != max(droppedFrom, acknowledged) { return .ignore }
         droppedFrom = readerHasRoom ? nil : sequence
-        return readerHasRoom ? .pass : .starve
+        return readerHasRoom ? .pass : .drop
     }
 
     mutating func wasAcknowledged(upTo count: UInt64) { acknowledged = max(acknowledged, count) }

@@ -51,7 +51,10 @@ package final class HomeLock: Sendable {
         }
     }
 
-    deinit {
+    deinit { release() }
+
+    /// Ends the lock now, whoever still refers to it.
+    package func release() {
         // A child that is between fork and exec shares the descriptor, so closing it would not be enough.
         _ = try? folder.setLock(F_UNLCK, on: Self.allBytes)
     }
@@ -92,7 +95,7 @@ package final class HomeLock: Sendable {
 
     private static let advice: String = " Nothing was done. Try again when it has ended."
 
-    static func refusal(_ cause: String) -> AppKineticsError { AppKineticsError(.notAllowed, cause + advice) }
+    package static func refusal(_ cause: String) -> AppKineticsError { AppKineticsError(.notAllowed, cause + advice) }
 
     private static func holder(seenFrom folder: Descriptor) throws -> Holder? {
         try folder.startOfOtherLock(on: allBytes).map {

@@ -4,7 +4,7 @@ import KineticsSystem
 
 /// Destroys a container. The key goes first, so that what an interruption leaves cannot be read. It needs no free space,
 /// and doing it again does the rest.
-package struct ContainerWipe {
+package struct ContainerWipe: Sendable {
     private static let keyNames: [String] = ["key", "background", "identity"]
 
     private let container: Container
@@ -78,9 +78,8 @@ package struct ContainerWipe {
 
     /// The folder that a link names may be a whole disk, or hold other things too. Only a container's own entries go.
     private func emptyIfLink(_ path: String, last: String, isOurs: (String) -> Bool) throws {
-        guard case let target = try Files.destination(of: path), target != path, try Files.isPresent(target) else {
-            return
-        }
+        let target = try Files.destination(of: path)
+        guard target != path, try Files.isPresent(target) else { return }
         for name in try Files.list(target).filter(isOurs) + [last] { try Files.remove("\(target)/\(name)") }
         try Files.syncFolder(target)
         let whole = try Path.resolved(target)

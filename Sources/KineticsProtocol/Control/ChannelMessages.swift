@@ -36,7 +36,7 @@ package struct Peer: Codable, Sendable {
     package var role: KeyRole
     /// Set for a process that asks for Easy Activation, and has proved nothing else.
     package var candidacy: Candidacy?
-    /// Set, if only to nothing, for a consumer on the admin socket, which speaks for the user.
+    /// The display variables of a consumer on the admin socket, which may be empty. It is nil for any other peer.
     package var display: [String: String]?
     /// What it offered when it attached.
     package var features: [Feature]?

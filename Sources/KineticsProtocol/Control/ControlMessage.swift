@@ -30,7 +30,9 @@ package struct ControlMessage: Codable, Sendable {
     package var error: WireError?
 
     package init<Content: Notice>(_ content: Content, id: Int? = nil) throws {
-        (self.id, op, body) = (id, Content.name, try Value(encoding: content))
+        self.id = id
+        op = Content.name
+        body = try Value(encoding: content)
     }
 
     package init(answering id: Int, with outcome: Result<Value, AppKineticsError>) {
@@ -74,7 +76,7 @@ package struct ControlAssembler {
     }
 }
 
-/// Either kind of error, as it travels. Only ours have a name.
+/// Either kind of error, as it travels. An `AppKineticsError` has a name, and a `ServiceError` has none.
 package struct WireError: Codable, Hashable, Sendable {
     package var code: Int
     package var name: String?
@@ -84,10 +86,15 @@ package struct WireError: Codable, Hashable, Sendable {
 
     package init(_ error: any Error) {
         if let error = error as? ServiceError {
-            (code, message, domain, userInfo) = (error.code, error.message, error.domain, error.userInfo)
+            code = error.code
+            message = error.message
+            domain = error.domain
+            userInfo = error.userInfo
         } else {
             let error = AppKineticsError(wrapping: error)
-            (code, name, message) = (error.code.rawValue, error.code.name, error.message)
+            code = error.code.rawValue
+            name = error.code.name
+            message = error.message
         }
     }
 

@@ -122,7 +122,9 @@ package struct AppState: Notice, Equatable {
     package var entitlementsRevision: Int = 0
 
     package init(isLocked: Bool, lockEpoch: Int, isDelegate: Bool) {
-        (self.isLocked, self.lockEpoch, self.isDelegate) = (isLocked, lockEpoch, isDelegate)
+        self.isLocked = isLocked
+        self.lockEpoch = lockEpoch
+        self.isDelegate = isDelegate
     }
 }
 

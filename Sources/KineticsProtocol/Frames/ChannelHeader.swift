@@ -69,7 +69,9 @@ package struct ChannelHeader {
     package private(set) var bodyOffset: Int = ChannelHeader.size
 
     package init(channel: ChannelID, kind: Kind, isFromProvider: Bool) {
-        (self.channel, self.kind, self.isFromProvider) = (channel, kind, isFromProvider)
+        self.channel = channel
+        self.kind = kind
+        self.isFromProvider = isFromProvider
     }
 
     package init(_ frame: Frame) throws {

@@ -6,6 +6,20 @@ package protocol Transport: AnyObject {
     func send(_ frame: UnsafeRawBufferPointer, descriptors: [Descriptor], mark: UInt8)
 }
 
+/// A transport whose reader may fall behind. The broker decides by these figures what more to queue for that reader.
+package protocol BufferedTransport: Transport {
+    /// How many bytes have left since the start.
+    var writtenBytes: Int { get }
+    var queuedBytes: Int { get }
+    var queuedDescriptors: Int { get }
+    /// Whether the last attempt to write left something behind.
+    var isBlocked: Bool { get }
+    /// Bytes that have left, and that the reader has yet to take.
+    var unreadBytes: Int { get }
+    /// Writes what it can at once, and lets go of the rest.
+    func close()
+}
+
 extension Transport {
     @inline(__always) package func send(_ frame: [UInt8], descriptors: [Descriptor] = []) {
         frame.withUnsafeBytes { send($0, descriptors: descriptors, mark: 0) }

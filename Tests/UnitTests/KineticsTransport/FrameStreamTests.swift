@@ -12,6 +12,7 @@ final class FrameStreamTests: XCTestCase {
         var payloads: [[UInt8]] = []
         var descriptors: [[Descriptor]] = []
         var hasEnded: Bool = false
+        var pausesAfterEachFrame: Bool = false
         var error: AppKineticsError?
         private let changed: DispatchSemaphore = DispatchSemaphore(value: 0)
 
@@ -26,6 +27,7 @@ final class FrameStreamTests: XCTestCase {
         func received(_ frame: Frame) {
             payloads.append(Array(frame.payload))
             descriptors.append(frame.descriptors)
+            if pausesAfterEachFrame { stream.pause() }
             changed.signal()
         }
 
@@ -98,6 +100,33 @@ final class FrameStreamTests: XCTestCase {
         try reader.wait { reader.hasEnded }
         XCTAssertEqual(reader.payloads, [[7]])
         XCTAssertNil(reader.error)
+    }
+
+    func testPausedStreamHoldsItsFramesTheirDescriptorsAndItsEnd() throws {
+        let (reader, peer) = try connect()
+        defer { reader.close() }
+        let writer = try Recorder(peer)
+        let payloads: [[UInt8]] = [[1], [2], [3], [4]] + [5, 6].map { Array(repeating: $0, count: 60_000) }
+        let file = try Descriptor.inMemory([9])
+        reader.loop.withLock {
+            reader.pausesAfterEachFrame = true
+            for payload in payloads {
+                writer.stream.send(Frame.make(.control, payload: payload), descriptors: payload == [3] ? [file] : [])
+            }
+            writer.stream.close()
+        }
+        for count in 1...payloads.count {
+            try reader.wait { reader.payloads.count >= count }
+            reader.loop.withLock {
+                XCTAssertEqual(reader.payloads.count, count)
+                XCTAssertFalse(reader.hasEnded)
+                reader.stream.resume()
+            }
+        }
+        try reader.wait { reader.hasEnded }
+        XCTAssertNil(reader.error)
+        XCTAssertTrue(reader.payloads == payloads)
+        XCTAssertEqual(reader.descriptors.map(\.count), [0, 0, 1, 0, 0, 0])
     }
 
     private func connect() throws -> (Recorder, Descriptor) {

@@ -1,4 +1,3 @@
-import Foundation
 import KineticsChannel
 import KineticsCrypto
 import KineticsModel
@@ -30,20 +29,20 @@ final class SimulatedApp {
     private(set) var isAlive: Bool = true
     private(set) var hasAttached: Bool = false
     private unowned let world: Simulation
-    private let identity: SimulatedBroker.Identity
+    let identity: SimulatedBroker.Identity
     private let instance: RandomID = RandomID()
     private var presence: Presence
     private var assembler: ControlAssembler = ControlAssembler()
 
     init(_ bundleID: String, providing services: [ServiceKey] = [], in world: Simulation) throws {
-        guard let process = ProcessID.current else { throw Simulation.Breach("This process has no ID.") }
+        let process = try world.processes.start()
         let key = try KeyPair()
         let runner = SimulatedRunner(in: world)
         let context = ChannelContext(
             bundleID: bundleID, scheduler: world.time, descriptorBudget: world.time.makeDescriptorBudget(),
             log: { [time = world.time] line in time.check { throw Simulation.Breach(line) } })
         self.world = world
-        identity = SimulatedBroker.Identity(bundleID: bundleID, process: process, publicKey: Data(key.publicKey))
+        identity = SimulatedBroker.Identity(bundleID: bundleID, process: process, publicKey: key.publicKey)
         presence = Presence(services: services, isResident: true)
         channels = ChannelSet(context: context)
         channels.provider.makeRunner = { _ in runner }
@@ -58,7 +57,7 @@ final class SimulatedApp {
         }
         let link = SimulatedLink(time: world.time)
         link.down.reader = SimulatedLink.Direction.Reader(receive: receive, ended: linkEnded)
-        broker.accept(link, from: identity)
+        try broker.accept(link, from: identity)
         self.link = link
         assembler = ControlAssembler()
         let attach = Attach(instance: instance, presence: presence, resume: channels.resumptions)
@@ -93,6 +92,7 @@ final class SimulatedApp {
 
     private func stop() {
         isAlive = false
+        world.processes.end(identity.process)
         link?.down.reader = nil
         channels.provider.progress.removeAll()
         channels.stop(because: AppKineticsError(.cancelled, "The process has ended."))

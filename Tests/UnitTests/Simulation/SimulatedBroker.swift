@@ -1,228 +1,168 @@
-import Foundation
+import KineticsCatalog
 import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
 @testable import KineticsBroker
 
-/// One life of a broker, which speaks the wire protocol from `Attach` on. The real `Flow` and `Launch` decide, and
-/// this does what they say.
+/// One life of a broker, from `Attach` on. The shipped router and launcher do the work, on simulated links.
 final class SimulatedBroker {
     /// What the hello and the handshake of a connection would have proved.
     struct Identity {
         let bundleID: String
         let process: ProcessID
-        let publicKey: Data
+        let publicKey: [UInt8]
     }
-
-    private final class Client {
-        let link: SimulatedLink
-        let identity: Identity
-        var assembler: ControlAssembler = ControlAssembler()
-        /// Set by `Attach`.
-        var peer: Peer?
-        var isServing: Bool = false
-
-        init(link: SimulatedLink, identity: Identity) {
-            self.link = link
-            self.identity = identity
-        }
-    }
-
-    private final class End {
-        let isProvider: Bool
-        var client: Client?
-        var flow: Flow = Flow()
-        var isStarved: Bool = false
-
-        init(isProvider: Bool) { self.isProvider = isProvider }
-    }
-
-    private struct Relay {
-        let id: ChannelID
-        let consumer: End = End(isProvider: false)
-        let provider: End = End(isProvider: true)
-
-        var ends: [End] { [consumer, provider] }
-
-        func end(isProvider: Bool) -> End { isProvider ? provider : consumer }
-    }
-
-    private static let exited: AppKineticsError = AppKineticsError(.providerExited, "The peer exited.")
 
     private unowned let world: Simulation
-    private let framesPerReader: Int
-    private var clients: [Client] = []
-    /// Oldest first, since a dictionary's order would differ between runs of one seed.
-    private var relays: [Relay] = []
-    private var launch: Launch = Launch()
+    private let clients: Clients
+    private let returning: ReturningProcesses
+    private let spawner: SimulatedSpawner
+    private let launcher: Launcher
+    private let router: Router
+    private var links: [SimulatedLink] = []
 
-    init(in world: Simulation) {
+    init(in world: Simulation) throws {
         self.world = world
-        framesPerReader = world.time.pick(2...24)
+        let authority = try OpenAuthority(providing: world.route.service)
+        clients = Clients(audit: NoAudit())
+        returning = ReturningProcesses(
+            world.servingProcesses.map { (Simulation.providerID, $0) }, clients: clients, on: world.processes)
+        spawner = SimulatedSpawner(in: world)
+        launcher = Launcher(
+            spawner: spawner, findApp: { authority.access.apps[$0] }, clients: clients, returning: returning,
+            audit: clients.audit, on: world.time)
+        router = Router(
+            authority: authority, clients: clients, launcher: launcher, returning: returning, monitor: nil,
+            on: world.processes)
+        spawner.waiters = { [unowned launcher] in launcher.waiters(for: Simulation.providerID) }
     }
 
-    func accept(_ link: SimulatedLink, from identity: Identity) {
-        let client = Client(link: link, identity: identity)
-        clients.append(client)
+    func accept(_ link: SimulatedLink, from identity: Identity) throws {
+        links.append(link)
+        let connection = Connection(transport: link.down, process: identity.process, isAdmin: false, among: clients)
+        try connection.prove(
+            Connection.Identity(bundleID: identity.bundleID, role: .channel, publicKey: identity.publicKey))
+        var assembler = ControlAssembler()
         link.up.reader = SimulatedLink.Direction.Reader(
-            receive: { [weak self] in try self?.receive($0, from: client) },
-            ended: { [weak self] in self?.departed(client) })
-        link.down.onProgress = { [weak self] in self?.requestDroppedFrames() }
+            receive: { [weak self] frame in
+                guard let self, !connection.isClosed else { return }
+                if frame.kind == .channel {
+                    try forward(frame, from: connection)
+                } else if let message = try assembler.add(frame, limit: Limits.appRequestBytes) {
+                    try handle(message, from: connection)
+                }
+            },
+            ended: connection.close)
+        link.down.onProgress = { [weak self] in
+            connection.chargeOutput()
+            self?.router.forwarder.requestDroppedFrames(for: connection.account)
+        }
     }
 
     func die() {
-        for client in clients { client.link.sever() }
+        for link in links { link.sever() }
+        router.stop()
+        launcher.stop()
+        returning.stop()
+        clients.stop()
     }
 
-    private func relay(_ id: ChannelID) -> Relay? { relays.first { $0.id == id } }
-
-    private func receive(_ frame: Frame, from client: Client) throws {
-        if frame.kind == .channel {
-            try pass(frame, from: client)
-            return
-        }
-        guard let message = try client.assembler.add(frame, limit: Limits.appRequestBytes) else { return }
+    private func handle(_ message: ControlMessage, from connection: Connection) throws {
         switch message.op {
         case Attach.name:
-            try attach(client, message.content())
+            let request: Attach = try message.content()
+            try connection.attach(request)
+            try router.resumer.resume(request.resume, for: connection)
+            if request.resume.contains(where: { router.relays[$0.channel].map(Self.isJoined) == true }) {
+                world.note("a channel was resumed")
+            }
+            try connection.announce(request.presence)
             let answer = try Value(encoding: Attached(features: nil))
-            try client.link.down.send(ControlMessage(answering: message.id ?? 0, with: .success(answer)))
-        case Announce.name: adopt(try message.content(Announce.self).presence, of: client)
-        case OpenChannel.name:
-            let relay = Relay(id: try message.content(OpenChannel.self).channel)
-            relay.consumer.client = client
-            relays.append(relay)
-            connect(relay.id)
-        case ChannelClosed.name:
-            let notice: ChannelClosed = try message.content()
-            if relay(notice.channel)?.end(isProvider: notice.isProvider).client === client { close(notice.channel) }
+            connection.send(frames: try ControlMessage(answering: message.id ?? 0, with: .success(answer)).frames())
+        case Announce.name: try connection.announce(message.content(Announce.self).presence)
+        case OpenChannel.name: try router.opener.open(message.content(), for: connection)
+        case ChannelClosed.name: router.relays.close(try message.content(), from: connection)
         default: throw Simulation.Breach("An app sent \(message.op ?? "an answer").")
         }
     }
 
-    private func attach(_ client: Client, _ request: Attach) {
-        let identity = client.identity
-        let endpoint = Endpoint(bundleID: identity.bundleID, process: identity.process, instance: request.instance)
-        client.peer = Peer(endpoint: endpoint, publicKey: identity.publicKey, role: .channel)
-        for claim in request.resume { resume(claim, for: client) }
-        adopt(request.presence, of: client)
-    }
-
-    private func adopt(_ presence: Presence, of client: Client) {
-        client.isServing = !presence.services.isEmpty
-        guard client.isServing else { return }
-        launch.succeeded()
-        launch.waiting.forEach(connect)
-    }
-
-    private func departed(_ client: Client) {
-        clients.removeAll { $0 === client }
-        for relay in relays where relay.ends.contains(where: { $0.client === client }) { close(relay.id) }
-    }
-
-    // MARK: Relaying
-
-    private func pass(_ frame: Frame, from sender: Client) throws {
+    /// A throw of the forwarder's would mean that it took an honest sender for a greedy one.
+    private func forward(_ frame: Frame, from sender: Connection) throws {
         let header = try ChannelHeader(frame)
-        guard let relay = relay(header.channel) else { return }
-        let source = relay.end(isProvider: header.isFromProvider)
-        let target = relay.end(isProvider: !header.isFromProvider)
-        guard source.client === sender, let reader = target.client?.link.down else { return }
-        let hasRoom = header.kind == .handshake || reader.framesOnTheirWay < framesPerReader
-        switch source.flow.offered(header.sequence, readerHasRoom: hasRoom) {
-        case .ignore: world.note("a repeated frame was ignored")
-        case .starve:
-            source.isStarved = true
-            world.note("a frame was dropped for lack of room")
-        case .pass:
-            target.flow.wasAcknowledged(upTo: header.acknowledged)
-            reader.send(frame.bytes, descriptors: frame.descriptors, mark: 0)
-            guard header.kind.isWindowed else { return }
-            let isWithinCredit = source.flow.queued(
-                header.sequence, size: frame.bytes.count, endingAt: reader.bytesSent, written: reader.bytesTaken)
-            guard isWithinCredit else { throw Simulation.Breach("An honest sender was taken for a greedy one.") }
-        }
+        let source = router.relays[header.channel]?.end(isProvider: header.isFromProvider)
+        let reader = source?.connection === sender ? source?.other.connection?.transport : nil
+        let queuedBefore = reader?.queuedBytes
+        try router.forwarder.forward(frame, from: sender)
+        guard let reader, reader.queuedBytes == queuedBefore else { return }
+        world.note(
+            source?.flow.droppedFrom == nil ? "a repeated frame was ignored" : "a frame was dropped for lack of room")
     }
 
-    /// Asks for dropped frames again, once their reader has caught up.
-    private func requestDroppedFrames() {
-        for relay in relays {
-            for end in relay.ends where end.isStarved {
-                let reader = relay.end(isProvider: !end.isProvider).client?.link.down
-                guard reader?.framesOnTheirWay == 0, let sequence = end.flow.droppedFrom else { continue }
-                end.isStarved = false
-                end.client?.link.down.notify(Resend(channel: relay.id, isProvider: end.isProvider, sequence: sequence))
-            }
-        }
+    private static func isJoined(_ relay: Relay) -> Bool {
+        relay.consumer.connection != nil && relay.provider.connection != nil
+    }
+}
+
+/// Starts the simulation's providers.
+private final class SimulatedSpawner: Spawner {
+    private struct Started: LaunchedProcess {
+        let outputHint: String = ""
+
+        func terminate() {}
     }
 
-    // MARK: Opening and closing
+    var waiters: () -> [ChannelID] = { [] }
+    private unowned let world: Simulation
+    private var startedCount: Int = 0
+    private var isStopped: Bool = false
 
-    private func connect(_ id: ChannelID) {
-        guard let provider = clients.last(where: \.isServing) else {
-            perform(launch.requested(by: id, mayStart: true))
-            return
-        }
-        launch.withdraw(id)
-        guard let relay = relay(id) else { return }
-        relay.provider.client = provider
-        for end in relay.ends.reversed() {
-            guard let peer = relay.end(isProvider: !end.isProvider).client?.peer else { continue }
-            end.client?.link.down.notify(
-                ChannelOpened(channel: id, purpose: .service, isProvider: end.isProvider, ownRole: .channel, peer: peer)
-            )
+    init(in world: Simulation) { self.world = world }
+
+    func stop() { isStopped = true }
+
+    func start(_ order: LaunchOrder, report: @escaping (SpawnEvent) -> Void) {
+        startedCount += 1
+        let number = startedCount
+        world.time.after(0...0) { report(.started(Started())) }
+        // The news of an exit may come after a newer attempt has begun.
+        world.startProvider { [self] in
+            guard !isStopped else { return }
+            let waitingBefore = waiters()
+            report(.exited("died"))
+            guard number < startedCount, !waitingBefore.isEmpty else { return }
+            world.note("an old exit came during a new launch")
+            guard waiters() == waitingBefore else { throw Simulation.Breach("An old exit failed a new launch.") }
         }
     }
+}
 
-    private func perform(_ action: Launch.Action) {
-        switch action {
-        case .wait: break
-        case .fail(let waiters):
-            for id in waiters { close(id, because: AppKineticsError(.launchFailed, "The provider did not start.")) }
-        case .spawn(let attempt):
-            // The news of an exit may come after a newer attempt has begun.
-            world.startProvider { [weak self] in try self?.exited(attempt) }
-        }
+/// A home with the simulation's two apps, no password and no rules.
+private final class OpenAuthority: RoutingAuthority {
+    let changes: Changes<AuthorityChange> = Changes()
+    let access: AccessDecision
+
+    init(providing service: ServiceKey) throws {
+        var apps = AppTable()
+        apps[Simulation.consumerID] = .activated(Simulation.consumerID)
+        apps[Simulation.providerID] = .activated(Simulation.providerID) { $0.registration.services = [service] }
+        access = AccessDecision(apps: apps, rules: try Policy([:]).access)
     }
 
-    private func exited(_ attempt: Launch.Attempt) throws {
-        let isStale = launch.current != attempt
-        let action = launch.failed(attempt)
-        if isStale, launch.current != nil { world.note("an old exit came during a new launch") }
-        guard !isStale || action == .wait else { throw Simulation.Breach("An old exit failed a new launch.") }
-        perform(action)
+    func checkCanStart(_ app: AppRecord) {}
+
+    func admitForeground(of receiver: Connection, on purpose: ChannelPurpose) -> AppKineticsError.Code? { nil }
+
+    func destination(ofUnlocking opening: Relay.Opening, from caller: Connection) throws -> Destination {
+        throw Simulation.Breach("An app asked for the password.")
     }
 
-    private func resume(_ claim: Resumption, for client: Client) {
-        guard let relay = relay(claim.channel) else {
-            let relay = Relay(id: claim.channel)
-            relay.end(isProvider: claim.isProvider).client = client
-            relays.append(relay)
-            world.time.at(world.time.now + Limits.resumption) { [weak self] in
-                if self?.relay(relay.id)?.ends.contains(where: { $0.client == nil }) == true { self?.close(relay.id) }
-            }
-            return
-        }
-        let claimed = relay.end(isProvider: claim.isProvider)
-        guard claimed.client == nil else {
-            client.link.down.notify(
-                ChannelClosed(channel: relay.id, isProvider: claim.isProvider, error: WireError(Self.exited)))
-            return
-        }
-        claimed.client = client
-        for end in relay.ends {
-            end.client?.link.down.notify(Resend(channel: relay.id, isProvider: end.isProvider, sequence: 0))
-        }
-        world.note("a channel was resumed")
+    func checkUnlocking(_ purpose: ChannelPurpose, from consumer: Connection, to provider: Connection) throws {
+        throw Simulation.Breach("An app claimed a channel for unlocking.")
     }
+}
 
-    private func close(_ id: ChannelID, because reason: AppKineticsError = SimulatedBroker.exited) {
-        launch.withdraw(id)
-        for end in relay(id)?.ends ?? [] {
-            end.client?.link.down.notify(
-                ChannelClosed(channel: id, isProvider: end.isProvider, error: WireError(reason)))
-        }
-        relays.removeAll { $0.id == id }
-    }
+private final class NoAudit: Auditing {
+    func record(_ event: AuditEvent, app: String?, _ detail: String) {}
+    func note(_ line: String) {}
 }

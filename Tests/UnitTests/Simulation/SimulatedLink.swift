@@ -4,7 +4,7 @@ import KineticsSystem
 /// A connection between an app and a broker, which carries the frames of the wire protocol. Each direction keeps its
 /// order and has delays of its own, so events on different links overtake each other.
 final class SimulatedLink {
-    final class Direction: Transport {
+    final class Direction: BufferedTransport {
         struct Reader {
             let receive: (Frame) throws -> Void
             let ended: () throws -> Void
@@ -13,9 +13,12 @@ final class SimulatedLink {
         var reader: Reader?
         /// Tells the writer that a frame has been read, as a socket that becomes writable would.
         var onProgress: (() -> Void)?
-        private(set) var framesOnTheirWay: Int = 0
-        private(set) var bytesSent: Int = 0
-        private(set) var bytesTaken: Int = 0
+        /// What is on its way counts as queued, as if the reader's socket held nothing.
+        private(set) var queuedBytes: Int = 0
+        private(set) var queuedDescriptors: Int = 0
+        private(set) var writtenBytes: Int = 0
+        var isBlocked: Bool { queuedBytes > 0 }
+        var unreadBytes: Int { 0 }
         private let time: VirtualTime
         private var lastArrival: Instant = Instant(nanoseconds: 0)
         private var isOpen: Bool = true
@@ -29,15 +32,18 @@ final class SimulatedLink {
             bytes[Frame.markOffset] = mark
             let readerStalls = time.oneIn(40)
             lastArrival = max(lastArrival, time.now + .microseconds(time.pick(readerStalls ? 1...30_000 : 1...300)))
-            framesOnTheirWay += 1
-            bytesSent += bytes.count
+            queuedBytes += bytes.count
+            queuedDescriptors += descriptors.count
             time.at(lastArrival) { [self] in
-                framesOnTheirWay -= 1
-                bytesTaken += bytes.count
+                queuedBytes -= bytes.count
+                queuedDescriptors -= descriptors.count
+                writtenBytes += bytes.count
                 try bytes.withUnsafeBytes { try reader?.receive(Frame($0, descriptors: descriptors)) }
                 onProgress?()
             }
         }
+
+        func close() { end(losingFrames: false) }
 
         fileprivate func end(losingFrames: Bool) {
             guard isOpen else { return }

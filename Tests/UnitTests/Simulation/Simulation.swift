@@ -66,6 +66,7 @@ final class Simulation {
     private static let noise: [UInt8] = randomBytes(400_000)
 
     let time: VirtualTime
+    let processes: SimulatedProcesses
     /// What every request asks for.
     let route: Route
     private(set) var broker: SimulatedBroker?
@@ -80,6 +81,7 @@ final class Simulation {
 
     init(seed: UInt64, mishaps: [Mishap]) throws {
         time = VirtualTime(seed: seed)
+        processes = SimulatedProcesses(time: time)
         route = try Route(service: "a.b", version: "1", method: "m")
         self.mishaps = mishaps
     }
@@ -90,11 +92,11 @@ final class Simulation {
         let consumer = try SimulatedApp(Self.consumerID, in: self)
         defer {
             for app in [consumer] + providers.map(\.app) + leavers { app.die() }
-            broker = nil
+            broker.take()?.die()
             try? time.run()
             time.stop()
         }
-        broker = SimulatedBroker(in: self)
+        broker = try SimulatedBroker(in: self)
         try consumer.connect()
         for _ in 0..<Self.callCount { time.after(Self.span) { self.call(from: consumer, attaching: file) } }
         for _ in 0..<time.pick(1...12) {
@@ -110,6 +112,9 @@ final class Simulation {
             return ending
         }
     }
+
+    /// Those that a broker would have listed for the next.
+    var servingProcesses: [ProcessID] { providers.map(\.app).filter(\.hasAttached).map(\.identity.process) }
 
     func note(_ occurrence: String) { tally[occurrence, default: 0] += 1 }
 
@@ -144,7 +149,7 @@ final class Simulation {
         case .brokerDies:
             guard let dying = broker.take() else { return }
             dying.die()
-            time.after(1...30_000) { [self] in broker = SimulatedBroker(in: self) }
+            time.after(1...30_000) { [self] in broker = try SimulatedBroker(in: self) }
         case .providerDies:
             guard let process = providers.popLast() else { return }
             process.app.die()

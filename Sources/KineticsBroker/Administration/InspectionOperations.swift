@@ -1,0 +1,57 @@
+import Glibc
+import KineticsProtocol
+import KineticsSystem
+
+/// What `status`, `log` and `monitor` ask.
+struct InspectionOperations {
+    let isDevelopment: Bool
+    let disk: Disk
+    let keyrings: KeyringStore
+    let policies: PolicyKeeper
+    let lock: LockKeeper
+    let delegation: Delegation
+    let maintenance: Maintenance
+    let clients: Clients
+    let monitor: Monitor
+    let audit: AuditLog
+
+    func add(to operations: Operations) {
+        operations.perform(StartMonitor.self, for: .administrator) { _, connection in monitor.add(connection) }
+        operations.lookUp(FetchLog.self, for: .administrator) { request, _ in
+            try await disk.run { [audit] in try audit.search(request) }
+        }
+        operations.lookUp(FetchStatus.self, for: .administrator) { _, _ in try await status() }
+    }
+
+    private func status() async throws -> BrokerStatus {
+        let keyring = try? await disk.run { [keyrings] in
+            try keyrings.load().map {
+                KeyringStatus(hasPassword: $0.password != nil, hasRecoveryCode: $0.recovery != nil)
+            }
+        }
+        // Listing takes two descriptors of its own.
+        let descriptors = try await disk.run { try Files.list("/proc/self/fd").count - 2 }
+        var status = BrokerStatus(
+            pid: getpid(), version: Product.version, development: isDevelopment,
+            locked: delegation.isLocked && policies.policy.requiresPassword, lockedOut: lock.lockout != nil,
+            wrongPasswords: lock.state.wrongPasswords, delegates: delegation.candidates, keyring: keyring,
+            descriptors: descriptors, connections: clients.all.count,
+            apps: clients.accounts.sorted { $0.key < $1.key }.map(Self.describe))
+        status.unfinishedWork = maintenance.obstacle
+        return status
+    }
+
+    private static func describe(bundleID: String, account: Account) -> ConnectedApp {
+        let connections = account.connections
+        var app = ConnectedApp(
+            bundleID: bundleID, pids: account.pids,
+            holdsGroupKey: connections.contains { $0.presence.groupKeyEpoch != nil }, connections: connections.count,
+            channels: connections.reduce(0) { $0 + $1.relayEnds.count }, queuedBytes: account.usage.outputBytes,
+            queuedDescriptors: account.usage.queuedDescriptors,
+            unreadBytes: connections.reduce(0) { $0 + $1.transport.unreadBytes },
+            queueFull: connections.contains(where: \.transport.isBlocked))
+        let fullCallers = Set(connections.flatMap { $0.presence.fullCallers ?? [] })
+        if !fullCallers.isEmpty { app.fullCallers = fullCallers.sorted() }
+        return app
+    }
+}

@@ -1,0 +1,69 @@
+import FoundationEssentials
+import KineticsModel
+import KineticsProtocol
+import KineticsSystem
+
+/// What the authentication delegate, and a helper of Easy Activation, may ask.
+struct DelegateOperations {
+    let disk: Disk
+    let keyrings: KeyringStore
+    let registry: Registry
+    let accessKeys: AccessKeys
+    let policies: PolicyKeeper
+    let lock: LockKeeper
+    let maintenance: Maintenance
+    let clients: Clients
+    let audit: any Auditing
+
+    func add(to operations: Operations) {
+        // In turn, so that it never sees the keyring of a home that is half reset.
+        operations.answerInTurn(FetchKeyring.self, for: .delegate) { _, _ in try await offerKeyring() }
+        operations.performInTurn(StoreKeyring.self, for: .delegate, storeKeyring)
+        operations.performInTurn(BeginAttempt.self, for: .delegate) { try await lock.beginAttempt($0, by: $1.endpoint) }
+        operations.performInTurn(FinishAttempt.self, for: .delegate) { await lock.finishAttempt($0, by: $1.bundleID) }
+        operations.answerInTurn(ReportUnlock.self, for: .delegate) {
+            await lock.unlock(for: $0.requester, by: $1.bundleID)
+        }
+        operations.perform(ApproveRelease.self, for: .delegate) { request, _ in try approveRelease(request) }
+        operations.performInTurn(GrantActivation.self, for: .delegate) { request, _ in
+            let bundleID = try registry.apps.app(request.bundleID).bundleID
+            try await accessKeys.grant(to: Array(request.publicKey), for: bundleID, user: request.user)
+        }
+        operations.perform(Vouch.self, for: .attached, vouch)
+    }
+
+    private func offerKeyring() async throws -> KeyringOffer {
+        let keyring = try await disk.run { [keyrings] in try keyrings.load().map { Data(try $0.stored()) } }
+        return KeyringOffer(
+            keyring: keyring, rules: policies.policy.requiresPassword ? policies.policy.passwordRules : nil,
+            secondsSincePassword: lock.state.lastPasswordEntry.map { Double(bootClock - $0) / 1e9 },
+            lockout: lock.lockout.map(WireError.init))
+    }
+
+    private func storeKeyring(_ request: StoreKeyring, from delegate: Connection) async throws {
+        try await maintenance.exclusively(.keyringChange) {
+            try await disk.write { [keyrings] in
+                try keyrings.store(Array(request.keyring), replacing: request.base.map(Array.init))
+            }
+        }
+        audit.record(.keyringChanged, app: delegate.bundleID, "")
+    }
+
+    private func approveRelease(_ request: ApproveRelease) throws {
+        if lock.isOverdue { lock.review() }
+        guard request.epoch == lock.state.epoch else {
+            throw AppKineticsError(.locked, "The apps have been locked since.")
+        }
+        if let bundleID = request.bundleID { try registry.apps.app(bundleID).checkStanding() }
+    }
+
+    private func vouch(_ request: Vouch, from helper: Connection) throws {
+        let candidate = clients.connections(of: request.candidate.bundleID).first { $0.endpoint == request.candidate }
+        guard let name = candidate?.activation?.candidacy?.helper, name == helper.bundleID,
+            helper.identity?.role != .activation
+        else {
+            throw AppKineticsError(.notAllowed, "That app has not asked this one for help.")
+        }
+        candidate?.activation?.awaitsHelper = false
+    }
+}

@@ -1,0 +1,109 @@
+import FoundationEssentials
+import KineticsCrypto
+import KineticsModel
+import KineticsProtocol
+import KineticsSystem
+
+/// Answers a hello: which app it is about, what state that app is in, and which key the client must then prove.
+struct Greeter {
+    struct Answer {
+        let welcome: Welcome
+        /// Nil for an anonymous hello.
+        let claim: Connection.Identity?
+    }
+
+    let home: Home
+    let isDevelopment: Bool
+    let brokerKey: KeyPair
+    let registry: Registry
+    let policies: PolicyKeeper
+    let programs: ProgramIdentifier
+    let activator: Activator
+    let backgroundKeys: BackgroundKeys
+
+    func answer(_ hello: Hello, on connection: Connection) async throws -> Answer {
+        // Nothing announces that a delegate has been installed or removed, and a new client may be about to need one.
+        let delegates = policies.policy.authDelegates
+        if !delegates.isEmpty {
+            try await connection.account.lookUps.take { try await registry.lookForPrograms(of: delegates) }
+        }
+        var welcome = Welcome(isActivated: false, isDevelopment: isDevelopment, brokerKey: Data(brokerKey.publicKey))
+        if hello.role == .anonymous {
+            welcome.dataFolder = Data(home.data.nativeBytes)
+            if hello.bundleID == nil, connection.isAdmin { return Answer(welcome: welcome, claim: nil) }
+        }
+        let bundleID = if let named = hello.bundleID { named } else { try await programs.app(runBy: connection) }
+        try Identifier.checkBundleID(bundleID)
+        connection.claimedApp = bundleID
+        welcome.bundleID = bundleID
+        if hello.role == .agent {
+            welcome.isActivated = true
+        } else {
+            try describe(registry.apps.app(bundleID), in: &welcome, for: hello.role, to: connection)
+        }
+        guard hello.role != .anonymous else { return Answer(welcome: welcome, claim: nil) }
+        return Answer(welcome: welcome, claim: try await claim(hello, to: bundleID, on: connection))
+    }
+
+    /// The app may have been removed or activated anew since its hello.
+    func checkStillHolds(_ claim: Connection.Identity) throws {
+        if let key = try registeredKey(claim.role, of: claim.bundleID), key != claim.publicKey {
+            throw Self.wrongKey(claim)
+        }
+        try registry.apps[claim.bundleID]?.checkStanding()
+    }
+
+    static func wrongKey(_ claim: Connection.Identity) -> AppKineticsError {
+        AppKineticsError(
+            .certificateNotFound,
+            "This process does not hold the key that \(claim.bundleID) was activated with, or its container belongs to another broker.\n\(AppRecord.accessKeyAdvice(for: claim.bundleID))"
+        )
+    }
+
+    private func describe(_ app: AppRecord, in welcome: inout Welcome, for role: KeyRole, to connection: Connection)
+        throws
+    {
+        try app.checkStanding()
+        let requiresPassword = policies.policy.requiresPassword
+        welcome.isActivated = app.activation != nil
+        if !welcome.isActivated {
+            // Without a password the app could not answer for itself, and would only wait.
+            welcome.offersEasyActivation =
+                requiresPassword && (try? activator.easyUser(for: app.bundleID, helper: nil)) != nil
+        } else if role == .anonymous {
+            welcome.canAuthorizeAutonomously =
+                !requiresPassword || (try? backgroundKeys.release(of: app, to: connection.process)) != nil
+        }
+    }
+
+    private func claim(_ hello: Hello, to bundleID: String, on connection: Connection) async throws
+        -> Connection.Identity
+    {
+        if let known = connection.identity, known.bundleID != bundleID || hello.role != .channel {
+            throw AppKineticsError.violation("a second hello that does not prove the same app's channel key")
+        }
+        switch hello.role {
+        case .agent:
+            guard connection.isAdmin, bundleID == Product.agentID else {
+                throw AppKineticsError(.notAllowed, "The agent connects through the admin socket only.")
+            }
+        case .activation, .identity:
+            if !connection.isAdmin { try await programs.check(connection, runs: registry.apps.app(bundleID)) }
+        case .channel, .anonymous:
+            break
+        }
+        guard let key = try registeredKey(hello.role, of: bundleID) ?? hello.publicKey.map(Array.init),
+            key.count == KeyPair.publicKeySize
+        else {
+            throw AppKineticsError.violation("a hello without its key")
+        }
+        return Connection.Identity(bundleID: bundleID, role: hello.role, publicKey: key)
+    }
+
+    /// Nil for the roles that bring their own.
+    private func registeredKey(_ role: KeyRole, of bundleID: String) throws -> [UInt8]? {
+        guard role == .identity || role == .channel else { return nil }
+        let activation = try registry.apps.app(bundleID).requireActivation()
+        return role == .identity ? activation.identityKey : activation.channelKey
+    }
+}

@@ -1,0 +1,179 @@
+import KineticsContainer
+import KineticsProtocol
+import KineticsSystem
+
+/// Puts the broker's parts together, keeps them alive, and stops them.
+///
+/// Each part is given what it needs, and subscribes to the changes that it cares about. Subscribers hear in the order
+/// in which they are made here, so a part finds those that it was given already up to date.
+final class BrokerParts {
+    /// How long clients wait for the work that the last broker left. A long wipe goes on beside them.
+    private static let startingDelay: Duration = .seconds(1)
+
+    /// Those that nothing else refers to, since they only listen.
+    private var subscribers: [AnyObject] = []
+    /// In the order of the parts' making.
+    private var stopActions: [() -> Void] = []
+
+    func assemble(
+        _ configuration: Broker.Configuration, database: Database, keyrings: KeyringStore, audit: AuditLog,
+        on loop: EventLoop
+    ) throws {
+        let home = configuration.home
+        let isDevelopment = configuration.isDevelopment
+        let disk = database.disk
+        let turns = Turns()
+
+        // What is stored.
+        let registry = try Registry(database: database, home: home)
+        let accessKeys = try AccessKeys(database: database, registry: registry)
+        let appPolicies = try AppPolicies(database: database)
+        let definitions = try Definitions(database: database)
+        let policies = try PolicyKeeper(
+            database: database, turns: turns, audit: audit, isDevelopment: isDevelopment, on: loop)
+        stopActions.append(policies.stop)
+        let offers = try Offers(registry: registry, policies: policies, database: database)
+        let registrar = try Registrar(brokerKey: database.brokerKey)
+        let volatileFolder = try home.volatileFolder()
+        try Self.prepareDataFolder(of: home, database: database, keyrings: keyrings, audit: audit)
+
+        // Who is connected, and who may do what.
+        let clients = Clients(audit: audit)
+        stopActions.append(clients.stop)
+        subscribers.append(StandingEnforcer(registry: registry, clients: clients))
+        let lock = try LockKeeper(
+            volatileFolder: volatileFolder, database: database, policies: policies, clients: clients, audit: audit,
+            on: loop)
+        stopActions.append(lock.stop)
+        let backgroundKeys = try BackgroundKeys(
+            volatileFolder: volatileFolder, registry: registry, appPolicies: appPolicies, registrar: registrar,
+            lock: lock, clients: clients, on: loop)
+        stopActions.append(backgroundKeys.stop)
+        let returning = ReturningProcesses(ProcessRoll.survivors(in: volatileFolder), clients: clients, on: loop)
+        stopActions.append(returning.stop)
+        let delegation = Delegation(
+            registry: registry, policies: policies, lock: lock, clients: clients, returning: returning)
+        let states = StatePublisher(
+            sources: StatePublisher.Sources(
+                registry: registry, policies: policies, appPolicies: appPolicies, definitions: definitions,
+                offers: offers, lock: lock, backgroundKeys: backgroundKeys, delegation: delegation),
+            clients: clients, on: loop)
+        let gatekeeper = Gatekeeper(
+            registry: registry, policies: policies, lock: lock, backgroundKeys: backgroundKeys, delegation: delegation,
+            clients: clients, returning: returning)
+
+        // Launching and routing.
+        subscribers.append(
+            ProcessRoll(
+                volatileFolder: volatileFolder, registry: registry, delegation: delegation, clients: clients,
+                returning: returning))
+        let launcher = Launcher(
+            spawner: ProcessSpawner(configuration: configuration, volatileFolder: volatileFolder, disk: disk, on: loop),
+            findApp: { registry.apps[$0] }, clients: clients, returning: returning, audit: audit, on: loop)
+        stopActions.append(launcher.stop)
+        let monitor = Monitor(clients: clients, on: loop)
+        stopActions.append(monitor.stop)
+        let router = Router(
+            authority: gatekeeper, clients: clients, launcher: launcher, returning: returning, monitor: monitor,
+            on: loop)
+        stopActions.append(router.stop)
+
+        // What clients may ask.
+        let maintenance = try Maintenance(
+            steps: MaintenanceSteps(
+                home: home, volatileFolder: volatileFolder, disk: disk, turns: turns, registry: registry,
+                appPolicies: appPolicies, offers: offers, lock: lock, clients: clients, audit: audit),
+            database: database, reload: configuration.reload, on: loop)
+        let activator = Activator(
+            isDevelopment: isDevelopment, registry: registry, accessKeys: accessKeys, policies: policies, lock: lock,
+            delegation: delegation, maintenance: maintenance, audit: audit)
+        let operations = Operations(turns: turns, disk: disk, delegation: delegation, states: states, audit: audit)
+        SessionOperations(turns: turns, activator: activator, states: states, authority: gatekeeper, router: router)
+            .add(to: operations)
+        AuthorizationOperations(
+            registry: registry, policies: policies, appPolicies: appPolicies, registrar: registrar, lock: lock,
+            backgroundKeys: backgroundKeys, audit: audit
+        ).add(to: operations)
+        DelegateOperations(
+            disk: disk, keyrings: keyrings, registry: registry, accessKeys: accessKeys, policies: policies, lock: lock,
+            maintenance: maintenance, clients: clients, audit: audit
+        ).add(to: operations)
+        AppOperations(
+            registry: registry, accessKeys: accessKeys, registrar: registrar, maintenance: maintenance,
+            clients: clients, audit: audit
+        ).add(to: operations)
+        CatalogOperations(
+            registry: registry, definitions: definitions, offers: offers, policies: policies, audit: audit
+        )
+        .add(to: operations)
+        ConsoleOperations(
+            registry: registry, accessKeys: accessKeys, policies: policies, appPolicies: appPolicies,
+            registrar: registrar, lock: lock, maintenance: maintenance, audit: audit
+        ).add(to: operations)
+        MaintenanceOperations(home: home, database: database, registry: registry, maintenance: maintenance)
+            .add(to: operations)
+        InspectionOperations(
+            isDevelopment: isDevelopment, disk: disk, keyrings: keyrings, policies: policies, lock: lock,
+            delegation: delegation, maintenance: maintenance, clients: clients, monitor: monitor, audit: audit
+        ).add(to: operations)
+
+        // The sockets.
+        let greeter = Greeter(
+            home: home, isDevelopment: isDevelopment, brokerKey: database.brokerKey, registry: registry,
+            policies: policies, programs: ProgramIdentifier(registry: registry, clients: clients, disk: disk),
+            activator: activator, backgroundKeys: backgroundKeys)
+        let handlers = ConnectionReader.Handlers(
+            clients: clients, greeter: greeter, operations: operations, forwarder: router.forwarder, states: states)
+        let listeners = try listen(configuration, acceptor: Acceptor(handlers: handlers, loop: loop), audit: audit)
+        serve(through: listeners, on: loop, onServing: configuration.onServing) {
+            // This broker serves even if that fails.
+            do {
+                try await turns.take { try await maintenance.resume() }
+            } catch {
+                audit.note("\(error)")
+            }
+        }
+    }
+
+    func stop() {
+        for action in stopActions.reversed() { action() }
+        stopActions = []
+        subscribers = []
+    }
+
+    private static func prepareDataFolder(of home: Home, database: Database, keyrings: KeyringStore, audit: AuditLog)
+        throws
+    {
+        database.refillReserve()
+        // The containers may lie on a disk that is mounted later.
+        if (try? Files.checkLeadsSomewhere(home.containers)) != nil { try Files.makePrivateFolder(home.containers) }
+        keyrings.mendCopies(log: audit.note)
+    }
+
+    private func listen(_ configuration: Broker.Configuration, acceptor: Acceptor, audit: AuditLog) throws -> [Listener]
+    {
+        try Listener.checkInherited(in: configuration)
+        return try [false, true].map { isAdmin in
+            let listener = try Listener(
+                isAdmin: isAdmin, configuration: configuration, acceptor: acceptor, audit: audit)
+            stopActions.append(listener.stop)
+            return listener
+        }
+    }
+
+    private func serve(
+        through listeners: [Listener], on loop: EventLoop, onServing: @escaping () -> Void,
+        after earlierWork: @escaping () async -> Void
+    ) {
+        let start = Alarm(on: loop) {
+            for listener in listeners { listener.startAccepting() }
+            onServing()
+        }
+        start.set(after: Self.startingDelay)
+        stopActions.append(start.cancel)
+        loop.spawn {
+            await earlierWork()
+            if start.isSet { start.set(after: .zero) }
+        }
+    }
+}

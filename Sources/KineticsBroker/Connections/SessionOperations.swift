@@ -1,0 +1,40 @@
+import KineticsModel
+import KineticsProtocol
+
+/// What an app sends to join the broker, and to open and close channels.
+struct SessionOperations {
+    let turns: Turns
+    let activator: Activator
+    let states: StatePublisher
+    let authority: any RoutingAuthority
+    let router: Router
+
+    func add(to operations: Operations) {
+        operations.answerLater(Attach.self, for: .proven, attach)
+        operations.perform(Announce.self, for: .attached) { try $1.announce($0.presence) }
+        operations.performInTurn(Activate.self, for: .attached, activator.activate)
+        operations.answer(Resolve.self, for: .attached) { request, connection in
+            let app = try authority.access.callee(at: request.address, for: connection.openApp()).registration
+            return Resolution(bundleID: app.bundleID, isConfined: app.isConfined)
+        }
+        operations.perform(OpenChannel.self, for: .attached, router.opener.open)
+        operations.perform(ChannelClosed.self, for: .attached, router.relays.close)
+    }
+
+    private func attach(_ request: Attach, on connection: Connection) async throws -> Attached {
+        let identity = try connection.checkAttachment(request)
+        var admission: Activator.Admission?
+        if identity.role == .activation {
+            admission = try await turns.take(for: identity.bundleID) {
+                try await activator.admit(connection, as: identity, proof: request.proof, instance: request.instance)
+            }
+        }
+        let isFirst = connection.endpoint == nil
+        try connection.attach(request)
+        connection.activation = admission
+        states.send(to: connection)
+        if isFirst { try router.resumer.resume(request.resume, for: connection) }
+        try connection.announce(request.presence)
+        return Attached(features: Feature.supported.isEmpty ? nil : Feature.supported)
+    }
+}

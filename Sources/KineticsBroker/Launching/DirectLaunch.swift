@@ -1,0 +1,47 @@
+import Glibc
+import KineticsModel
+import KineticsSystem
+
+/// Starts apps as children in sessions of their own, so that they outlive the broker.
+struct DirectLaunch: LaunchMethod {
+    private struct Child: RealProcess {
+        let process: ChildProcess
+        let outputHint: String
+        let loop: EventLoop
+
+        func terminate() { process.signal(SIGKILL) }
+
+        func waitForExit() async throws -> String {
+            try await loop.ready(process.handle, for: .readable)
+            return process.reap().description
+        }
+    }
+
+    /// What the broker's own service manager told it, which would mislead an app.
+    private static let privateVariables: [String] = [
+        "NOTIFY_SOCKET", "LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES", "WATCHDOG_PID", "WATCHDOG_USEC", "INVOCATION_ID",
+        "JOURNAL_STREAM", "SYSTEMD_EXEC_PID", "MANAGERPID",
+    ]
+
+    let loop: EventLoop
+    let logFolder: String
+    let descriptorLimit: Int?
+
+    func launch(_ plan: LaunchPlan) throws -> any RealProcess {
+        let inherited = Environment.all.filter { !Self.privateVariables.contains($0.key) }
+        var command = Command(plan.words, environment: inherited.merging(plan.variables) { $1 })
+        // What an app prints may be confidential, so it stays off the disk. Each launch starts the file afresh.
+        let logPath = "\(logFolder)/\(plan.bundleID)"
+        let log = try? {
+            try Files.makeFolder(logFolder)
+            return try Files.open(logPath, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND)
+        }()
+        command.output = log
+        command.errors = log
+        command.folder = plan.folder
+        command.grouping = .ownSession
+        command.descriptorLimit = descriptorLimit
+        let outputHint = log == nil ? "Its output could not be kept." : "Its output is in \(logPath.quoted)."
+        return Child(process: try command.start(), outputHint: outputHint, loop: loop)
+    }
+}

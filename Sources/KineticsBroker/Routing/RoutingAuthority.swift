@@ -1,0 +1,29 @@
+import KineticsModel
+import KineticsProtocol
+import KineticsSystem
+
+/// All that routing has to ask of the registry, the policy and the lock. `Gatekeeper` is the real one.
+protocol RoutingAuthority: AnyObject {
+    var changes: Changes<AuthorityChange> { get }
+    /// Do not keep it: it is of one moment.
+    var access: AccessDecision { get }
+    /// Throws where a launched process of the app could not open its container without a prompt.
+    func checkCanStart(_ app: AppRecord) throws
+    /// Why the receiver may not come to the front now. If it may, that counts as the user's activity.
+    func admitForeground(of receiver: Connection, on purpose: ChannelPurpose) -> AppKineticsError.Code?
+    /// The delegate or helper for unlock traffic.
+    func destination(ofUnlocking opening: Relay.Opening, from caller: Connection) throws -> Destination
+    func checkUnlocking(_ purpose: ChannelPurpose, from consumer: Connection, to provider: Connection) throws
+}
+
+enum AuthorityChange {
+    case app(bundleID: String)
+    case policy
+    /// Who is the delegate, or whether it holds the group key.
+    case delegation
+}
+
+enum Destination {
+    case process(Connection)
+    case launch(bundleID: String)
+}

@@ -1,0 +1,37 @@
+import AppKinetics
+import KineticsContainer
+import KineticsProtocol
+import KineticsSQLite
+import KineticsSystem
+import XCTest
+
+final class AuditLogTests: CallingTestCase {
+    func testRoutineEntriesPushOutOnlyTheirOwnKind() async throws {
+        try world.cli("app", "block", consumer)
+        try world.cli("app", "unblock", consumer)
+        try world.stopBroker()
+        try addChannelEntries(12_000)
+        try world.startBroker()
+        for _ in 0..<2 { try world.cli("call", "--as", consumer, testService, "echo") }
+
+        let entries = try XCTUnwrap(world.cli("log", "--json", "--limit", "20000").json.array)
+        func details(of event: Value) -> [Value?] { entries.filter { $0["event"] == event }.map { $0["detail"] } }
+        XCTAssertEqual(details(of: "activated").count, 2)
+        XCTAssertEqual(details(of: "blocked").count, 1)
+        let routine = details(of: "channelOpened")
+        XCTAssertEqual(routine.count, Limits.auditEntries)
+        XCTAssertEqual(routine.first, "2003")
+        XCTAssertEqual(routine.last, .string("To \(provider)."))
+    }
+
+    /// Stands for as many commands, which would take minutes.
+    private func addChannelEntries(_ count: Int64) throws {
+        let folder = try Files.openFolder(world.home.data)
+        defer { withExtendedLifetime(folder) {} }
+        try SQLiteConnection.plain(Backup.registryName, in: folder, calling: "the registry").run(
+            """
+            WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?)
+            INSERT INTO audit (time, event, detail) SELECT 1, 'channelOpened', CAST(n AS TEXT) FROM numbers
+            """, [.integer(count)])
+    }
+}

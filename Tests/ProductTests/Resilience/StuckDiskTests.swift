@@ -1,0 +1,136 @@
+import AppKinetics
+import Foundation
+import KineticsProtocol
+import KineticsSQLite
+import KineticsSystem
+import TestSupport
+import XCTest
+
+/// The broker's loop never waits for a disk. Here the disk does not answer until the test lets it, so whatever ends
+/// meanwhile has not waited.
+final class StuckDiskTests: ProductTestCase {
+    private let slow: String = "com.example.slow"
+    private let other: String = "com.example.other"
+
+    override func setUp() async throws {
+        try await super.setUp()
+        try world.shell("cc -shared -fPIC -o stuck.so \(Checkout.root)/Tests/Programs/Preloads/stuck-disk.c")
+        try world.startBroker(wrapper: [
+            "env", "LD_PRELOAD=\(world.folder)/stuck.so", "STUCK_DISK=\(world.folder)",
+            "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0",
+        ])
+        try world.addProvider()
+    }
+
+    func testWipeThatTakesLongHoldsUpOnlyItsOwnApp() async throws {
+        let app = try await world.addConsumer()
+        try world.addApp(slow)
+        try world.cli("files", "--as", slow, "put", "-", "old", input: "old")
+        try Files.replace(world.home.container(of: slow) + "/files/stuck", with: [])
+        let obstacle = try Obstacle("touch", in: world)
+        let wipe = try world.start(["appkinetics", "app", "wipe", slow, "--yes"])
+        try await obstacle.awaitCall()
+
+        try await app.echoFileAndBulk()
+        try await app.block(id: "a", message: "Stored meanwhile.")
+        try world.addApp(other)
+        XCTAssertEqual(try world.cli("call", "--as", other, testService, "echo", "7").output, "7\n")
+        XCTAssertEqual(try world.cli("app", "show", slow, "--json").json["activated"], false)
+        // The rest of the wipe would destroy a new container.
+        try expectRefusal(
+            "files", "--as", slow, "put", "-", "early", input: "early", is: "notAllowed",
+            saying: "The wipe of \(slow) is running")
+
+        try obstacle.remove()
+        XCTAssertEqual(try wipe.finish().status, .exited(0))
+        XCTAssertFalse(Files.exists(world.home.container(of: slow)))
+        XCTAssertEqual(try world.cli("files", "--as", slow, "ls").output, "")
+    }
+
+    func testPipelinedBlocksHoldUpOnlyTheirOwnApp() async throws {
+        let app = try await world.addConsumer()
+        let flooder = try await world.addConsumer(slow)
+        try world.addApp(other, "--exec", World.program("test-app"), "--provides", "com.example.other")
+        let obstacle = try Obstacle("sync", in: world)
+        let count = 300
+        let answered = Guarded(0)
+        let flood = (0..<count).map { number in
+            Task {
+                try await flooder.block(id: "\(number % 8)", message: "Block \(number).")
+                answered.withLock { $0 += 1 }
+            }
+        }
+        try await obstacle.awaitCall()
+
+        try await app.echoFileAndBulk()
+        XCTAssertEqual(
+            try world.cli("call", "--as", consumer, "--to", provider, testService, "echo", "7").output, "7\n")
+        try world.cli("status")
+        XCTAssertEqual(answered.value, 0, "Nothing is answered before it is durable.")
+
+        try obstacle.remove()
+        for block in flood { try await block.value }
+        try world.restartBroker()
+        XCTAssertEqual(try world.cli("app", "show", slow, "--json").json["blocked"], true)
+    }
+
+    func testCallAndRegistrationLookAtNoOtherOfAThousandApps() async throws {
+        let link = try await BrokerLink.administer(world.home, on: EventLoop.shared())
+        defer { link.close() }
+        let program = Program.executable(path: try world.script("stuck", "exit 1"))
+        for number in 0..<1000 {
+            let service = try ServiceKey(id: "com.example.service\(number)", version: .initial)
+            try await link.request(
+                RegisterApp(bundleID: "com.example.app\(number)", services: [service], program: program))
+        }
+        for number in 0..<3 { try world.activate("com.example.app\(number)") }
+        let obstacle = try Obstacle("touch", in: world)
+
+        try world.addApp(consumer)
+        XCTAssertEqual(try world.cli("call", "--as", consumer, testService, "echo", "7").output, "7\n")
+
+        // A listing does look at them all, and even that holds up nobody else.
+        let listing = try world.start(["appkinetics", "app", "list", "--json"])
+        try await obstacle.awaitCall()
+        XCTAssertEqual(try world.cli("call", "--as", consumer, testService, "echo", "8").output, "8\n")
+        try obstacle.remove()
+        XCTAssertEqual(try listing.finish().json.array?.count, 1002)
+        try world.restartBroker()
+        XCTAssertEqual(try world.cli("entitlement", "list", "--json").json.array?.count, 1002)
+    }
+
+    func testProgramOnADiskThatHangsHoldsUpOnlyItsOwnCallers() async throws {
+        let app = try await world.addConsumer()
+        try world.addApp(slow, "--exec", world.script("stuck", "exit 3"), "--provides", testService)
+        let obstacle = try Obstacle("touch", in: world)
+        let call = Task { [slow] in try await app.ask("echo", of: slow) }
+        try await obstacle.awaitCall()
+        try await app.echoFileAndBulk()
+        try obstacle.remove()
+        await expectError(.launchFailed, saying: "status 3") { try await call.value }
+    }
+}
+
+/// One of the named pipes of stuck-disk.c.
+private final class Obstacle {
+    private let path: String
+    private var writer: Descriptor?
+
+    init(_ name: String, in world: World) throws {
+        path = "\(world.folder)/\(name)"
+        try systemCall("make a pipe") { mkfifo(path, 0o600) }
+    }
+
+    /// Returns once the broker is held here. Until a pipe has a reader, it cannot be opened in this way.
+    func awaitCall() async throws {
+        try await eventually("the broker has come to \(path)") {
+            writer = try? Files.open(path, O_WRONLY | O_NONBLOCK)
+            return writer != nil
+        }
+    }
+
+    func remove() throws {
+        try Files.remove(path)
+        writer = nil
+    }
+}
