@@ -25,7 +25,8 @@ final class BrokerParts {
         let turns = Turns()
 
         // What is stored.
-        let registry = try Registry(database: database, home: home)
+        let inspector = ProgramInspector(on: loop)
+        let registry = try Registry(database: database, inspector: inspector, home: home)
         let accessKeys = try AccessKeys(database: database, registry: registry)
         let appPolicies = try AppPolicies(database: database)
         let definitions = try Definitions(database: database)
@@ -68,7 +69,7 @@ final class BrokerParts {
                 volatileFolder: volatileFolder, registry: registry, delegation: delegation, clients: clients,
                 returning: returning))
         let launcher = Launcher(
-            spawner: ProcessSpawner(configuration: configuration, volatileFolder: volatileFolder, disk: disk, on: loop),
+            spawner: ProcessSpawner(configuration: configuration, volatileFolder: volatileFolder, on: loop),
             findApp: { registry.apps[$0] }, clients: clients, returning: returning, audit: audit, on: loop)
         stopActions.append(launcher.stop)
         let monitor = Monitor(clients: clients, on: loop)
@@ -120,7 +121,7 @@ final class BrokerParts {
         // The sockets.
         let greeter = Greeter(
             home: home, isDevelopment: isDevelopment, brokerKey: database.brokerKey, registry: registry,
-            policies: policies, programs: ProgramIdentifier(registry: registry, clients: clients, disk: disk),
+            policies: policies, programs: ProgramIdentifier(registry: registry, clients: clients, inspector: inspector),
             activator: activator, backgroundKeys: backgroundKeys)
         let handlers = ConnectionReader.Handlers(
             clients: clients, greeter: greeter, operations: operations, forwarder: router.forwarder, states: states)
@@ -132,6 +133,7 @@ final class BrokerParts {
             } catch {
                 audit.note("\(error)")
             }
+            await registry.lookForPrograms(of: registry.apps.all.map(\.bundleID))
         }
     }
 

@@ -95,6 +95,8 @@ package enum Limits {
     package static let resumption: Duration = .seconds(15)
     /// How long one operation on the whole home waits for another. Most end in a moment, but a backup may take hours.
     package static let homeLock: Duration = .seconds(10)
+    /// How long the broker waits to learn whether programs are there. Their disk may have stopped answering.
+    package static let programLookUp: Duration = .seconds(2)
     /// How long a change waits for a wipe that it depends on. It must be answered before its client gives up.
     package static let wipeInTheWay: Duration = .seconds(5)
     /// An acknowledgement waits this long for a frame to ride on. Sending each at once would double the traffic.

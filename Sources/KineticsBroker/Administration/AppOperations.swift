@@ -67,7 +67,7 @@ struct AppOperations {
         func selection() throws -> [AppRecord] {
             try request.bundleID.map { [try registry.apps.app($0)] } ?? Array(registry.apps.all)
         }
-        try await registry.lookForPrograms(of: selection().map(\.bundleID))
+        await registry.lookForPrograms(of: try selection().map(\.bundleID))
         return try selection().sorted { $0.bundleID < $1.bundleID }.map(summary)
     }
 

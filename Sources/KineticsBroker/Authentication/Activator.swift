@@ -37,7 +37,7 @@ struct Activator {
             try await maintenance.finishWork(on: .app(bundleID))
             let app = try registry.apps.app(bundleID)
             if let proof, proof.isEasy == true {
-                try await registry.lookForPrograms(of: registry.apps.all.map(\.bundleID))
+                await registry.lookForPrograms(of: registry.apps.all.map(\.bundleID))
                 let user = try easyUser(for: bundleID, helper: proof.helper)
                 let program = connection.isAdmin ? app.registration.program?.path : connection.executable
                 return Admission(

@@ -25,7 +25,7 @@ struct Greeter {
         // Nothing announces that a delegate has been installed or removed, and a new client may be about to need one.
         let delegates = policies.policy.authDelegates
         if !delegates.isEmpty {
-            try await connection.account.lookUps.take { try await registry.lookForPrograms(of: delegates) }
+            await connection.account.lookUps.take { await registry.lookForPrograms(of: delegates) }
         }
         var welcome = Welcome(isActivated: false, isDevelopment: isDevelopment, brokerKey: Data(brokerKey.publicKey))
         if hello.role == .anonymous {

@@ -9,16 +9,16 @@ import KineticsSystem
 final class ProgramIdentifier {
     private let registry: Registry
     private let clients: Clients
-    private let disk: Disk
+    private let inspector: ProgramInspector
     /// By the program that their paths last led to. Nil after a program has been registered.
     private var appsByProgram: Index?
     /// Counts those registrations, so that a look at the disk which one has overtaken is not kept.
     private var registrations: Int = 0
 
-    init(registry: Registry, clients: Clients, disk: Disk) {
+    init(registry: Registry, clients: Clients, inspector: ProgramInspector) {
         self.registry = registry
         self.clients = clients
-        self.disk = disk
+        self.inspector = inspector
         registry.appChanges.subscribe(self) { programs, change in
             let executable = change.new?.registration.program?.executable
             guard executable != nil, executable != change.old?.registration.program?.executable else { return }
@@ -29,7 +29,7 @@ final class ProgramIdentifier {
 
     func check(_ connection: Connection, runs app: AppRecord) async throws {
         let actual = try executable(of: connection)
-        if try await !apps(among: [app.bundleID], running: actual, for: connection).isEmpty { return }
+        if await !apps(among: [app.bundleID], running: actual, for: connection).isEmpty { return }
         let expected = app.registration.program?.executable.map { "runs \($0.quoted)" } ?? "is a script app"
         throw AppKineticsError(
             .wrongExecutable,
@@ -40,9 +40,9 @@ final class ProgramIdentifier {
     /// The one app that is registered for the connection's program.
     func app(runBy connection: Connection) async throws -> String {
         let actual = try executable(of: connection)
-        var matches = try await apps(among: appsByProgram?[actual] ?? [], running: actual, for: connection)
+        var matches = await apps(among: appsByProgram?[actual] ?? [], running: actual, for: connection)
         if matches.isEmpty {
-            let index = try await connection.account.lookUps.take { try await indexAllPrograms() }
+            let index = await connection.account.lookUps.take { await indexAllPrograms() }
             matches = index[actual].sorted()
         }
         guard let only = matches.first else {
@@ -74,21 +74,21 @@ final class ProgramIdentifier {
         return executable
     }
 
-    private func apps(among bundleIDs: Set<String>, running actual: String, for connection: Connection) async throws
+    private func apps(among bundleIDs: Set<String>, running actual: String, for connection: Connection) async
         -> [String]
     {
         let paths = registeredPaths(of: bundleIDs)
         if paths.values.allSatisfy({ $0 == actual }) { return paths.keys.sorted() }
-        let index = try await connection.account.lookUps.take { try await disk.run { Self.index(paths) } }
-        return index[actual].sorted()
+        let found = await connection.account.lookUps.take { await index(paths) }
+        return found[actual].sorted()
     }
 
-    private func indexAllPrograms() async throws -> Index {
+    private func indexAllPrograms() async -> Index {
         let paths = registeredPaths(of: registry.apps.all.map(\.bundleID))
         let registrationsBefore = registrations
-        let index = try await disk.run { Self.index(paths) }
-        if registrations == registrationsBefore { appsByProgram = index }
-        return index
+        let found = await index(paths)
+        if registrations == registrationsBefore { appsByProgram = found }
+        return found
     }
 
     private func registeredPaths(of bundleIDs: some Sequence<String>) -> [String: String] {
@@ -98,11 +98,12 @@ final class ProgramIdentifier {
     }
 
     /// A program that has been deleted while it runs is still known by the path that it had.
-    private static func index(_ paths: [String: String]) -> Index {
+    private func index(_ paths: [String: String]) async -> Index {
+        let resolved = await inspector.inspect(Set(paths.values)) { (try? Path.resolved($0)) ?? $0 }
         var index = Index()
         for (bundleID, path) in paths {
             index.set(bundleID, under: path, isListed: true)
-            if let resolved = try? Path.resolved(path) { index.set(bundleID, under: resolved, isListed: true) }
+            index.set(bundleID, under: resolved[path] ?? path, isListed: true)
         }
         return index
     }

@@ -32,11 +32,10 @@ struct LaunchPlan: Sendable {
             folder = "/"
             return
         }
-        guard registration.isProgramPresent() else {
+        if let path = registration.program?.path, !Files.isExecutable(path) {
             throw AppKineticsError(
                 .launchFailed,
-                "Its program \((registration.program?.path ?? "").quoted) is missing or not executable. Install it, or register the app again."
-            )
+                "Its program \(path.quoted) is missing or not executable. Install it, or register the app again.")
         }
         switch registration.program {
         case .executable(let path):

@@ -21,12 +21,13 @@ final class ProcessRoll {
         self.clients = clients
         try? Files.makeFolder(Self.folder(in: volatileFolder))
         clients.changes.subscribe(self) { $0.apply($1) }
-        returning.changes.subscribe(self) { _, _ in Workers.submit { Self.sweep(volatileFolder) } }
+        returning.losses.subscribe(self) { _, _ in Workers.submit { Self.sweep(volatileFolder, includingStrays: false) }
+        }
     }
 
     /// Those on the last broker's list that still run. It blocks.
     static func survivors(in volatileFolder: String) -> [(bundleID: String, process: ProcessID)] {
-        sweep(volatileFolder)
+        sweep(volatileFolder, includingStrays: true)
         let folder = folder(in: volatileFolder)
         return ((try? Files.list(folder)) ?? []).compactMap { name in
             guard let process = ProcessID(fileName: name),
@@ -71,12 +72,13 @@ final class ProcessRoll {
     private static func folder(in volatileFolder: String) -> String { volatileFolder + "/serving" }
 
     /// Removes the entries and plain files of processes that ended while no broker saw it.
-    private static func sweep(_ volatileFolder: String) {
+    ///
+    /// While the broker serves, a name that is no process's may be that of an entry which is being written.
+    private static func sweep(_ volatileFolder: String, includingStrays: Bool) {
         for parent in [folder(in: volatileFolder), volatileFolder + "/work"] {
             for name in (try? Files.list(parent)) ?? [] {
-                // A name that does not parse may be that of an entry which is being written.
-                guard let process = ProcessID(fileName: name), !process.isRunning else { continue }
-                try? Files.remove("\(parent)/\(name)")
+                let isLeftOver = ProcessID(fileName: name).map { !$0.isRunning } ?? includingStrays
+                if isLeftOver { try? Files.remove("\(parent)/\(name)") }
             }
         }
     }

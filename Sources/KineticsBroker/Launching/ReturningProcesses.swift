@@ -4,11 +4,14 @@ import KineticsSystem
 final class ReturningProcesses {
     /// Reports the app of a process that has come back, or has been given up.
     let changes: Changes<String> = Changes()
+    /// Reports that one has been given up.
+    let losses: Changes<Void> = Changes()
     private var absences: [String: [ProcessID: Absence]] = [:]
 
     init(_ survivors: [(bundleID: String, process: ProcessID)], clients: Clients, on host: any ProcessWatching) {
         for (bundleID, process) in survivors {
             absences[bundleID, default: [:]][process] = Absence(of: process, on: host) { [unowned self] in
+                losses.report(())
                 endWait(for: process, of: bundleID)
             }
         }

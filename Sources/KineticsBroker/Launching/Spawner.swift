@@ -1,3 +1,4 @@
+import KineticsModel
 import KineticsSystem
 
 /// Starts apps' processes. The simulation has one of its own.
@@ -33,19 +34,19 @@ protocol LaunchMethod: Sendable {
     func launch(_ plan: LaunchPlan) throws -> any RealProcess
 }
 
-/// Starts real processes. It does so off the loop, since a program may lie on a slow disk.
+/// Starts real processes. Each start has a thread of its own, since a program may lie on a disk that hangs.
 final class ProcessSpawner: Spawner {
     private let home: Home
     private let commandLine: String?
     private let method: any LaunchMethod
-    private let disk: Disk
     private let loop: EventLoop
+    /// The apps that have such a thread now. One is enough for each.
+    private var starting: Set<String> = []
     private var isStopped: Bool = false
 
-    init(configuration: Broker.Configuration, volatileFolder: String, disk: Disk, on loop: EventLoop) {
+    init(configuration: Broker.Configuration, volatileFolder: String, on loop: EventLoop) {
         home = configuration.home
         commandLine = configuration.commandLine
-        self.disk = disk
         self.loop = loop
         method =
             SystemdLaunch(home: home, loop: loop)
@@ -56,16 +57,13 @@ final class ProcessSpawner: Spawner {
     func stop() { isStopped = true }
 
     func start(_ order: LaunchOrder, report: @escaping (SpawnEvent) -> Void) {
-        // The process may outlive this broker, so waiting for it must not keep the broker's parts alive.
-        let tell: (SpawnEvent) -> Void = { [weak self] event in
-            if self?.isStopped == false { report(event) }
+        func tell(_ event: SpawnEvent) {
+            if !isStopped { report(event) }
         }
-        loop.spawn { [home, commandLine, method, disk] in
+        loop.spawn { [self] in
             let process: any RealProcess
             do {
-                process = try await disk.run {
-                    try method.launch(LaunchPlan(order, home: home, commandLine: commandLine))
-                }
+                process = try await launch(order)
             } catch {
                 tell(.failed(error))
                 return
@@ -77,5 +75,17 @@ final class ProcessSpawner: Spawner {
                 tell(.exited("could not be followed (\(error))"))
             }
         }
+    }
+
+    private func launch(_ order: LaunchOrder) async throws -> any RealProcess {
+        guard starting.insert(order.bundleID).inserted else {
+            throw AppKineticsError(.launchFailed, "The disk that holds its program does not answer.")
+        }
+        defer { starting.remove(order.bundleID) }
+        let launched = Promise<any RealProcess>()
+        try startThread(named: "kinetics-launch") { [home, commandLine, method] in
+            launched.resolve(Result { try method.launch(LaunchPlan(order, home: home, commandLine: commandLine)) })
+        }
+        return try await launched.value
     }
 }

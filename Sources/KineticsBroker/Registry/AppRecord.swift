@@ -1,6 +1,5 @@
 import KineticsModel
 import KineticsProtocol
-import KineticsSystem
 
 struct Activation: Equatable {
     let user: String
@@ -64,9 +63,4 @@ struct AppRecord {
     static func accessKeyAdvice(for bundleID: String) -> String {
         "Activate it with: appkinetics access-key issue \(bundleID) --user EMAIL | appkinetics activate --as \(bundleID) --user EMAIL"
     }
-}
-
-extension AppRegistration {
-    /// It asks the disk, so it is not for the loop.
-    func isProgramPresent() -> Bool { program?.path.map(Files.isExecutable) ?? true }
 }

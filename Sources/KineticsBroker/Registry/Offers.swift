@@ -36,7 +36,7 @@ final class Offers {
         func isWanted(_ services: [ServiceKey]) -> Bool { services.contains { wanted?.isMet(by: $0) ?? true } }
         let bundleIDs = wanted.map { Array(providersByService[$0.id]) } ?? registry.apps.all.map(\.bundleID)
         // Nothing tells the broker that a program has been deleted, so this is when other apps hear of it.
-        try await registry.lookForPrograms(of: bundleIDs)
+        await registry.lookForPrograms(of: bundleIDs)
         let found = bundleIDs.compactMap { registry.apps[$0] }.filter { app in
             guard let owner = app.userOfferedTo else { return false }
             return (user == nil || user == owner) && isWanted(app.registration.services)

@@ -19,15 +19,17 @@ final class Registry {
     private(set) var apps: AppTable = AppTable()
     private(set) var entitlements: Entitlements
     private let database: Database
+    private let inspector: ProgramInspector
     private let home: Home
 
-    init(database: Database, home: Home) throws {
+    /// Every program counts as installed until `lookForPrograms` finds otherwise.
+    init(database: Database, inspector: ProgramInspector, home: Home) throws {
+        self.inspector = inspector
         self.database = database
         self.home = home
         entitlements = try database.load { try Entitlements($0.setting(Entitlements.settingName) ?? []) }
         for var app in try database.load(Self.readApps) {
             app.isEntitled = entitlements.contains(app.registration.entitlement)
-            app.isInstalled = app.registration.isProgramPresent()
             apps[app.bundleID] = app
         }
         apps.unregisteredContainers = Self.containers(in: home, besides: Set(apps.all.map(\.bundleID)))
@@ -39,7 +41,7 @@ final class Registry {
     func register(_ registration: AppRegistration) async throws {
         let isGranted = entitlements.contains(registration.entitlement)
         let setting = isGranted ? nil : try entitlements.encoded(adding: registration.entitlement)
-        let isInstalled = try await database.disk.run { registration.isProgramPresent() }
+        let isInstalled = await findPrograms(of: [registration]).values.first ?? true
         try await database.write { database in
             try Self.store(registration, in: database)
             if let setting { try database.setSetting(Entitlements.settingName, encoded: setting) }
@@ -137,15 +139,13 @@ final class Registry {
     // MARK: What changes on disk unannounced
 
     /// Looks whether these apps' programs are still there. It writes nothing, so it needs no turn.
-    func lookForPrograms(of bundleIDs: some Sequence<String>) async throws {
-        let registrations = bundleIDs.compactMap { apps[$0]?.registration }.filter { $0.program?.path != nil }
-        guard !registrations.isEmpty else { return }
-        let findings = try await database.disk.run { registrations.map { $0.isProgramPresent() } }
-        for (registration, isInstalled) in zip(registrations, findings) {
-            guard let app = apps[registration.bundleID], app.isInstalled != isInstalled,
-                app.registration.program == registration.program
+    func lookForPrograms(of bundleIDs: [String]) async {
+        let findings = await findPrograms(of: bundleIDs.compactMap { apps[$0]?.registration })
+        for bundleID in bundleIDs {
+            guard let app = apps[bundleID], let path = app.registration.program?.path, let isInstalled = findings[path],
+                isInstalled != app.isInstalled
             else { continue }
-            change(app.bundleID) { $0.isInstalled = isInstalled }
+            change(bundleID) { $0.isInstalled = isInstalled }
         }
     }
 
@@ -180,6 +180,11 @@ final class Registry {
     }
 
     // MARK: Disk
+
+    /// Whether each program is there, by its path.
+    private func findPrograms(of registrations: [AppRegistration]) async -> [String: Bool] {
+        await inspector.inspect(Set(registrations.compactMap { $0.program?.path })) { Files.isExecutable($0) }
+    }
 
     private static func store(_ registration: AppRegistration, in database: SQLiteConnection) throws {
         try database.run(

@@ -9,6 +9,8 @@ final class AuditLogTests: CallingTestCase {
     func testRoutineEntriesPushOutOnlyTheirOwnKind() async throws {
         try world.cli("app", "block", consumer)
         try world.cli("app", "unblock", consumer)
+        let activations = try world.cli("log", "--event", "activated").output
+        assertContains(activations, provider)
         try world.stopBroker()
         try addChannelEntries(12_000)
         try world.startBroker()
@@ -16,7 +18,7 @@ final class AuditLogTests: CallingTestCase {
 
         let entries = try XCTUnwrap(world.cli("log", "--json", "--limit", "20000").json.array)
         func details(of event: Value) -> [Value?] { entries.filter { $0["event"] == event }.map { $0["detail"] } }
-        XCTAssertEqual(details(of: "activated").count, 2)
+        XCTAssertEqual(try world.cli("log", "--event", "activated").output, activations)
         XCTAssertEqual(details(of: "blocked").count, 1)
         let routine = details(of: "channelOpened")
         XCTAssertEqual(routine.count, Limits.auditEntries)

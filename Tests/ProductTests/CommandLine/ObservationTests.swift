@@ -74,10 +74,14 @@ final class ObservationTests: CallingTestCase {
         try expectRefusal("log", "--event", "wipe", is: "invalidArgument", saying: "wiped")
     }
 
-    func testLogIsBounded() async throws {
+    func testLogIsBoundedForEachEvent() async throws {
         let app = try app
-
-        try await eventually("the first entry has gone") {
+        _ = try? await world.addConsumer("com.example.first").ask("echo", of: "absent")
+        func firstRefusals() throws -> Value {
+            try world.cli("log", "--json", "--event", "refused", "--app", "com.example.first").json
+        }
+        XCTAssertEqual(try firstRefusals().array?.count, 1)
+        try await eventually("the first refusal has gone") {
             try await withThrowingTaskGroup(of: Void.self) { group in
                 for _ in 0..<500 {
                     group.addTask { [address = "absent.\(randomBytes(4).hex)"] in
@@ -86,10 +90,11 @@ final class ObservationTests: CallingTestCase {
                 }
                 try await group.waitForAll()
             }
-            return try world.cli("log", "--json", "--event", "registered").json == []
+            return try firstRefusals() == []
         }
-        let count = try world.cli("log", "--limit", "99999").output.fields(separatedBy: "\n").count - 1
-        XCTAssertEqual(count, Limits.auditEntries)
+        let refusals = try world.cli("log", "--event", "refused", "--limit", "99999").output
+        XCTAssertEqual(refusals.fields(separatedBy: "\n").count - 1, Limits.auditEntries)
+        XCTAssertEqual(try world.cli("log", "--json", "--event", "registered").json.array?.count, 3)
     }
 
     func testDoctorFindsEachFaultWithACommandThatMendsIt() throws {

@@ -88,13 +88,13 @@ final class StuckDiskTests: ProductTestCase {
 
         try world.addApp(consumer)
         XCTAssertEqual(try world.cli("call", "--as", consumer, testService, "echo", "7").output, "7\n")
+        XCTAssertFalse(obstacle.holdsACall())
 
-        // A listing does look at them all, and even that holds up nobody else.
-        let listing = try world.start(["appkinetics", "app", "list", "--json"])
-        try await obstacle.awaitCall()
+        // A listing does look at them all. It gives up on the disk, and holds up nobody else.
+        XCTAssertEqual(try world.cli("app", "list", "--json").json.array?.count, 1002)
+        XCTAssertTrue(obstacle.holdsACall())
         XCTAssertEqual(try world.cli("call", "--as", consumer, testService, "echo", "8").output, "8\n")
         try obstacle.remove()
-        XCTAssertEqual(try listing.finish().json.array?.count, 1002)
         try world.restartBroker()
         XCTAssertEqual(try world.cli("entitlement", "list", "--json").json.array?.count, 1002)
     }
@@ -121,13 +121,13 @@ private final class Obstacle {
         try systemCall("make a pipe") { mkfifo(path, 0o600) }
     }
 
-    /// Returns once the broker is held here. Until a pipe has a reader, it cannot be opened in this way.
-    func awaitCall() async throws {
-        try await eventually("the broker has come to \(path)") {
-            writer = try? Files.open(path, O_WRONLY | O_NONBLOCK)
-            return writer != nil
-        }
+    /// Until a pipe has a reader, it cannot be opened in this way.
+    func holdsACall() -> Bool {
+        if writer == nil { writer = try? Files.open(path, O_WRONLY | O_NONBLOCK) }
+        return writer != nil
     }
+
+    func awaitCall() async throws { try await eventually("the broker has come to \(path)", holdsACall) }
 
     func remove() throws {
         try Files.remove(path)

@@ -58,7 +58,7 @@ final class SharingTests: XCTestCase {
             XCTAssertEqual(stored.last, added)
             XCTAssertEqual(try entitlements.encoded(adding: added), try entitlements.encoded())
         }
-        XCTAssertEqual(try entitlements.encoded(), try [UInt8](cbor: entitlements.all))
+        XCTAssertEqual(try entitlements.encoded().decodeCBOR([Entitlement].self), entitlements.all)
         XCTAssertEqual(entitlements.revision, try Entitlements(entitlements.all.reversed()).revision)
     }
 
