@@ -65,12 +65,13 @@ package final class Broker: Sendable {
     }
 
     /// Stops without ending any channel, so that apps resume them with the next broker.
-    package func stop() {
+    package func stop(isExiting: Bool = false) {
         parts.withLock { $0.stop() }
-        database.disk.stop()
+        database.disk.stop(isExiting: isExiting)
         audit.finish()
         database.close()
-        instanceLocks.withLock { $0 = [] }
+        // A deletion may still be running, and the exit ends that and frees the home at the same moment.
+        if !isExiting { instanceLocks.withLock { $0 = [] } }
     }
 
     /// The lock dies with the process, so a killed broker leaves nothing to clean up.

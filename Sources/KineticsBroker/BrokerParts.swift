@@ -96,7 +96,8 @@ final class BrokerParts {
             backgroundKeys: backgroundKeys, audit: audit
         ).add(to: operations)
         DelegateOperations(
-            disk: disk, keyrings: keyrings, registry: registry, accessKeys: accessKeys, policies: policies, lock: lock,
+            disk: disk, turns: turns, keyrings: keyrings, registry: registry, accessKeys: accessKeys,
+            policies: policies, lock: lock,
             maintenance: maintenance, clients: clients, audit: audit
         ).add(to: operations)
         AppOperations(

@@ -21,8 +21,6 @@ package struct Command: Sendable {
     package var output: Descriptor?
     package var errors: Descriptor?
     package var grouping: Grouping = .inherited
-    /// A soft limit for the child, where this process has raised its own.
-    package var descriptorLimit: Int?
     /// What asks the program to end, when the task that waits for it is cancelled.
     package var stopSignal: Int32 = SIGTERM
     /// Whether the program only runs another and ends with it. Signals then go to that other one.
@@ -58,10 +56,7 @@ package struct Command: Sendable {
         let variables = try CStringList(environment.map { "\($0.key)=\($0.value)" })
         var pid: pid_t = 0
         let program = try words[0].cString()
-        let ownLimit = DescriptorLimit.current
-        if let descriptorLimit { DescriptorLimit.current = descriptorLimit }
         let failure = posix_spawn(&pid, program, &actions, &attributes, arguments.pointers, variables.pointers)
-        if descriptorLimit != nil { DescriptorLimit.current = ownLimit }
         withExtendedLifetime((arguments, variables, self)) {}
         guard failure == 0 else { throw AppKineticsError(errno: failure, "run \(words[0].quoted)") }
         return try ChildProcess(pid: pid, startedBy: self, lifeline: lifeline)

@@ -132,7 +132,9 @@ package final class FrameStream: BufferedTransport, Flushable {
             unfinishedInput = []
             let left = try input.withUnsafeBytes { try deliver($0, to: delegate).count }
             guard isOpen else { return }
-            if left > 0 { unfinishedInput = input.suffix(left) }
+            // A slice keeps its whole array, so it is copied once most of that has been delivered.
+            let rest = input.suffix(left)
+            unfinishedInput = rest.startIndex > left ? ArraySlice(Array(rest)) : rest
             if !input.isEmpty { delegate.streamProgressed() }
         } catch {
             fail(with: error, telling: delegate)

@@ -97,7 +97,8 @@ enum Daemon {
         ServiceManager.notify("READY=1")
         withExtendedLifetime((signals, parentWatch)) { loop.run() }
         ServiceManager.notify("STOPPING=1")
-        supervisor.value?.stop()
+        supervisor.value?.stop(isExiting: true)
+        exit(0)
     }
 
     private static func fail(_ message: String, status: Int32) -> Never {

@@ -35,13 +35,13 @@ final class Supervisor {
         }
     }
 
-    func stop() {
+    func stop(isExiting: Bool = false) {
         switch state {
         case .stopped: break
-        case .serving(let broker): broker.stop()
+        case .serving(let broker): broker.stop(isExiting: isExiting)
         case .standingBy(let standby): loop.withLock { standby.stop() }
         }
-        state = .stopped
+        if !isExiting { state = .stopped }
     }
 
     private func standBy(because error: any Error) throws {

@@ -12,7 +12,7 @@ package final class BrokerLink: Sendable {
 
     private init(_ socket: Descriptor, isAdministrator: Bool, on loop: EventLoop) throws {
         self.isAdministrator = isAdministrator
-        state = LoopBound(LinkState(FrameStream(socket, on: loop)), on: loop)
+        state = LoopBound(LinkState(FrameStream(socket, on: loop), on: loop), on: loop)
         try state.withLock { try $0.stream.start(delegate: $0) }
     }
 
@@ -100,15 +100,10 @@ package final class BrokerLink: Sendable {
         return try await waitWithDeadline(for: answer).content()
     }
 
-    /// The broker answers at once, so silence means that it is stuck, and the link is ended.
+    /// Silence means that the broker is stuck, and the link is then ended.
     func waitWithDeadline<Content>(for answer: Promise<Content>) async throws -> Content {
-        let loop = state.loop
-        let alarm = Alarm(on: loop) { [state] in
-            let message = "The broker did not answer within \(Limits.handshake.inSeconds). Restart it."
-            state.value.end(because: AppKineticsError(.brokerUnavailable, message))
-        }
-        loop.withLock { alarm.set(after: Limits.handshake) }
-        defer { loop.withLock { alarm.cancel() } }
+        state.withLock { $0.beginTimedWait() }
+        defer { state.withLock { $0.endTimedWait() } }
         return try await answer.value
     }
 }

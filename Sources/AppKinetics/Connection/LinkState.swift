@@ -22,8 +22,28 @@ final class LinkState: FrameStreamDelegate {
     private var pending: [Int: Promise<ControlMessage>] = [:]
     private var lastRequest: Int = 0
     private var endReason: AppKineticsError?
+    private var timedWaits: Int = 0
+    private var silenceAlarm: Alarm?
 
-    init(_ stream: FrameStream) { self.stream = stream }
+    init(_ stream: FrameStream, on loop: EventLoop) {
+        self.stream = stream
+        silenceAlarm = Alarm(on: loop) { [unowned self] in
+            let message = "The broker did not answer within \(Limits.handshake.inSeconds). Restart it."
+            end(because: AppKineticsError(.brokerUnavailable, message))
+        }
+    }
+
+    /// Until the matching `endTimedWait`, the link ends if the broker is silent for too long. Answers come in order, so
+    /// a request may wait longer than that behind others, as long as they are being answered.
+    func beginTimedWait() {
+        timedWaits += 1
+        silenceAlarm?.set(noLaterThan: .now + Limits.handshake)
+    }
+
+    func endTimedWait() {
+        timedWaits -= 1
+        if timedWaits == 0 { silenceAlarm?.cancel() }
+    }
 
     /// Sends a hello or a handshake message.
     func beginGreeting(_ kind: Frame.Kind, _ payload: [UInt8]) throws -> Promise<[UInt8]> {
@@ -77,6 +97,7 @@ final class LinkState: FrameStreamDelegate {
     private func received(_ message: ControlMessage) throws {
         if message.op == Refused.name { throw try message.content(Refused.self).error.asOurs }
         if let id = message.id {
+            if timedWaits > 0 { silenceAlarm?.set(after: Limits.handshake) }
             pending.removeValue(forKey: id)?.succeed(message)
         } else {
             onNotice?(message)

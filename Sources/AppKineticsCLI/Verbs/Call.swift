@@ -101,20 +101,22 @@ private struct CallCommand {
         }
     }
 
+    /// It asks only about the app that it calls, so that a call costs the same however many apps there are.
     private func chooseProvider(for app: Application) async throws -> (address: String, version: String) {
-        let registered = try await invocation.ask(ListApps()).map(\.registration)
-        let address =
-            if let named = arguments.value("--to") { named } else { try await discover(for: app, among: registered) }
-        let scheme = URLScheme.bare(address).lowercased()
-        let provider = registered.first {
-            $0.bundleID == address || $0.urlSchemes.contains { $0.lowercased() == scheme }
-        }
-        let newest = provider?.services.filter(wanted.isMet).map(\.version).max()
-        let version = wanted.version ?? newest ?? app.definitions.newestVersion(of: wanted.id) ?? .initial
+        let address = if let named = arguments.value("--to") { named } else { try await discover(for: app) }
+        if let version = wanted.version { return (address, version.description) }
+        let newest = try await services(at: address, for: app).filter(wanted.isMet).map(\.version).max()
+        let version = newest ?? app.definitions.newestVersion(of: wanted.id) ?? .initial
         return (address, version.description)
     }
 
-    private func discover(for app: Application, among registered: [AppRegistration]) async throws -> String {
+    /// None where the app cannot be called. The call itself then says why.
+    private func services(at address: String, for app: Application) async throws -> [ServiceKey] {
+        guard let provider = try? await app.session.broker.request(Resolve(address: address)) else { return [] }
+        return try await invocation.ask(ListApps(bundleID: provider.bundleID)).flatMap(\.registration.services)
+    }
+
+    private func discover(for app: Application) async throws -> String {
         let offers = try await app.providers(of: wanted.id, version: wanted.version?.description)
         if let first = offers.first, first.isDefault || offers.count == 1 { return first.address }
         guard offers.isEmpty else {
@@ -124,6 +126,7 @@ private struct CallCommand {
             )
         }
         // Calling an app that discovery left out gets the broker to say what is wrong with it.
+        let registered = try await invocation.ask(ListApps()).map(\.registration)
         guard let unavailable = registered.first(where: { $0.services.contains { $0.id == wanted.id } }) else {
             let hint =
                 wanted.id.nearest(among: registered.flatMap(\.services).map(\.id)).map { " Did you mean \($0)?" } ?? ""

@@ -37,6 +37,7 @@ struct ConsoleOperations {
     }
 
     private func act(_ request: ActOnApp) async throws {
+        if request.action != .wipe { try await maintenance.waitForRunningJob(on: .app(request.bundleID)) }
         let bundleID = try registry.apps.app(request.bundleID).bundleID
         switch request.action {
         case .wipe:
@@ -79,7 +80,8 @@ struct ConsoleOperations {
         let id = request.id
         try Entitlement.checkID(id)
         _ = try request.version.map { try Entitlement.version($0.description) }
-        try await maintenance.finishWork(on: .entitlements)
+        let wipes = !request.isGranted && request.version == nil
+        try await maintenance.finishWork(on: wipes ? .wholeHome : .entitlements)
         if request.isGranted {
             try await registry.grant(
                 Entitlement(id: id, version: request.version ?? .initial), alone: request.version == nil)

@@ -126,7 +126,8 @@ final class Maintenance {
         reload?()
     }
 
-    private func waitForRunningJob(on subject: MaintenanceJob.Subject) async throws {
+    /// For a change that needs no earlier work finished, but that the rest of a running job would undo.
+    func waitForRunningJob(on subject: MaintenanceJob.Subject) async throws {
         let deadline = Instant.now + Limits.wipeInTheWay
         while case .running(let job) = state, job.bears(on: subject) {
             guard Instant.now < deadline else { throw HomeLock.refusal("\(job.title) is running.") }

@@ -20,8 +20,6 @@ struct MaintenanceSteps {
     /// It throws where the job has to be run again. Files that resist a wipe do not hold the job up: the app has lost
     /// its standing all the same, and that error is returned.
     func run(_ job: MaintenanceJob) async throws -> (any Error)? {
-        // After a crash, the broker may start before a container's disk is mounted.
-        for bundleID in job.wipedApps { try await checkIsReachable(bundleID) }
         for bundleID in job.wipedApps { shutOut(bundleID, because: Self.reason(for: bundleID, wipedBy: job)) }
         if case .withdraw(let id, _) = job {
             try await registry.withdraw(id, version: nil)
@@ -64,13 +62,15 @@ struct MaintenanceSteps {
     }
 
     private func wipe(_ bundleID: String) async throws -> (any Error)? {
+        // After a crash, the broker may start before the container's disk is mounted.
+        try await checkIsReachable(bundleID)
         let wipe = containerWipe(of: bundleID)
         let log = "\(volatileFolder)/logs/\(bundleID)"
         var leftover: (any Error)?
         do {
             // There may be any number of files, and other apps' changes must not wait for them.
             try await turns.stepAside {
-                try await disk.run {
+                try await disk.delete {
                     try wipe.run()
                     // What the app printed may be as confidential as what it stored.
                     try Files.remove(log)

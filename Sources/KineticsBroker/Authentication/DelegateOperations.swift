@@ -6,6 +6,7 @@ import KineticsSystem
 /// What the authentication delegate, and a helper of Easy Activation, may ask.
 struct DelegateOperations {
     let disk: Disk
+    let turns: Turns
     let keyrings: KeyringStore
     let registry: Registry
     let accessKeys: AccessKeys
@@ -21,9 +22,7 @@ struct DelegateOperations {
         operations.performInTurn(StoreKeyring.self, for: .delegate, storeKeyring)
         operations.performInTurn(BeginAttempt.self, for: .delegate) { try await lock.beginAttempt($0, by: $1.endpoint) }
         operations.performInTurn(FinishAttempt.self, for: .delegate) { await lock.finishAttempt($0, by: $1.bundleID) }
-        operations.answerInTurn(ReportUnlock.self, for: .delegate) {
-            await lock.unlock(for: $0.requester, by: $1.bundleID)
-        }
+        operations.answerLater(ReportUnlock.self, for: .delegate, unlock)
         operations.perform(ApproveRelease.self, for: .delegate) { request, _ in try approveRelease(request) }
         operations.performInTurn(GrantActivation.self, for: .delegate) { request, _ in
             let bundleID = try registry.apps.app(request.bundleID).bundleID
@@ -47,6 +46,14 @@ struct DelegateOperations {
             }
         }
         audit.record(.keyringChanged, app: delegate.bundleID, "")
+    }
+
+    /// It takes effect as it arrives. If it waited for a turn, it could undo a lock that came after it.
+    private func unlock(_ request: ReportUnlock, from delegate: Connection) async -> Int {
+        lock.unlock(for: request.requester, by: delegate.bundleID)
+        let epoch = lock.state.epoch
+        await turns.take(for: delegate.bundleID, lock.saveCount)
+        return epoch
     }
 
     private func approveRelease(_ request: ApproveRelease) throws {

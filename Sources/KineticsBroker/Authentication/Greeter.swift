@@ -23,10 +23,7 @@ struct Greeter {
 
     func answer(_ hello: Hello, on connection: Connection) async throws -> Answer {
         // Nothing announces that a delegate has been installed or removed, and a new client may be about to need one.
-        let delegates = policies.policy.authDelegates
-        if !delegates.isEmpty {
-            await connection.account.lookUps.take { await registry.lookForPrograms(of: delegates) }
-        }
+        await registry.lookForPrograms(of: policies.policy.authDelegates)
         var welcome = Welcome(isActivated: false, isDevelopment: isDevelopment, brokerKey: Data(brokerKey.publicKey))
         if hello.role == .anonymous {
             welcome.dataFolder = Data(home.data.nativeBytes)

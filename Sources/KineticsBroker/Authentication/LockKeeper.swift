@@ -121,14 +121,11 @@ final class LockKeeper {
         }
     }
 
-    /// Returns the epoch in which the home was unlocked. A lock may have come since.
-    func unlock(for requester: String, by delegate: String?) async -> Int {
+    /// Follow it with `saveCount`.
+    func unlock(for requester: String, by delegate: String?) {
         change { $0.unlocked(at: bootClock) }
         audit.record(.unlocked, app: delegate, "For \(requester).")
         review()
-        let epoch = state.epoch
-        await saveCount()
-        return epoch
     }
 
     func forgiveAttempts() async {
@@ -168,7 +165,7 @@ final class LockKeeper {
     }
 
     /// Either copy may fail, on a full disk or a full tmpfs, and the other then carries the count.
-    private func saveCount() async {
+    func saveCount() async {
         guard durableCount.value != state.wrongPasswords else { return }
         do {
             try await durableCount.set(state.wrongPasswords)

@@ -14,6 +14,7 @@ final class ProgramIdentifier {
     private var appsByProgram: Index?
     /// Counts those registrations, so that a look at the disk which one has overtaken is not kept.
     private var registrations: Int = 0
+    private let scans: SharedWork<Int, Index> = SharedWork()
 
     init(registry: Registry, clients: Clients, inspector: ProgramInspector) {
         self.registry = registry
@@ -29,7 +30,7 @@ final class ProgramIdentifier {
 
     func check(_ connection: Connection, runs app: AppRecord) async throws {
         let actual = try executable(of: connection)
-        if await !apps(among: [app.bundleID], running: actual, for: connection).isEmpty { return }
+        if await !apps(among: [app.bundleID], running: actual).isEmpty { return }
         let expected = app.registration.program?.executable.map { "runs \($0.quoted)" } ?? "is a script app"
         throw AppKineticsError(
             .wrongExecutable,
@@ -40,9 +41,9 @@ final class ProgramIdentifier {
     /// The one app that is registered for the connection's program.
     func app(runBy connection: Connection) async throws -> String {
         let actual = try executable(of: connection)
-        var matches = await apps(among: appsByProgram?[actual] ?? [], running: actual, for: connection)
+        var matches = await apps(among: appsByProgram?[actual] ?? [], running: actual)
         if matches.isEmpty {
-            let index = await connection.account.lookUps.take { await indexAllPrograms() }
+            let index = await scans.result(for: registrations, indexAllPrograms)
             matches = index[actual].sorted()
         }
         guard let only = matches.first else {
@@ -74,13 +75,10 @@ final class ProgramIdentifier {
         return executable
     }
 
-    private func apps(among bundleIDs: Set<String>, running actual: String, for connection: Connection) async
-        -> [String]
-    {
+    private func apps(among bundleIDs: Set<String>, running actual: String) async -> [String] {
         let paths = registeredPaths(of: bundleIDs)
         if paths.values.allSatisfy({ $0 == actual }) { return paths.keys.sorted() }
-        let found = await connection.account.lookUps.take { await index(paths) }
-        return found[actual].sorted()
+        return await index(paths)[actual].sorted()
     }
 
     private func indexAllPrograms() async -> Index {
@@ -97,9 +95,8 @@ final class ProgramIdentifier {
         return paths
     }
 
-    /// A program that has been deleted while it runs is still known by the path that it had.
     private func index(_ paths: [String: String]) async -> Index {
-        let resolved = await inspector.inspect(Set(paths.values)) { (try? Path.resolved($0)) ?? $0 }
+        let resolved = await inspector.followLinks(in: Set(paths.values))
         var index = Index()
         for (bundleID, path) in paths {
             index.set(bundleID, under: path, isListed: true)

@@ -191,4 +191,11 @@ final class Connection {
     func charge(_ present: Usage) {
         if present != usage, !isClosed { clients.charge(self, present) }
     }
+
+    var overLimit: AppKineticsError {
+        AppKineticsError(
+            .limitExceeded,
+            "\(bundleID ?? "This client") has more buffered in the broker than it may. It must finish its frames and read its answers."
+        )
+    }
 }

@@ -26,6 +26,8 @@ final class ConnectionReader: FrameStreamDelegate {
     private let loop: EventLoop
     private let greeting: Greeting
     private var assembler: ControlAssembler = ControlAssembler()
+    /// What is left of the last message, while the stream is paused for it.
+    private var unfinishedWork: Operations.Work?
     /// Set until the client has attached, or has said that it only administers.
     private var handshakeDeadline: Alarm?
 
@@ -75,7 +77,7 @@ final class ConnectionReader: FrameStreamDelegate {
     func streamProgressed() {
         chargeBuffers()
         if stream.unfinishedBytes > 0, connection.account.usage.isExcessive || isStrangerOverLimit {
-            connection.refuse(overLimit)
+            connection.refuse(connection.overLimit)
             return
         }
         handlers.states.sendIfOwed(to: connection)
@@ -104,7 +106,7 @@ final class ConnectionReader: FrameStreamDelegate {
             throw AppKineticsError(
                 .notAllowed, "This connection has not proved a key, and the app socket cannot administer.")
         }
-        guard !connection.account.usage.isExcessive else { throw overLimit }
+        guard !connection.account.usage.isExcessive else { throw connection.overLimit }
         let limit = connection.isAdmin ? Limits.parameterBytes : Limits.appRequestBytes
         let message = try assembler.add(frame, limit: limit)
         chargeBuffers()
@@ -113,22 +115,26 @@ final class ConnectionReader: FrameStreamDelegate {
 
     /// Lets the next frame come once the rest of this one's work is done, and the app has budget left.
     private func continueAfter(_ rest: Operations.Work?) {
+        // Strangers share one account, so a budget would let one of them keep the rest out. Each gets only a few hellos.
+        let isStranger = connection.account === handlers.clients.strangers
         let budget = connection.account.controlBudget
-        let hasBudget = budget.spend(on: loop)
+        let hasBudget = isStranger || budget.spend(on: loop)
         if hasBudget, rest == nil {
             noteProgressOfHandshake()
             return
         }
         stream.pause()
+        unfinishedWork = rest
         if hasBudget {
-            finish(rest)
+            goOn()
         } else {
-            budget.resumeLater { self.finish(rest) }
+            // A connection that is closed meanwhile must give up its socket at once.
+            budget.resumeLater { [weak self] in self?.goOn() }
         }
     }
 
-    private func finish(_ rest: Operations.Work?) {
-        guard let rest else {
+    private func goOn() {
+        guard let rest = unfinishedWork.take() else {
             noteProgressOfHandshake()
             stream.resume()
             return
@@ -139,7 +145,7 @@ final class ConnectionReader: FrameStreamDelegate {
             } catch {
                 connection.refuse(AppKineticsError(wrapping: error))
             }
-            finish(nil)
+            goOn()
         }
     }
 
@@ -161,12 +167,5 @@ final class ConnectionReader: FrameStreamDelegate {
     private var isStrangerOverLimit: Bool {
         connection.identity == nil && !connection.isAdmin
             && (stream.unfinishedBytes > Self.strangerInputLimit || stream.unfinishedDescriptors > 0)
-    }
-
-    private var overLimit: AppKineticsError {
-        AppKineticsError(
-            .limitExceeded,
-            "\(connection.bundleID ?? "This client") has more buffered in the broker than it may. It must finish its frames and read its answers."
-        )
     }
 }

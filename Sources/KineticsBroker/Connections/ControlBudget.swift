@@ -3,8 +3,8 @@ import KineticsSystem
 
 /// How many greetings and requests one app gets in a turn of the loop.
 ///
-/// A connection that comes over the budget is not read until a later turn, when one of the app's waiting connections goes
-/// on. So a flood costs other apps the same little time each turn, over however many connections it comes.
+/// A connection that comes over the budget is not read until a later turn, when the app's waiting connections go on in
+/// order. So a flood costs other apps the same little time each turn, over however many connections it comes.
 final class ControlBudget {
     private var spent: Int = 0
     private var waiting: Queue<() -> Void> = Queue()
@@ -30,7 +30,9 @@ final class ControlBudget {
     private func renew(on loop: EventLoop) {
         isRenewalDue = false
         spent = 0
-        waiting.popFirst()?()
+        for _ in 0..<Limits.controlMessagesPerTurn where spent < Limits.controlMessagesPerTurn {
+            waiting.popFirst()?()
+        }
         if !waiting.isEmpty { scheduleRenewal(on: loop) }
     }
 }

@@ -133,6 +133,11 @@ final class Operations {
     ) async throws {
         func runNow() async throws {
             guard !connection.isClosed else { return }
+            // The answers to its app's other requests may have piled up while it waited.
+            guard !connection.account.usage.isExcessive else {
+                connection.refuse(connection.overLimit)
+                return
+            }
             // It may have lost the right while it waited.
             _ = try handler(for: message, from: connection)
             let answer = try await body(message, connection)

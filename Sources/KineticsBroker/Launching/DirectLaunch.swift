@@ -27,9 +27,16 @@ struct DirectLaunch: LaunchMethod {
     let logFolder: String
     let descriptorLimit: Int?
 
+    /// What gives an app the user's usual limit on descriptors, and not the broker's raised one. `posix_spawn` cannot set
+    /// it, and lowering the broker's own for a moment would fail its other threads.
+    private var limiter: [String] {
+        guard let descriptorLimit, let program = Path.program(named: "/usr/bin/prlimit") else { return [] }
+        return [program, "--nofile=\(descriptorLimit):", "--"]
+    }
+
     func launch(_ plan: LaunchPlan) throws -> any RealProcess {
         let inherited = Environment.all.filter { !Self.privateVariables.contains($0.key) }
-        var command = Command(plan.words, environment: inherited.merging(plan.variables) { $1 })
+        var command = Command(limiter + plan.words, environment: inherited.merging(plan.variables) { $1 })
         // What an app prints may be confidential, so it stays off the disk. Each launch starts the file afresh.
         let logPath = "\(logFolder)/\(plan.bundleID)"
         let log = try? {
@@ -40,7 +47,6 @@ struct DirectLaunch: LaunchMethod {
         command.errors = log
         command.folder = plan.folder
         command.grouping = .ownSession
-        command.descriptorLimit = descriptorLimit
         let outputHint = log == nil ? "Its output could not be kept." : "Its output is in \(logPath.quoted)."
         return Child(process: try command.start(), outputHint: outputHint, loop: loop)
     }

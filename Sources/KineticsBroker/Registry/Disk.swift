@@ -8,8 +8,9 @@ final class Disk: Sendable {
     private let isStopped: Guarded<Bool> = Guarded(false)
     /// Held for the length of each write, so that `stop` can wait for the last.
     private let writing: RecursiveLock = RecursiveLock()
+    private let deleting: RecursiveLock = RecursiveLock()
 
-    /// For work that `stop` need not wait for: reading, and deleting what is already unreadable.
+    /// For work that changes nothing.
     func run<Result: Sendable>(_ work: @escaping @Sendable () throws -> Result) async throws -> Result {
         try checkIsRunning()
         let result = try await Workers.run { _ in try work() }
@@ -19,18 +20,31 @@ final class Disk: Sendable {
     }
 
     func write<Result: Sendable>(_ work: @escaping @Sendable () throws -> Result) async throws -> Result {
+        try await run(holding: writing, work)
+    }
+
+    /// For a wipe, which may take long. Writes go on beside it.
+    func delete(_ work: @escaping @Sendable () throws -> Void) async throws {
+        try await run(holding: deleting, work)
+    }
+
+    /// Returns once no write is running, and none can begin. A process that is about to exit need not wait for a
+    /// deletion, since the next broker does that again.
+    func stop(isExiting: Bool) {
+        isStopped.withLock { $0 = true }
+        writing.withLock {}
+        if !isExiting { deleting.withLock {} }
+    }
+
+    private func run<Result: Sendable>(holding lock: RecursiveLock, _ work: @escaping @Sendable () throws -> Result)
+        async throws -> Result
+    {
         try await run { [self] in
-            try writing.withLock {
+            try lock.withLock {
                 try checkIsRunning()
                 return try work()
             }
         }
-    }
-
-    /// Returns once no write is running, and none can begin.
-    func stop() {
-        isStopped.withLock { $0 = true }
-        writing.withLock {}
     }
 
     private func checkIsRunning() throws {

@@ -3,17 +3,31 @@ import KineticsSystem
 
 /// Looks at the files of apps' programs. They may lie anywhere, as on a network disk that has stopped answering, so each
 /// look has a thread of its own and a deadline, and a path that hangs is left alone until it answers.
-final class ProgramInspector: Sendable {
+///
+/// Paths that it has not come to in time are left out of its findings.
+final class ProgramInspector {
     private let loop: EventLoop
     /// The paths that are being looked at, and since when.
     private let begun: Guarded<[String: Instant]> = Guarded([:])
+    // Any client can cause a look, so those at the same paths share a thread.
+    private let presenceLooks: SharedWork<Set<String>, [String: Bool]> = SharedWork()
+    private let linkLooks: SharedWork<Set<String>, [String: String]> = SharedWork()
 
     init(on loop: EventLoop) {
         self.loop = loop
     }
 
-    /// What `look` says of each path. Those that it has not come to in time are left out.
-    func inspect<Finding: Sendable>(_ paths: Set<String>, _ look: @escaping @Sendable (String) -> Finding) async
+    /// Whether there is a program at each path.
+    func findPrograms(at paths: Set<String>) async -> [String: Bool] {
+        await presenceLooks.result(for: paths) { await inspect(paths) { Files.isExecutable($0) } }
+    }
+
+    /// What each path leads to. A program that has been deleted while it runs is still known by the path that it had.
+    func followLinks(in paths: Set<String>) async -> [String: String] {
+        await linkLooks.result(for: paths) { await inspect(paths) { (try? Path.resolved($0)) ?? $0 } }
+    }
+
+    private func inspect<Finding: Sendable>(_ paths: Set<String>, _ look: @escaping @Sendable (String) -> Finding) async
         -> [String: Finding]
     {
         guard !paths.isEmpty else { return [:] }
@@ -23,8 +37,8 @@ final class ProgramInspector: Sendable {
         deadline.set(after: Limits.programLookUp)
         defer { deadline.cancel() }
         do {
-            try startThread(named: "kinetics-look") { [self] in
-                for path in paths where begin(path) {
+            try startThread(named: "kinetics-look") { [begun] in
+                for path in paths where Self.begin(path, in: begun) {
                     let finding = look(path)
                     begun.withLock { $0[path] = nil }
                     findings.withLock { $0[path] = finding }
@@ -39,7 +53,7 @@ final class ProgramInspector: Sendable {
     }
 
     /// False where an earlier look at the path is still hanging.
-    private func begin(_ path: String) -> Bool {
+    private static func begin(_ path: String, in begun: Guarded<[String: Instant]>) -> Bool {
         begun.withLock { begun in
             let since = begun[path] ?? .now
             begun[path] = since

@@ -183,7 +183,7 @@ final class Registry {
 
     /// Whether each program is there, by its path.
     private func findPrograms(of registrations: [AppRegistration]) async -> [String: Bool] {
-        await inspector.inspect(Set(registrations.compactMap { $0.program?.path })) { Files.isExecutable($0) }
+        await inspector.findPrograms(at: Set(registrations.compactMap { $0.program?.path }))
     }
 
     private static func store(_ registration: AppRegistration, in database: SQLiteConnection) throws {

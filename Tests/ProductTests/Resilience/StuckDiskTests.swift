@@ -36,10 +36,12 @@ final class StuckDiskTests: ProductTestCase {
         try world.addApp(other)
         XCTAssertEqual(try world.cli("call", "--as", other, testService, "echo", "7").output, "7\n")
         XCTAssertEqual(try world.cli("app", "show", slow, "--json").json["activated"], false)
-        // The rest of the wipe would destroy a new container.
+        // The rest of the wipe would lift a lock, and destroy a new container.
+        let lock = try world.start(["appkinetics", "app", "lock", slow])
         try expectRefusal(
             "files", "--as", slow, "put", "-", "early", input: "early", is: "notAllowed",
             saying: "The wipe of \(slow) is running")
+        assertContains(try lock.finish().errors, "The wipe of \(slow) is running")
 
         try obstacle.remove()
         XCTAssertEqual(try wipe.finish().status, .exited(0))

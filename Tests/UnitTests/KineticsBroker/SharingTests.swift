@@ -27,7 +27,7 @@ final class SharingTests: XCTestCase {
         XCTAssertEqual(order, ["wipe", "other", "third", "wipe again"])
     }
 
-    func testAppOverItsBudgetHasOneConnectionResumedATurn() async throws {
+    func testAppOverItsBudgetWaitsForOtherWorkEachTimeThatItHasSpentIt() async throws {
         let loop = try EventLoop.shared()
         let events = Guarded<[String]>([])
         let done = Promise<Void>()
@@ -37,6 +37,7 @@ final class SharingTests: XCTestCase {
             for name in ["first", "second"] {
                 budget.resumeLater {
                     events.withLock { $0.append("\(name), with budget: \(budget.spend(on: loop))") }
+                    while budget.spend(on: loop) {}
                     if name == "second" { done.succeed(()) }
                 }
             }
