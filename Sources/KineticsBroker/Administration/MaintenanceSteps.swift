@@ -20,14 +20,15 @@ struct MaintenanceSteps {
     /// It throws where the job has to be run again. Files that resist a wipe do not hold the job up: the app has lost
     /// its standing all the same, and that error is returned.
     func run(_ job: MaintenanceJob) async throws -> (any Error)? {
-        for bundleID in job.wipedApps { shutOut(bundleID, because: Self.reason(for: bundleID, wipedBy: job)) }
-        if case .withdraw(let id, _) = job {
+        if case .withdraw(let id, let bundleIDs) = job {
+            // This comes first, or they would be cut off with a reason that says nothing of their data.
+            for bundleID in bundleIDs { clients.disconnect(bundleID, because: Self.reason(for: bundleID, wipedBy: job)) }
             try await registry.withdraw(id, version: nil)
             audit.record(.entitlementChanged, app: nil, "Withdrew \(id).")
         }
         var leftovers: [any Error] = []
         for bundleID in job.wipedApps {
-            if let leftover = try await wipe(bundleID) { leftovers.append(leftover) }
+            if let leftover = try await wipe(bundleID, for: job) { leftovers.append(leftover) }
         }
         switch job {
         case .reset(let folder): try await reset(into: "\(home.data)/\(folder)")
@@ -48,12 +49,6 @@ struct MaintenanceSteps {
         return ContainerWipe(Container(bundleID: bundleID, in: home), followingLinks: isTrusted)
     }
 
-    /// No process of the app is connected after this, and none can come in with the old keys.
-    private func shutOut(_ bundleID: String, because reason: AppKineticsError) {
-        clients.disconnect(bundleID, because: reason)
-        registry.forgetActivation(of: bundleID)
-    }
-
     private static func reason(for bundleID: String, wipedBy job: MaintenanceJob) -> AppKineticsError {
         if case .withdraw = job {
             return AppKineticsError(.denied, "The entitlement to \(bundleID) has been withdrawn, and its data wiped.")
@@ -61,9 +56,12 @@ struct MaintenanceSteps {
         return AppKineticsError(.wiped, "\(bundleID) has been wiped. Activate it again to use it.")
     }
 
-    private func wipe(_ bundleID: String) async throws -> (any Error)? {
+    private func wipe(_ bundleID: String, for job: MaintenanceJob) async throws -> (any Error)? {
         // After a crash, the broker may start before the container's disk is mounted.
         try await checkIsReachable(bundleID)
+        // No process of the app is connected after this, and none can come in with the old keys.
+        clients.disconnect(bundleID, because: Self.reason(for: bundleID, wipedBy: job))
+        registry.forgetActivation(of: bundleID)
         let wipe = containerWipe(of: bundleID)
         let log = "\(volatileFolder)/logs/\(bundleID)"
         var leftover: (any Error)?
