@@ -60,7 +60,7 @@ extension Application {
     /// Why the app must not show its data now, or nil where it may: `locked`, `blocked` or `lockedOut`.
     /// Files and calls go on working meanwhile.
     public var restriction: AppKineticsError? {
-        session.broker.connection.withLock { $0.endReason ?? $0.appState?.restriction?.asOurs }
+        session.broker.connection.withLock { $0.endReason ?? $0.appState?.restriction?.asAppKineticsError }
     }
 
     /// Puts off the idle lock, which all apps share. Call it on real input; it is cheap enough for every key press.

@@ -20,7 +20,7 @@ final class EventBroadcaster {
     init(on loop: EventLoop) { self.loop = loop }
 
     private var standing: Event {
-        guard let reason = endReason ?? state?.restriction?.asOurs else {
+        guard let reason = endReason ?? state?.restriction?.asAppKineticsError else {
             return Event(kind: .authorized)
         }
         return isInBackground && reason.code == .locked

@@ -149,7 +149,7 @@ final class BrokerParts {
     {
         database.refillReserve()
         // The containers may lie on a disk that is mounted later.
-        if (try? Files.checkLeadsSomewhere(home.containers)) != nil { try Files.makePrivateFolder(home.containers) }
+        if (try? Files.checkIsNoBrokenLink(home.containers)) != nil { try Files.makePrivateFolder(home.containers) }
         keyrings.mendCopies(log: audit.note)
     }
 

@@ -47,7 +47,7 @@ package final class ChannelSet {
             channel(resend.channel, isProvider: resend.isProvider)?.resume(on: relay.transport, from: resend.sequence)
         case ChannelClosed.name:
             let closed: ChannelClosed = try notice.content()
-            let reason = closed.error?.asOurs ?? .violation("a close without a reason")
+            let reason = closed.error?.asAppKineticsError ?? .violation("a close without a reason")
             channel(closed.channel, isProvider: closed.isProvider)?.closed(because: reason)
         default: break
         }

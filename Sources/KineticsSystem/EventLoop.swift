@@ -9,6 +9,9 @@ import Synchronization
 /// drops it to wait and to run tasks. Any thread may take it with `withLock`, so a caller can write to a socket
 /// itself rather than wake the loop to do it. Work put off with `deferFlush` runs before the loop next waits, or,
 /// on other threads, before the lock is dropped; that is what merges many frames into one write.
+///
+/// It is `@unchecked Sendable` because it owns that lock. Its own state is under the lock, atomic, or its thread's alone.
+@usableFromInline
 package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
     private static let eventsPerWait: Int = 64
     /// Tasks that keep waking each other must not starve the sockets.
@@ -83,7 +86,13 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
     }
 
     /// Stops a debug build unless this thread holds the lock.
-    @inline(__always) package func assertIsLocked() { lock.assertIsHeld() }
+    @inlinable package func assertIsLocked() {
+        #if DEBUG
+            checkLock()
+        #endif
+    }
+
+    @usableFromInline func checkLock() { lock.assertIsHeld() }
 
     package var now: Instant { .now }
 
@@ -109,7 +118,7 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
         }
     }
 
-    package func enqueue(_ job: consuming ExecutorJob) {
+    @usableFromInline package func enqueue(_ job: consuming ExecutorJob) {
         let job = UnownedJob(job)
         if isOwnThread {
             ownJobs.append(job)

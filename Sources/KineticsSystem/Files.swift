@@ -106,7 +106,7 @@ package enum Files {
         let parent = Path.parent(of: path)
         if parent != path { try makeFolder(parent, mode: mode) }
         _ = try ignoring(EEXIST) { try makeOneFolder(path, mode: mode) }
-        try checkLeadsSomewhere(path)
+        try checkIsNoBrokenLink(path)
         try syncFolder(parent)
     }
 
@@ -202,7 +202,7 @@ package enum Files {
 
     /// Throws if the path is a broken link. Its target may be on a disk that is not mounted, and that must never be
     /// taken for the absence of data.
-    package static func checkLeadsSomewhere(_ path: String, calling subject: String? = nil) throws {
+    package static func checkIsNoBrokenLink(_ path: String, calling subject: String? = nil) throws {
         guard try isBrokenLink(path) else { return }
         throw AppKineticsError(
             .ioError,

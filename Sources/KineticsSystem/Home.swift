@@ -53,7 +53,7 @@ package struct Home: Sendable {
 
     /// The bundle IDs that have a container. Other entries of that folder, and empty ones, hold no app's data.
     package func containerNames() throws -> [String] {
-        try Files.checkLeadsSomewhere(containers)
+        try Files.checkIsNoBrokenLink(containers)
         let names = try ignoring(ENOENT) { try Files.list(containers) } ?? []
         return try names.filter { name in
             guard (try? Identifier.checkBundleID(name)) != nil,

@@ -3,7 +3,7 @@ import Glibc
 import KineticsModel
 import Synchronization
 
-/// A lock that its holder may take again.
+/// A lock that its holder may take again. It is `@unchecked Sendable` because it is the mutex that others rely on.
 package final class RecursiveLock: @unchecked Sendable {
     fileprivate let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
     #if DEBUG
@@ -84,6 +84,7 @@ package func startThread(named name: String, _ body: @escaping @Sendable () -> V
 }
 
 /// Threads for work that blocks. Dispatch's pool is not used, because it wakes once a second for ever after.
+/// It is `@unchecked Sendable` because its condition variable needs the bare mutex, which guards all its state.
 package final class Workers: @unchecked Sendable {
     private static let shared: Workers = Workers(maximumThreads: 16)
     /// A peer can send a descriptor whose close blocks for as long as it likes, so closing must hold up nothing else.
@@ -157,7 +158,7 @@ package final class Workers: @unchecked Sendable {
     }
 }
 
-/// A value that threads share.
+/// A value that threads share. It is `@unchecked Sendable` because the value is reached only under its lock.
 package final class Guarded<State>: @unchecked Sendable {
     private let lock: RecursiveLock = RecursiveLock()
     private var state: State

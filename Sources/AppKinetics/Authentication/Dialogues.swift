@@ -171,7 +171,7 @@ struct Dialogues: Sendable {
 
     private func open(_ keyring: Keyring, _ offer: KeyringOffer, asking question: String) async throws -> Opening {
         if let key = keyring.unprotectedKey { return Opening(key: key) }
-        if let lockout = offer.lockout { throw lockout.asOurs }
+        if let lockout = offer.lockout { throw lockout.asAppKineticsError }
         let wrong = AppKineticsError(
             .wrongPassword, "The password is wrong. Try again, or if it is forgotten: appkinetics recover")
         return try await ask(Prompt(kind: .password, message: question), of: .anyone) { response in
@@ -182,7 +182,7 @@ struct Dialogues: Sendable {
                 return .refused(try await explained(outOfTries: error))
             }
             guard let key else {
-                if let lockout = try await fetch().offer.lockout { throw lockout.asOurs }
+                if let lockout = try await fetch().offer.lockout { throw lockout.asAppKineticsError }
                 return .retry(problem: "That password is wrong.", orFail: wrong)
             }
             try await checkPasswordIsStill(thatOf: keyring)

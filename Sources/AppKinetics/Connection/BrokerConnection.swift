@@ -56,7 +56,7 @@ final class BrokerConnection: LinkListener {
     private let channels: ChannelSet
     private let connector: Connector
     private let instance: RandomID = RandomID()
-    private let changes: Subscribers<SessionChange> = Subscribers()
+    private let changes: Changes<SessionChange> = Changes()
     private var state: State
     private var credential: Credential?
     private var definitionsRevision: Int = 0
@@ -153,7 +153,7 @@ final class BrokerConnection: LinkListener {
         channels.stop(because: reason)
         releaseWaiters(with: .failure(reason))
         openLink?.close()
-        changes.publish(.ended(reason))
+        changes.report(.ended(reason))
         changes.removeAll()
     }
 
@@ -169,7 +169,7 @@ final class BrokerConnection: LinkListener {
         let newState: AppState = try notice.content()
         appState = newState
         catchUpIfNeeded()
-        changes.publish(.appState(newState))
+        changes.report(.appState(newState))
     }
 
     func linkEnded(because reason: AppKineticsError) {
@@ -230,7 +230,7 @@ final class BrokerConnection: LinkListener {
 
     func fetched(_ definitions: DefinitionLibrary, revision: Int) {
         definitionsRevision = revision
-        changes.publish(.definitions(definitions))
+        changes.report(.definitions(definitions))
     }
 
     func beginOutage(because reason: AppKineticsError) {
@@ -238,7 +238,7 @@ final class BrokerConnection: LinkListener {
         state = .unavailable(connectorTask, reason)
         releaseWaiters(with: .failure(reason))
         channels.giveUp(because: reason)
-        changes.publish(.outage)
+        changes.report(.outage)
     }
 
     /// The revision that the broker has, if this process has another.

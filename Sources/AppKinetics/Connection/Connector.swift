@@ -69,7 +69,7 @@ struct Connector: Sendable {
         try await credential.prove(as: bundleID, on: link)
         let pending = try connection.withLock { try $0.beginAttaching(over: link, with: credential) }
         let answer = try await link.waitWithDeadline(for: pending)
-        if let refusal = answer.error { throw refusal.asOurs }
+        if let refusal = answer.error { throw refusal.asAppKineticsError }
         // A broker of version 1 answers with nothing.
         let features = try? answer.content(Attached.self).features
         connection.withLock { $0.attached(over: link, as: credential.role, brokerFeatures: features) }

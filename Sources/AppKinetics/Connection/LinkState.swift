@@ -95,7 +95,7 @@ final class LinkState: FrameStreamDelegate {
     }
 
     private func received(_ message: ControlMessage) throws {
-        if message.op == Refused.name { throw try message.content(Refused.self).error.asOurs }
+        if message.op == Refused.name { throw try message.content(Refused.self).error.asAppKineticsError }
         if let id = message.id {
             if timedWaits > 0 { silenceAlarm?.set(after: Limits.handshake) }
             pending.removeValue(forKey: id)?.succeed(message)

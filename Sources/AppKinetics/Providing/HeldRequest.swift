@@ -1,5 +1,6 @@
 import KineticsChannel
 import KineticsProtocol
+import KineticsSystem
 
 /// A request that has been taken before its service has a handler.
 final class HeldRequest: Cancellable {

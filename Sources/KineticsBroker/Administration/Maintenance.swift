@@ -94,7 +94,7 @@ final class Maintenance {
         }
         return try await exclusively(.reset) {
             let folder = try await disk.write { [home] in
-                try Files.checkLeadsSomewhere(home.containers)
+                try Files.checkIsNoBrokenLink(home.containers)
                 return try home.makeSetAsideFolder()
             }
             try await perform(.reset(folder: Path.name(of: folder)))

@@ -22,7 +22,9 @@ struct MaintenanceSteps {
     func run(_ job: MaintenanceJob) async throws -> (any Error)? {
         if case .withdraw(let id, let bundleIDs) = job {
             // This comes first, or they would be cut off with a reason that says nothing of their data.
-            for bundleID in bundleIDs { clients.disconnect(bundleID, because: Self.reason(for: bundleID, wipedBy: job)) }
+            for bundleID in bundleIDs {
+                clients.disconnect(bundleID, because: Self.reason(for: bundleID, wipedBy: job))
+            }
             try await registry.withdraw(id, version: nil)
             audit.record(.entitlementChanged, app: nil, "Withdrew \(id).")
         }

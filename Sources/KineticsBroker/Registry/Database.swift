@@ -26,7 +26,7 @@ final class Database: Sendable {
         self.home = home
         self.disk = disk
         folder = try Files.openFolder(home.data)
-        try Files.checkLeadsSomewhere(home.registry)
+        try Files.checkIsNoBrokenLink(home.registry)
         let file = try Files.destination(of: home.registry)
         databaseFolder = try Files.openFolder(Path.parent(of: file))
         do {

@@ -47,7 +47,7 @@ final class Relays {
         // The reason is the peer's word, so it is cut short, and it can only say that the channel broke.
         let reason = notice.error.map {
             AppKineticsError(
-                $0.asOurs.code == .damaged ? .damaged : .protocolViolation,
+                $0.asAppKineticsError.code == .damaged ? .damaged : .protocolViolation,
                 "\(connection.bundleID ?? "The peer") closed the channel: \($0.message.quoted)")
         }
         close(relay, because: reason ?? .exited(connection.bundleID))

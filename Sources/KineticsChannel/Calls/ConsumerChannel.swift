@@ -165,7 +165,7 @@ package final class ConsumerChannel: Channel {
     override func handle(_ event: ChannelEnd.Event) throws {
         switch event {
         case .refused(let number, let body):
-            let error = try body.decodeCBOR(WireError.self).asOurs
+            let error = try body.decodeCBOR(WireError.self).asAppKineticsError
             remove(number)?.end(with: .failure(error))
         case .goodbye(let lastAccepted): try heardGoodbye(lastAccepted: lastAccepted)
         default: break

@@ -7,7 +7,7 @@ package final class Provider {
     static let closing: AppKineticsError = AppKineticsError(.providerExited, "The provider is closing.")
 
     /// Told whenever a request has come, ended or been acknowledged, and when a channel has closed.
-    package let progress: Subscribers<Void> = Subscribers()
+    package let progress: Changes<Void> = Changes()
     /// Called once for each channel that another process opens to this one. Set it before attaching.
     package var makeRunner: ((ChannelOpened) -> any RequestRunner)?
     package private(set) var channels: [ChannelID: ProviderChannel] = [:]

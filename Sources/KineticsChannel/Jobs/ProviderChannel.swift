@@ -186,7 +186,7 @@ package final class ProviderChannel: Channel {
         updateCredit()
         if !isBusy, jobs.isEmpty { deadlineAlarm?.cancel() }
         awaitConfirmation()
-        provider.progress.publish(())
+        provider.progress.report(())
     }
 
     private func charge(requests: Int, bytes: Int) {

@@ -121,7 +121,7 @@ package struct Restoration: Sendable {
     }
 
     private func checkIsEmpty() throws {
-        for keyring in home.keyrings { try Files.checkLeadsSomewhere(keyring) }
+        for keyring in home.keyrings { try Files.checkIsNoBrokenLink(keyring) }
         guard try home.keyrings.contains(where: Files.isPresent) || isPending || !home.containerNames().isEmpty else {
             return
         }

@@ -75,7 +75,7 @@ final class ContainerFolder: Sendable {
     private func makeRoot() throws {
         guard try !hasRoot else { return }
         let subject = "\(path)/\(Self.rootName)".quoted
-        try Files.checkLeadsSomewhere("\(descriptor.shortPath)/\(Self.rootName)", calling: subject)
+        try Files.checkIsNoBrokenLink("\(descriptor.shortPath)/\(Self.rootName)", calling: subject)
         // A disk that is not mounted leaves an empty folder, which must not be taken for a new store.
         guard try Files.status(Self.rootName, in: descriptor) == nil else {
             throw AppKineticsError(

@@ -53,7 +53,7 @@ package struct Container: Sendable {
 
     package func identity() throws -> Identity {
         guard let identity = try Identity.read(from: identityPath) else {
-            try Files.checkLeadsSomewhere(folder)
+            try Files.checkIsNoBrokenLink(folder)
             throw missing
         }
         return identity

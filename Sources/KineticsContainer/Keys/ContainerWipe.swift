@@ -21,9 +21,9 @@ package struct ContainerWipe: Sendable {
 
     /// Throws where the key lies on a disk that is not there.
     package func checkIsReachable() throws {
-        try Files.checkLeadsSomewhere(Path.parent(of: folder))
-        try Files.checkLeadsSomewhere(folder)
-        if followsLinks { try Files.checkLeadsSomewhere(folder + "/key") }
+        try Files.checkIsNoBrokenLink(Path.parent(of: folder))
+        try Files.checkIsNoBrokenLink(folder)
+        if followsLinks { try Files.checkIsNoBrokenLink(folder + "/key") }
     }
 
     /// It throws where anything is left, also behind a link that it may not follow.

@@ -36,7 +36,7 @@ extension Record {
     /// Nil where there is no such file.
     package static func read(from path: String) throws -> Self? {
         guard try Files.isPresent(path) else {
-            try Files.checkLeadsSomewhere(path)
+            try Files.checkIsNoBrokenLink(path)
             return nil
         }
         // The file is opened without blocking, because an app can put a pipe in its key's place.

@@ -44,7 +44,7 @@ package struct ControlMessage: Codable, Sendable {
     }
 
     package func content<Content: Decodable>(_ type: Content.Type = Content.self) throws -> Content {
-        if let error { throw error.asOurs }
+        if let error { throw error.asAppKineticsError }
         return try (body ?? .null).decode(type)
     }
 
@@ -98,10 +98,12 @@ package struct WireError: Codable, Hashable, Sendable {
         }
     }
 
-    package var asOurs: AppKineticsError { AppKineticsError(name.map { .init(code, $0) } ?? .general, message) }
+    package var asAppKineticsError: AppKineticsError {
+        AppKineticsError(name.map { .init(code, $0) } ?? .general, message)
+    }
 
     package func error(delivered: Delivery) -> any Error {
-        guard name == nil else { return asOurs.delivered(delivered) }
+        guard name == nil else { return asAppKineticsError.delivered(delivered) }
         return ServiceError(code: code, message: message, userInfo: userInfo ?? [:], domain: domain ?? "")
     }
 }

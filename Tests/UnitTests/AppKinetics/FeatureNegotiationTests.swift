@@ -28,4 +28,25 @@ final class FeatureNegotiationTests: XCTestCase {
             XCTAssertEqual(methods.value, ["plain"])
         }
     }
+
+    func testOfferedFeatureReachesPeersAlsoThroughTheNextBroker() async throws {
+        try await TestBroker.run { broker in
+            try await broker.app("test.new").close()
+            var authorizer = Authorizer(bundleID: "test.new", home: try Home(root: broker.home))
+            authorizer.viaAdminSocket = true
+            authorizer.features = [feature]
+            let provider = try await authorizer.run()
+            addTeardownBlock { await provider.close(gracePeriod: .zero) }
+            try await provider.provide("test.echo") { Reply(params: $0.params) }
+            for name in ["test.first", "test.second"] {
+                // This is answered only once the provider has attached to the present broker.
+                try await provider.session.broker.announce { _ in }
+                XCTAssertEqual(provider.session.broker.features ?? [], Feature.supported)
+                let reply = try await broker.app(name).call(
+                    "test.new", service: "test.echo", method: "juggle", params: 3, needing: feature)
+                XCTAssertEqual(reply.params, 3)
+                try await broker.restart()
+            }
+        }
+    }
 }
