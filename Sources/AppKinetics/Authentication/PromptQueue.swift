@@ -80,6 +80,9 @@ struct PromptQueue {
             return since + Limits.promptTurn
         }
 
+        /// False once the waiter that answered last has left or been dismissed.
+        var hasLastAnswerer: Bool { lastAnswerer == .delegate || lastAnswerer.flatMap(waiter) != nil }
+
         func waiter(_ asker: Question.Asker) -> Waiter? { waiters.first { asker == .waiter($0.ticket) } }
     }
 
@@ -237,7 +240,8 @@ struct PromptQueue {
         if dialogues[index].question?.isSame(as: prompt, for: audience) == true {
             dialogues[index].question?.prompt = prompt
             dialogues[index].question?.isAwaited = true
-            dialogues[index].question?.expiry = .never
+            // Only another try by the same asker earns more time, or an app could keep a question open for ever.
+            if dialogues[index].hasLastAnswerer { dialogues[index].question?.expiry = .never }
         } else {
             closeQuestion(index)
             dialogues[index].question = Question(prompt: prompt, audience: audience)
@@ -249,8 +253,8 @@ struct PromptQueue {
 
     private mutating func accept(_ text: String?, from asker: Question.Asker, number: Int) {
         guard let index = takePrompt(number, of: asker) else { return }
-        // The person's cancellation holds for all who wait. An app's own prompter may have no person behind it.
-        if text == nil, let waiter = dialogues[index].waiter(asker), waiter.means == .ownPrompter {
+        // The person's cancellation holds for all who wait. An app's may have no person behind it.
+        if text == nil, let waiter = dialogues[index].waiter(asker), waiter.answeringApp != nil {
             dismiss(waiter.ticket, because: Prompt.cancellation)
         } else {
             dialogues[index].question?.answers.append(Question.Answer(asker: asker, text: text))
@@ -334,15 +338,16 @@ struct PromptQueue {
     private func nextAsker(in index: Int) -> Question.Asker? {
         let dialogue = dialogues[index]
         guard let question = dialogue.question else { return nil }
-        let candidates = hasOwnPrompter ? [] : dialogue.waiters.filter(question.audience.includes)
+        let candidates = hasOwnPrompter ? [] : dialogue.waiters.filter(question.admits)
         let taken = takenPlaces
         let free = candidates.filter { !taken.contains($0.place) }
-        // Another app comes first, since all the processes of one are likely to be silent for one reason.
-        let silentApps = Set(question.openPrompts.compactMap { dialogue.waiter($0.asker)?.bundleID })
-        if let waiter = free.first(where: { !silentApps.contains($0.bundleID) }) { return .waiter(waiter.ticket) }
+        // Apps take turns, since all the processes of one are likely to be of no help for one reason.
+        let latestPrompt = { (waiter: Waiter) in question.latestPrompts[waiter.bundleID] ?? 0 }
+        let next = free.min { latestPrompt($0) < latestPrompt($1) }
+        if let next, question.latestPrompts[next.bundleID] == nil { return .waiter(next.ticket) }
         let needsDelegate = candidates.count < dialogue.waiters.count
         if needsDelegate, canAsk(.delegate, in: index) { return .delegate }
-        return free.first.map { .waiter($0.ticket) }
+        return next.map { .waiter($0.ticket) }
     }
 
     private func canAsk(_ asker: Question.Asker, in index: Int) -> Bool {
@@ -368,6 +373,9 @@ struct PromptQueue {
         lastPromptNumber += 1
         let opened = Question.OpenPrompt(number: lastPromptNumber, asker: asker, since: now)
         dialogues[index].question?.openPrompts.append(opened)
+        if let app = dialogues[index].waiter(asker)?.bundleID {
+            dialogues[index].question?.latestPrompts[app] = opened.number
+        }
         switch asker {
         case .waiter(let ticket):
             actions.append(.post(DelegateProtocol.Step(prompt: prompt, number: opened.number), to: ticket))
@@ -390,7 +398,7 @@ struct PromptQueue {
     private mutating func tellUnattended(_ index: Int) {
         guard let question = dialogues[index].question else { return }
         for waiter in dialogues[index].waiters
-        where !question.audience.includes(waiter) && !question.toldUnattended.contains(waiter.ticket) {
+        where !question.admits(waiter) && !question.toldUnattended.contains(waiter.ticket) {
             dialogues[index].question?.toldUnattended.insert(waiter.ticket)
             actions.append(.post(DelegateProtocol.Step(isUnattended: true), to: waiter.ticket))
         }

@@ -48,9 +48,20 @@ struct Question {
     var expiry: Instant = .never
     var isPinentryUnavailable: Bool = false
     var toldUnattended: Set<Waiter.Ticket> = []
+    /// The number of each asked app's latest prompt. It outlasts the waiter, so that another of that app gains nothing.
+    var latestPrompts: [String: Int] = [:]
 
     func isSame(as other: Prompt, for otherAudience: Audience) -> Bool {
         prompt.kind == other.kind && prompt.message == other.message && audience == otherAudience
+    }
+
+    /// Whether the waiter has the prompt, or may be given it beside those who have.
+    ///
+    /// The first answer becomes the new password, so no app may join in while the person may be typing one elsewhere.
+    func admits(_ waiter: Waiter) -> Bool {
+        guard audience.includes(waiter) else { return false }
+        guard prompt.kind == .newPassword, !openPrompts.isEmpty else { return true }
+        return waiter.isCommandLine || isShown(by: .waiter(waiter.ticket))
     }
 
     func isShown(by asker: Asker) -> Bool { openPrompts.contains { $0.asker == asker } }

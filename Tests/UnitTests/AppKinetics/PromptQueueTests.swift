@@ -97,9 +97,9 @@ final class PromptQueueTests: XCTestCase {
     private let done: PromptQueue.Outcome = .success(DelegateProtocol.Outcome())
 
     /// "a" has had the prompt for 20 s, and "b" has just got it too.
-    private func twoAsked() -> Bench {
+    private func twoAsked(isFirstACommand: Bool = false) -> Bench {
         let bench = Bench()
-        bench.join("a", .terminal)
+        bench.join("a", .terminal, isCommandLine: isFirstACommand)
         bench.join("b", .ownPrompter)
         bench.ask()
         bench.wait(20)
@@ -183,8 +183,70 @@ final class PromptQueueTests: XCTestCase {
         XCTAssertEqual(bench.answer(nil, by: "b"), ["cancel 1", "refuse b promptCancelled"])
     }
 
+    func testAppCancelsOnlyForItselfWhateverItAsksWith() {
+        let bench = Bench()
+        bench.join("app", .terminal)
+        bench.join("script", .askpass)
+        bench.join("cron", .askpass, isCommandLine: true)
+        bench.join("person", .terminal, isCommandLine: true)
+        bench.ask()
+        XCTAssertEqual(bench.answer(nil, by: "app"), ["refuse app promptCancelled", "ask script"])
+        XCTAssertEqual(bench.answer(nil, by: "script"), ["refuse script promptCancelled", "ask cron"])
+        XCTAssertEqual(bench.answer(nil, by: "cron"), ["refuse cron promptCancelled", "ask person"])
+    }
+
+    func testNoAppJoinsInWhileTheFirstPasswordIsBeingChosen() {
+        let bench = Bench()
+        bench.join("a", .ownPrompter)
+        XCTAssertEqual(bench.ask(Prompt(kind: .newPassword, message: "Choose:")), ["ask a"])
+        XCTAssertEqual(bench.wait(20), [])
+        XCTAssertEqual(bench.join("b", .ownPrompter), ["show"])
+        XCTAssertEqual(bench.failShowing(), ["tell b"])
+        XCTAssertEqual(bench.join("command", .terminal, isCommandLine: true), ["ask command"])
+        XCTAssertEqual(bench.wait(20), [])
+        XCTAssertEqual(bench.send(.left(bench.ticket("a"))), [])
+        XCTAssertEqual(bench.send(.left(bench.ticket("command"))), ["ask b"])
+    }
+
+    func testAppThatDropsItsPromptGoesBehindOtherAppsAndPinentry() {
+        let bench = Bench()
+        for name in ["a1", "a2", "a3"] { bench.join(name, .ownPrompter, app: "a") }
+        for name in ["b1", "b2"] { bench.join(name, .askpass, app: "b") }
+        bench.join("c", .nothing)
+        bench.ask()
+        bench.wait(19)
+        XCTAssertEqual(bench.send(.left(bench.ticket("a1"))), ["ask b1"])
+        XCTAssertEqual(bench.send(.left(bench.ticket("b1"))), ["show"])
+        XCTAssertEqual(bench.failShowing(), ["ask a2"])
+        XCTAssertEqual(bench.send(.left(bench.ticket("a2"))), ["ask b2"])
+    }
+
+    func testRefusedAnswerEarnsNeitherAnotherTurnNorMoreTime() {
+        let bench = Bench()
+        for name in ["a1", "a2"] { bench.join(name, .ownPrompter, app: "a") }
+        bench.join("b", .askpass)
+        bench.ask()
+        bench.wait(19)
+        bench.answer("guess", by: "a1")
+        bench.send(.dismissed(bench.ticket("a1"), AppKineticsError(.locked, "No more.")))
+        XCTAssertEqual(bench.ask(), ["ask b"])
+        XCTAssertEqual(bench.wait(101), ["withdraw b", "fail 1 timedOut"])
+    }
+
+    func testAnotherTryHasItsFullTime() {
+        let bench = Bench()
+        bench.join("a", .terminal, isCommandLine: true)
+        bench.ask()
+        bench.wait(100)
+        bench.answer("wrong", by: "a")
+        XCTAssertEqual(bench.ask(), ["ask a"])
+        XCTAssertEqual(bench.wait(119), [])
+        XCTAssertEqual(bench.wait(1), ["withdraw a", "fail 1 timedOut"])
+    }
+
     func testPersonCancelsForAll() {
-        XCTAssertEqual(twoAsked().answer(nil, by: "a"), ["withdraw b", "fail 1 promptCancelled"])
+        let bench = twoAsked(isFirstACommand: true)
+        XCTAssertEqual(bench.answer(nil, by: "a"), ["withdraw b", "fail 1 promptCancelled"])
     }
 
     func testWrongAnswerLeavesTheOthersPromptStanding() {
