@@ -6,9 +6,11 @@ import KineticsProtocol
 package final class XMLElement {
     /// Why a document was refused.
     struct Fault {
+        enum Kind { case malformed, hyphensInComment, tooDeep, intricateDoctype }
+
         let line: Int
         let cause: String
-        var isTooDeep: Bool = false
+        var kind: Kind = .malformed
         /// The innermost open element, if the fault is that its end tag is missing.
         var unclosed: (name: String, line: Int)?
     }
@@ -52,7 +54,8 @@ package final class XMLElement {
         }
     }
 
-    static func read(_ utf8: [UInt8]) throws -> Outcome {
+    /// A plain DOCTYPE has no internal subset, and ends at its first ">".
+    static func read(_ utf8: [UInt8], requiresPlainDoctype: Bool = false) throws -> Outcome {
         guard let parser = XML_ParserCreate("UTF-8") else { throw AppKineticsError(.general, "Out of memory.") }
         defer { XML_ParserFree(parser) }
         let builder = TreeBuilder(parser: parser)
@@ -66,9 +69,15 @@ package final class XMLElement {
         XML_SetEntityDeclHandler(parser) { context, _, _, _, _, _, _, _, _ in
             TreeBuilder.from(context)?.stop("entity declarations are not allowed")
         }
+        if requiresPlainDoctype {
+            // Expat itself refuses a ">" in the public identifier.
+            XML_SetStartDoctypeDeclHandler(parser) { context, _, systemID, _, hasSubset in
+                TreeBuilder.from(context)?.checkDoctype(systemID: systemID, hasSubset: hasSubset != 0)
+            }
+        }
         let bytes = utf8.map { CChar(truncatingIfNeeded: $0) }
         guard XML_Parse(parser, bytes, Int32(bytes.count), 1) == XML_STATUS_OK, let root = builder.root else {
-            return .refused(builder.fault)
+            return .refused(builder.fault(in: utf8))
         }
         return .read(root: root)
     }
@@ -89,7 +98,7 @@ private final class TreeBuilder {
     private var line: Int { Int(XML_GetCurrentLineNumber(parser)) }
 
     /// Why the parse failed.
-    var fault: XMLElement.Fault {
+    func fault(in utf8: [UInt8]) -> XMLElement.Fault {
         if let refusal { return refusal }
         let code = XML_GetErrorCode(parser)
         var fault = XMLElement.Fault(
@@ -97,12 +106,24 @@ private final class TreeBuilder {
         if code == XML_ERROR_TAG_MISMATCH || code == XML_ERROR_NO_ELEMENTS {
             fault.unclosed = path.last.map { ($0.name, $0.line) }
         }
+        let accepted = utf8.prefix(max(0, Int(XML_GetCurrentByteIndex(parser))))
+        if code == XML_ERROR_INVALID_TOKEN, accepted.suffix(2).elementsEqual("--".utf8) {
+            fault.kind = .hyphensInComment
+        }
         return fault
+    }
+
+    func checkDoctype(systemID: UnsafePointer<CChar>?, hasSubset: Bool) {
+        if hasSubset {
+            stop("the DOCTYPE has declarations of its own", kind: .intricateDoctype)
+        } else if let systemID, String(cString: systemID).utf8.contains(UInt8(ascii: ">")) {
+            stop("the DOCTYPE has > in an identifier", kind: .intricateDoctype)
+        }
     }
 
     func open(_ name: UnsafePointer<CChar>?, attributes list: UnsafeMutablePointer<UnsafePointer<CChar>?>?) {
         guard path.count < Limits.parameterDepth else {
-            stop("elements are nested too deeply", isTooDeep: true)
+            stop("elements are nested too deeply", kind: .tooDeep)
             return
         }
         var attributes: [String: String] = [:]
@@ -126,8 +147,8 @@ private final class TreeBuilder {
         if element.textLine == nil, bytes.contains(where: { $0 > UInt8(ascii: " ") }) { element.textLine = line }
     }
 
-    func stop(_ cause: String, isTooDeep: Bool = false) {
-        refusal = XMLElement.Fault(line: line, cause: cause, isTooDeep: isTooDeep)
+    func stop(_ cause: String, kind: XMLElement.Fault.Kind = .malformed) {
+        refusal = XMLElement.Fault(line: line, cause: cause, kind: kind)
         XML_StopParser(parser, 0)
     }
 }

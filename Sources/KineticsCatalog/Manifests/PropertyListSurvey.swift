@@ -25,27 +25,44 @@ struct PropertyListSurvey {
     /// Throws if the list may be too deep to hand to Foundation.
     init(_ xml: [UInt8]) throws {
         self.xml = xml
-        switch try XMLElement.read(xml) {
-        case .read(let root): inspect(root)
+        // Foundation ends a DOCTYPE at its first ">", and would take the rest of it for the list.
+        switch try XMLElement.read(xml, requiresPlainDoctype: true) {
+        case .read(let root):
+            inspect(root)
+            // What expat took for a comment or for text, Foundation might take for tags.
+            if hasTooManyContainers(besides: Self.countContainers(in: root)) { throw PropertyList.excess }
         case .refused(let refusal):
             if let unclosed = refusal.unclosed {
                 note(
                     "<\(unclosed.name.printable)> is never closed (noticed at line \(refusal.line))", at: unclosed.line)
             } else {
-                note("\(refusal.cause). Check its tags, and write & and < in text as &amp; and &lt;", at: refusal.line)
+                note("\(refusal.cause). \(Self.advice(for: refusal.kind))", at: refusal.line)
             }
-            if hasTooManyContainers, let fault {
-                throw refusal.isTooDeep ? PropertyList.excess : fault
+            if refusal.kind == .intricateDoctype || hasTooManyContainers(besides: 0), let fault {
+                throw refusal.kind == .tooDeep ? PropertyList.excess : fault
             }
         }
     }
 
-    private var hasTooManyContainers: Bool {
+    private static func advice(for kind: XMLElement.Fault.Kind) -> String {
+        switch kind {
+        case .malformed, .tooDeep: "Check its tags, and write & and < in text as &amp; and &lt;"
+        case .hyphensInComment: "Take the -- out of the comment"
+        case .intricateDoctype: "Remove the DOCTYPE, which is not needed"
+        }
+    }
+
+    private static func countContainers(in element: XMLElement) -> Int {
+        element.children.reduce(containers.contains(element.name) ? 1 : 0) { $0 + countContainers(in: $1) }
+    }
+
+    /// `checked` is the number of containers whose depth expat has seen.
+    private func hasTooManyContainers(besides checked: Int) -> Bool {
         var count = 0
         for index in xml.indices where xml[index] == UInt8(ascii: "<") {
             let name = xml[(index + 1)...]
             if Self.containers.contains(where: { name.starts(with: $0.utf8) }) { count += 1 }
-            if count > Self.mostUncheckedContainers { return true }
+            if count - checked > Self.mostUncheckedContainers { return true }
         }
         return false
     }

@@ -150,6 +150,36 @@ final class ManifestTests: XCTestCase {
         }
     }
 
+    func testDoctypeDoesNotHideNesting() {
+        let arrays = "<plist>" + String(repeating: "<array>", count: 200_000)
+        let cases = [
+            ("SYSTEM \"x>\(arrays)\"", "has > in an identifier"), ("PUBLIC 'x' 'y>'", "has > in an identifier"),
+            ("PUBLIC \"x>\(arrays)\" \"y\"", "public id"), ("[<!-- >\(arrays) -->]", "declarations of its own"),
+        ]
+        for (doctype, cause) in cases {
+            let text = "<!DOCTYPE plist \(doctype)><plist><dict/></plist>"
+            assertContains(assertThrows(.invalidArgument) { try read(text.utf8) }, cause)
+        }
+    }
+
+    func testOnlyContainersThatExpatHasSeenMayBeMany() throws {
+        let arrays = String(repeating: "<array/>", count: 2_001)
+        let end = "</dict></plist>"
+        let seen = Self.plist.replacing(end, with: "<key>Many</key><array>\(arrays)</array>" + end)
+        XCTAssertEqual(try read(seen.utf8).bundleID, "com.example.my-notes")
+        assertThrows(.limitExceeded) { try read(Self.plist.replacing(end, with: "<!-- \(arrays) -->" + end).utf8) }
+    }
+
+    func testLargeMalformedListIsRefusedWithItsOwnCause() {
+        let arrays = String(repeating: "<array/>", count: 2_001)
+        for (fault, fix) in [("<!-- a -- b -->", "Take the -- out"), ("<string>a & b</string>", "&amp;")] {
+            let text = "<plist><array>\n\(fault)\n\(arrays)</array></plist>"
+            let message = assertThrows(.invalidArgument) { try read(text.utf8) }
+            assertContains(message, "line 2: not well-formed (invalid token)")
+            assertContains(message, fix)
+        }
+    }
+
     func testIdentifierModifiersReplaceWhatXcodeReplaces() throws {
         let cases = [
             ("My.App", "rfc1034identifier", "My-App"), ("3DView", "rfc1034identifier", "-DView"),
