@@ -36,7 +36,7 @@ package final class Session: Sendable {
         self.loop = loop
         let context = ChannelContext(
             bundleID: settings.bundleID, scheduler: loop, descriptorBudget: DescriptorBudget(on: loop),
-            log: { Log.note($0) })
+            isStopped: { $0.process.isStopped == true }, log: { Log.note($0) })
         let channels = ChannelSet(context: context)
         let connector = Connector(
             bundleID: settings.bundleID, home: settings.home, viaAdminSocket: settings.viaAdminSocket, loop: loop)

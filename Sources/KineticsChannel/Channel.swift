@@ -19,6 +19,9 @@ package class Channel: Flushable {
         let message: UInt64
         /// Empty until the room is granted.
         var leases: [DescriptorLease] = []
+        /// How long the peer has sent nothing although it could, and how much it had sent before that.
+        var silence: Duration = .zero
+        var bytesReceived: UInt64 = 0
     }
 
     private static let shortestAcknowledgementWait: Duration = Limits.acknowledgement / 4
@@ -56,6 +59,7 @@ package class Channel: Flushable {
     /// True for a few milliseconds after a frame has come. Work that the next call would undo is put off meanwhile.
     final var isBusy: Bool { acknowledgementAlarm?.isSet == true }
     final var isSuspended: Bool { transport == nil }
+    final var isPeerStopped: Bool { peer.map { context.isStopped($0.endpoint) } ?? false }
 
     private final var isClosed: Bool {
         guard case .closed = phase else { return false }
@@ -157,6 +161,7 @@ package class Channel: Flushable {
     /// Writes to `transport` from now on, beginning with the unacknowledged frames from `sequence` on.
     func resume(on transport: any Transport, from sequence: UInt64) {
         self.transport = transport
+        restartWaitForAttachments()
         for frame in end?.framesToResend(from: sequence) ?? [] {
             transport.send(frame.bytes, descriptors: frame.descriptors)
         }
@@ -260,24 +265,35 @@ package class Channel: Flushable {
     final func roomGranted(_ leases: [DescriptorLease]) {
         guard let message = room?.message else { return }
         room?.leases = leases
-        watchUnusedRoom()
+        unusedRoomAlarm = Alarm(on: context.scheduler) { [unowned self] in checkUnusedRoom() }
+        restartWaitForAttachments()
         closingOnError { try end?.grantRoom(for: message) }
         scheduleFlush()
     }
 
+    /// Gives the peer its full time again to use the room that it was granted, as when it could not send until now.
+    final func restartWaitForAttachments() {
+        guard let alarm = unusedRoomAlarm, let end else { return }
+        room?.silence = .zero
+        room?.bytesReceived = end.bytesReceived
+        alarm.set(after: Limits.stalledPeer)
+    }
+
     /// A grant cannot be taken back. So a peer that sends nothing, while others wait for its room, loses the channel.
-    private final func watchUnusedRoom() {
-        let bytesBefore = end?.bytesReceived
-        unusedRoomAlarm = Alarm(on: context.scheduler) { [unowned self] in
-            guard let end else { return }
-            let couldHaveSent = !isSuspended && !end.withholdsCredit
-            if couldHaveSent, end.bytesReceived == bytesBefore, context.descriptorBudget.isExhausted {
-                let cause = "The attachments did not come for \(Limits.stalledPeer.inSeconds), while others waited."
-                fail(with: AppKineticsError(.timedOut, "\(cause) Check that their sender is not stopped."))
-            } else {
-                watchUnusedRoom()
-            }
+    private final func checkUnusedRoom() {
+        guard let end, let room else { return }
+        guard !isSuspended, !end.withholdsCredit, end.bytesReceived == room.bytesReceived else {
+            restartWaitForAttachments()
+            return
         }
-        unusedRoomAlarm?.set(after: Limits.stalledPeer)
+        let silence = room.silence + Limits.stalledPeer
+        // A peer that runs may be busy, or the broker may be holding its descriptors back.
+        if context.descriptorBudget.isExhausted, silence >= Limits.call || isPeerStopped {
+            let cause = "The attachments did not come for \(silence.inSeconds), while others waited."
+            fail(with: AppKineticsError(.timedOut, "\(cause) Check that their sender is not stopped or stuck."))
+        } else {
+            self.room?.silence = silence
+            unusedRoomAlarm?.set(after: Limits.stalledPeer)
+        }
     }
 }

@@ -20,6 +20,8 @@ package final class ChannelContext {
     let bundleID: String
     let scheduler: any Scheduler
     let descriptorBudget: DescriptorBudget
+    /// Whether a peer's process is known to be stopped. One that is hidden may well be running.
+    let isStopped: (Endpoint) -> Bool
     let log: (String) -> Void
     /// Nil while there is no broker.
     var relay: Relay?
@@ -28,11 +30,13 @@ package final class ChannelContext {
     private var channelsMade: Int = 0
 
     package init(
-        bundleID: String, scheduler: any Scheduler, descriptorBudget: DescriptorBudget, log: @escaping (String) -> Void
+        bundleID: String, scheduler: any Scheduler, descriptorBudget: DescriptorBudget,
+        isStopped: @escaping (Endpoint) -> Bool, log: @escaping (String) -> Void
     ) {
         self.bundleID = bundleID
         self.scheduler = scheduler
         self.descriptorBudget = descriptorBudget
+        self.isStopped = isStopped
         self.log = log
     }
 

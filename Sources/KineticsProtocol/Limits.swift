@@ -101,7 +101,7 @@ package enum Limits {
     package static let wipeInTheWay: Duration = .seconds(5)
     /// An acknowledgement waits this long for a frame to ride on. Sending each at once would double the traffic.
     package static let acknowledgement: Duration = .milliseconds(5)
-    /// How long a peer that makes no progress may keep a closing provider, or room that others wait for.
+    /// How long a stopped peer may keep a closing provider, or room that others wait for.
     package static let stalledPeer: Duration = .seconds(5)
     /// Long enough that a burst of calls costs one launch.
     package static let scriptIdleExit: Duration = .seconds(60)

@@ -75,7 +75,7 @@ struct DelegateClient {
         let delegate = Self.newPetitionTarget()
         defer { close(delegate) }
         var liveness = liveness(of: delegate)
-        liveness.patienceWhileRunning = Limits.delegateSilence
+        liveness.patience = Limits.delegateSilence
         return try await liveness.probe().map(Self.silentDelegate)
     }
 

@@ -8,8 +8,9 @@ struct Liveness: Sendable {
     private static let interval: Duration = .seconds(1)
 
     let loop: EventLoop
-    /// How long a process may be silent while it is seen to run. An app's own code may keep its loop busy for a while.
-    var patienceWhileRunning: Duration = Limits.call
+    /// How long a process may be silent unless it is known to be stopped. In release 0.1.0 an app's own prompter can
+    /// block its loop for as long as the person takes.
+    var patience: Duration = Limits.person
     /// Returns on any answer. Release 0.1.0 has no ping, and its refusal serves as well.
     let ping: @Sendable () async -> Void
     /// The process at the other end, or nil where its silence proves nothing, as while it is being launched.
@@ -36,6 +37,11 @@ struct Liveness: Sendable {
         }
     }
 
+    /// `isStopped` is nil where `/proc` hides the process, which may then well be running.
+    func isTooLong(_ silence: Duration, isStopped: Bool?) -> Bool {
+        silence >= (isStopped == true ? Limits.delegateSilence : patience)
+    }
+
     /// It adds up intervals instead of reading the clock, since this process may itself be stopped meanwhile.
     private func countSilence() async throws -> Endpoint {
         var silence = Duration.zero
@@ -46,8 +52,7 @@ struct Liveness: Sendable {
                 continue
             }
             silence += Self.interval
-            let patience = peer.process.isStopped == false ? patienceWhileRunning : Limits.delegateSilence
-            if silence >= patience { return peer }
+            if isTooLong(silence, isStopped: peer.process.isStopped) { return peer }
         }
     }
 }
@@ -68,8 +73,8 @@ package struct SilentProcess {
             advice = "Continue it with"
             fix = "kill -CONT \(pid)"
         } else {
-            cause = "\(subject). Its process \(pid) is stuck or stopped."
-            advice = "End it, so that another is started, with"
+            cause = "\(subject). Its process \(pid) is busy, stuck or stopped."
+            advice = "If it stays silent and shows no prompt, end it, so that another is started, with"
             fix = "kill \(pid); kill -CONT \(pid)"
         }
     }

@@ -19,6 +19,8 @@ package final class Provider {
 
     private let context: ChannelContext
     private var loads: [String: ConsumerLoad] = [:]
+    /// Closed channels whose handlers still run, by serial number. They are kept so that `stop` can cancel those.
+    private var closedChannels: [Int: ProviderChannel] = [:]
 
     init(context: ChannelContext) {
         self.context = context
@@ -50,7 +52,13 @@ package final class Provider {
         }
     }
 
-    func remove(_ channel: ProviderChannel) { channels[channel.id] = nil }
+    func remove(_ channel: ProviderChannel) {
+        channels[channel.id] = nil
+        if channel.hasJobs { closedChannels[channel.serialNumber] = channel }
+    }
+
+    /// The last job of a closed channel has ended.
+    func forget(_ channel: ProviderChannel) { closedChannels[channel.serialNumber] = nil }
 
     func handlerStarted() { runningHandlers += 1 }
 
@@ -66,9 +74,7 @@ package final class Provider {
 
     func stop() {
         makeRunner = nil
-        for channel in channels.oldestFirst {
-            channel.close(because: Self.closing)
-            channel.cancelAllJobs()
-        }
+        closeAll()
+        for channel in closedChannels.oldestFirst { channel.cancelAllJobs() }
     }
 }

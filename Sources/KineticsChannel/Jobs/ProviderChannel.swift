@@ -42,6 +42,7 @@ package final class ProviderChannel: Channel {
     }
 
     var isSettled: Bool { end?.isSettled ?? true }
+    var hasJobs: Bool { !jobs.isEmpty }
 
     // MARK: Jobs
 
@@ -49,6 +50,7 @@ package final class ProviderChannel: Channel {
     package func finish(_ number: UInt64, with answer: OutgoingMessage?) {
         guard let job = jobs.removeValue(forKey: number) else { return }
         provider.handlerReturned()
+        if end == nil, jobs.isEmpty { provider.forget(self) }
         charge(requests: -1, bytes: -job.size)
         if job.handler != nil, let answer { send(answer, answering: number) }
         takeStock()
@@ -103,7 +105,7 @@ package final class ProviderChannel: Channel {
             close(because: Provider.closing)
             return
         }
-        goodbye = Goodbye(alarm: Alarm(on: context.scheduler) { [unowned self] in closeIfConsumerHasStalled() })
+        goodbye = Goodbye(alarm: Alarm(on: context.scheduler) { [unowned self] in closeIfConsumerIsStopped() })
         closingOnError { try end.signal(.goodbye, about: lastAccepted) }
         awaitConfirmation()
         scheduleFlush()
@@ -118,9 +120,15 @@ package final class ProviderChannel: Channel {
         }
     }
 
-    /// A stopped consumer must not keep this process from ending. What has been written still reaches it.
-    private func closeIfConsumerHasStalled() {
-        if jobs.isEmpty, !isSuspended, !isSettled { close(because: Provider.closing) }
+    /// A stopped consumer must not keep this process from ending. What has been written still reaches it. One that runs
+    /// is waited for, since it may be busy or have no room yet for a reply's attachments.
+    private func closeIfConsumerIsStopped() {
+        guard jobs.isEmpty, !isSuspended, !isSettled else { return }
+        if isPeerStopped {
+            close(because: Provider.closing)
+        } else {
+            goodbye?.alarm.set(after: Limits.stalledPeer)
+        }
     }
 
     // MARK: Channel
@@ -204,8 +212,10 @@ package final class ProviderChannel: Channel {
 
     private func updateCredit() {
         guard let end else { return }
+        let wasWithholding = end.withholdsCredit
         end.withholdsCredit =
             load.requests + end.queuedMessages > Limits.unansweredCalls
             || load.bytes + end.queuedBytes > Limits.unansweredBytes
+        if wasWithholding, !end.withholdsCredit { restartWaitForAttachments() }
     }
 }

@@ -29,8 +29,14 @@ final class ChannelBench {
         private(set) var channels: ChannelSet!
         private(set) var requests: [IncomingMessage] = []
         private(set) var requestFramesSent = 0
+        private(set) var cancellations = 0
         /// A stopped app reads nothing until it goes on.
         var isStopped = false {
+            didSet { readInput() }
+        }
+
+        /// A busy app reads nothing either, but its process is seen to run.
+        var isBusy = false {
             didSet { readInput() }
         }
 
@@ -48,7 +54,7 @@ final class ChannelBench {
             self.bench = bench
             let context = ChannelContext(
                 bundleID: bundleID, scheduler: bench.time, descriptorBudget: bench.time.makeDescriptorBudget(),
-                log: { _ in })
+                isStopped: { [unowned bench] in bench.apps[$0.bundleID]?.isStopped == true }, log: { _ in })
             channels = ChannelSet(context: context)
             channels.provider.makeRunner = { [unowned self] _ in self }
             channels.add(key, for: .channel)
@@ -65,6 +71,23 @@ final class ChannelBench {
             let outcome = Outcome()
             channels.consumer.start(PendingCall(message, to: target, timeout: nil, needing: feature), for: outcome)
             return outcome
+        }
+
+        func send(to provider: App) throws {
+            let message = OutgoingMessage(
+                .send, route: try Route(service: "a.b", version: "1", method: "m").bytes, body: [])
+            let target = Consumer.Target(purpose: .service, address: provider.peer.endpoint.bundleID)
+            channels.consumer.start(PendingCall(message, to: target, timeout: nil, needing: nil), for: Outcome())
+        }
+
+        /// Loses its broker, and has its channels taken up by the next after so long.
+        func loseBroker(for duration: Duration) throws {
+            channels.relayLost()
+            try bench.run(for: duration)
+            channels.attaching(to: ChannelContext.Relay(transport: self))
+            for channel in channels.resumptions {
+                try deliver(Resend(channel: channel.channel, isProvider: channel.isProvider, sequence: 0))
+            }
         }
 
         func answerAll(with body: [UInt8]) {
@@ -102,7 +125,7 @@ final class ChannelBench {
             return Work(size: request.body.count, handler: self)
         }
 
-        func cancel() {}
+        func cancel() { cancellations += 1 }
 
         fileprivate func deliver(_ bytes: [UInt8], descriptors: [Descriptor] = []) {
             input.append((bytes, descriptors))
@@ -115,7 +138,7 @@ final class ChannelBench {
 
         private func readInput() {
             bench.time.at(bench.time.now) { [self] in
-                if !isStopped { readOnce() }
+                if !isStopped, !isBusy { readOnce() }
             }
         }
 

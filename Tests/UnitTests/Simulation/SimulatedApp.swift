@@ -40,6 +40,7 @@ final class SimulatedApp {
         let runner = SimulatedRunner(in: world)
         let context = ChannelContext(
             bundleID: bundleID, scheduler: world.time, descriptorBudget: world.time.makeDescriptorBudget(),
+            isStopped: { _ in false },
             log: { [time = world.time] line in time.check { throw Simulation.Breach(line) } })
         self.world = world
         identity = SimulatedBroker.Identity(bundleID: bundleID, process: process, publicKey: key.publicKey)
