@@ -8,9 +8,10 @@ package struct PasswordRules: Codable, Hashable, Sendable {
     package var requiresSymbol: Bool
 
     package init(minimumLength: Int, requiresDigit: Bool, requiresMixedCase: Bool, requiresSymbol: Bool) {
-        (self.minimumLength, self.requiresDigit, self.requiresMixedCase, self.requiresSymbol) = (
-            minimumLength, requiresDigit, requiresMixedCase, requiresSymbol
-        )
+        self.minimumLength = minimumLength
+        self.requiresDigit = requiresDigit
+        self.requiresMixedCase = requiresMixedCase
+        self.requiresSymbol = requiresSymbol
     }
 
     /// A sentence that gives every rule, or nil where the password keeps them. It does not say which were broken,

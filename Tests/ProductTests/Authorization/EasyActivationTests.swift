@@ -67,9 +67,8 @@ final class EasyActivationTests: PasswordTestCase {
         var options = AuthorizationOptions()
         options.onActivationProgress = { state in states.withLock { $0.append(state) } }
         var authorizer = Authorizer(bundleID: newcomer, home: world.home, options: options)
-        (authorizer.viaAdminSocket, authorizer.activation) = (
-            true, .with(ActivationProof(user: World.user, accessKey: "AAAAA-AAAAA-AAAAA"))
-        )
+        authorizer.viaAdminSocket = true
+        authorizer.activation = .with(ActivationProof(user: World.user, accessKey: "AAAAA-AAAAA-AAAAA"))
         await expectError(.invalidAccessKey) { [authorizer] in try await authorizer.run() }
         authorizer.activation = .with(ActivationProof(user: World.user, accessKey: try world.accessKey(for: newcomer)))
         await (try await authorizer.run()).close()
@@ -97,11 +96,13 @@ final class EasyActivationTests: PasswordTestCase {
                 Credential(role: .activation, key: key, proof: ActivationProof(isEasy: true)))
             return session
         }
-        let (key, otherKey) = (try KeyPair(), try KeyPair())
+        let key = try KeyPair()
+        let otherKey = try KeyPair()
         func activation(of pair: KeyPair) -> Activate {
             Activate(identityKey: Data(pair.publicKey), channelKey: Data(pair.publicKey))
         }
-        let (granted, stranger) = (try await candidate(with: key), try await candidate(with: otherKey))
+        let granted = try await candidate(with: key)
+        let stranger = try await candidate(with: otherKey)
         // The home is unlocked, and still a candidate gets nothing without the password.
         await expectError(.notAllowed) { try await granted.delegateClient.unlockSecret(by: .secret) }
         await expectError(.invalidAccessKey) { try await granted.broker.request(activation(of: key)) }

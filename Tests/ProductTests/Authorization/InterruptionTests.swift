@@ -15,7 +15,8 @@ final class InterruptionTests: PasswordTestCase {
         try await world.killProcesses(of: Product.agentID)
         let agent = try world.start(["appkinetics", "agent"], variables: tapped)
         try await eventually("the agent is there") { try await !world.pids(of: Product.agentID).isEmpty }
-        let (target, struck) = (Guarded<Int32?>(nil), Promise<Void>())
+        let target = Guarded<Int32?>(nil)
+        let struck = Promise<Void>()
         tap.onMessage.withLock {
             $0 = { name in
                 guard name == step, let pid = target.withLock({ $0.take() }) else { return }

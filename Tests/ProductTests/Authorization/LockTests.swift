@@ -45,7 +45,8 @@ final class LockTests: PasswordTestCase {
 
     func testOnlySignsOfTheUserPutOffTheIdleLock() async throws {
         try world.addProvider()
-        let (app, terminal) = (try await world.open(consumer), try PseudoTerminal())
+        let app = try await world.open(consumer)
+        let terminal = try PseudoTerminal()
         func changesTheLockState(_ act: () async throws -> Void) async throws -> Bool {
             let path = try world.home.volatileFolder() + "/lock"
             let before = try world.read(path)
@@ -84,7 +85,8 @@ final class LockTests: PasswordTestCase {
     }
 
     func testRemoteLockShutsAnAppUntilItsUnlockKeyIsUsed() async throws {
-        let (app, running) = (try await world.open(consumer), try world.addProvider())
+        let app = try await world.open(consumer)
+        let running = try world.addProvider()
         try world.cli("app", "lock", provider)
         assertContains(try running.finish().output, "event notAuthorized lockedOut")
         await expectError(.notAllowed, delivered: .no, saying: "locked remotely") { try await app.ask("echo") }
@@ -126,7 +128,8 @@ final class LockTests: PasswordTestCase {
     }
 
     func testWithdrawnEntitlementActsAtOnceAndOnStoppedAppsToo() async throws {
-        let (app, running) = (try await world.open(consumer), try world.addProvider())
+        let app = try await world.open(consumer)
+        let running = try world.addProvider()
         try world.cli("entitlement", "grant", "com.example.feature@2.0")
         try running.awaitLine("event entitlementsUpdate")
         expect(try await app.entitlementVersions(of: "com.example.feature"), ["2.0"])

@@ -30,7 +30,8 @@ final class PasswordTests: PasswordTestCase {
         let wrong = try answering("not it")
         try expectNoteShut(variables: wrong, is: "wrongPassword", saying: "wrong")
         // The delegate dies as soon as the attempt has been counted, before it can report on it.
-        let (tap, agent) = (try Tap(world: world), Guarded<Int32>(0))
+        let tap = try Tap(world: world)
+        let agent = Guarded<Int32>(0)
         defer { tap.close() }
         try await world.killProcesses(of: Product.agentID)
         let doomed = try world.start(["appkinetics", "agent"], variables: ["APPKINETICS_HOME": tap.home.root])
@@ -51,9 +52,8 @@ final class PasswordTests: PasswordTestCase {
 
     func testRecoveryCodeResetsAForgottenPasswordAndIsNotOnDisk() throws {
         try expectRefusal("recover", input: "AAAAA", is: "invalidRecoveryCode", saying: "No recovery code")
-        let (stale, code) = (
-            try world.cli("recovery-code", "create").output, try world.cli("recovery-code", "create").output
-        )
+        let stale = try world.cli("recovery-code", "create").output
+        let code = try world.cli("recovery-code", "create").output
         XCTAssertEqual(world.prompts.count, 2)
         for path in try world.files(under: world.home.data) {
             XCTAssertNil(Data(try world.read(path)).range(of: Data(code.trimmed.replacing("-", with: "").utf8)))
@@ -96,7 +96,8 @@ final class PasswordTests: PasswordTestCase {
     }
 
     func testReauthenticationAsksUnlessWithinItsGracePeriod() async throws {
-        let (asked, answer) = (Guarded<[String]>([]), Guarded<String?>(World.password))
+        let asked = Guarded<[String]>([])
+        let answer = Guarded<String?>(World.password)
         var options = AuthorizationOptions()
         options.prompter = { prompt in
             asked.withLock { $0.append(prompt.message) }

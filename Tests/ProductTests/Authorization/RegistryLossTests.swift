@@ -59,7 +59,8 @@ final class RegistryLossTests: PasswordTestCase {
         try world.restartBroker(SIGTERM)
         try world.cli("app", "register", "--bundle-id", provider)
         try world.stopBroker(SIGKILL)
-        let (sound, log) = (try world.read(registry), try world.read(registry + "-wal"))
+        let sound = try world.read(registry)
+        let log = try world.read(registry + "-wal")
         // The first page and those of the access keys are not in the WAL, so it cannot mend them.
         for damaged in [Array(sound[..<(5 * 4096)]) + repeatElement(0x55, count: sound.count - 5 * 4096), []] {
             try expectRefusedStart(on: damaged)

@@ -9,7 +9,8 @@ final class RestartTests: PasswordTestCase {
         try world.addApp(provider, "--provides", testService, "--", "sh", "-c", "echo >>runs; cat")
         for (round, answersWhileAway) in [false, true].enumerated() {
             try await world.killProcesses(of: provider)
-            let (shown, answer) = (Promise<Void>(), Promise<String>())
+            let shown = Promise<Void>()
+            let answer = Promise<String>()
             let prompts = Guarded(0)
             var options = AuthorizationOptions()
             options.prompter = { _ in

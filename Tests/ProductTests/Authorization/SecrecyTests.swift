@@ -14,7 +14,9 @@ final class SecrecyTests: ProductTestCase {
         _ = try world.start(["appkinetics", "agent"])
         try world.shell("until appkinetics status | grep -q \(Product.agentID); do :; done")
 
-        let (parameter, content, name) = ("PARAMETER-4f1c9a", "CONTENT-77b2e0", "NAME-c03d51")
+        let parameter = "PARAMETER-4f1c9a"
+        let content = "CONTENT-77b2e0"
+        let name = "NAME-c03d51"
         let handler =
             "cd $APPKINETICS_INBOX; appkinetics files --as \(provider) put \(name); cp * $APPKINETICS_OUTBOX; cat"
         try world.addApp(provider, "--provides", testService)

@@ -46,8 +46,10 @@ final class BackupTests: PasswordTestCase {
         try world.cli("backup", "copy")
         try expectRefusal("backup", world.write("thesis", "precious".utf8), is: "fileExists", saying: "not a backup")
         try expectRefusal("restore", "copy", is: "fileExists", saying: "already has data")
-        let (sound, there) = (try world.read("copy"), ["APPKINETICS_HOME": world.folder + "/elsewhere"])
-        var (flipped, newer) = (sound, sound)
+        let sound = try world.read("copy")
+        let there = ["APPKINETICS_HOME": world.folder + "/elsewhere"]
+        var flipped = sound
+        var newer = sound
         flipped[sound.count / 2] ^= 1
         newer[4] = 9
         let cases = [

@@ -65,7 +65,8 @@ final class CommandLineTests: ProductTestCase {
     func testSecureFilesGoInAndComeOutAndOverwriteNothing() throws {
         try world.startBroker()
         try world.addApp(consumer)
-        let (odd, contents) = (String(native: [0x1B, 0x5B, 0xFE]), randomBytes(100_000))
+        let odd = String(native: [0x1B, 0x5B, 0xFE])
+        let contents = randomBytes(100_000)
         try world.write(odd, contents)
         try world.cli("files", "--as", consumer, "put", odd, "a/b/")
         XCTAssertEqual(

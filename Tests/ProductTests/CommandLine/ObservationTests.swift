@@ -39,14 +39,17 @@ final class ObservationTests: CallingTestCase {
     }
 
     func testFrozenMonitorHoldsUpNoCallAndCountsWhatItMissed() async throws {
-        let (monitor, app, total) = (try startMonitor(), try app, 8000)
+        let monitor = try startMonitor()
+        let app = try app
+        let total = 8000
         monitor.freeze()
         try await withThrowingTaskGroup(of: Void.self) { group in
             for _ in 0..<total { group.addTask { try await app.ask("echo") } }
             try await group.waitForAll()
         }
         monitor.signal(SIGCONT)
-        var (shown, dropped) = (0, 0)
+        var shown = 0
+        var dropped = 0
         while shown + dropped < total {
             if let count = try next(from: monitor)["dropped"]?.integer { dropped += Int(count) } else { shown += 1 }
         }

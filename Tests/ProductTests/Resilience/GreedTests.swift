@@ -140,7 +140,8 @@ private final class Forger: @unchecked Sendable {
         try Task.checkCancellation()
         var header = ChannelHeader(channel: channel, kind: kind, isFromProvider: false)
         // Past the app's own frames.
-        (header.sequence, header.descriptorCount) = (framesSent + 10, descriptors.count)
+        header.sequence = framesSent + 10
+        header.descriptorCount = descriptors.count
         framesSent += 1
         loop.withLock {
             stream.send(header.frame(carrying: Array(repeating: 0, count: size)), descriptors: descriptors)

@@ -33,8 +33,10 @@ final class HostilePeerTests: CallingTestCase {
     }
 
     func testConsumerThatTakesNoRepliesIsRefusedOnceTheyFillItsShare() async throws {
-        let (app, greedy) = (try app, try await world.addConsumer(hostile))
-        let (bulk, handled) = (Value.bytes(Data(count: 15 << 20)), Guarded(0))
+        let app = try app
+        let greedy = try await world.addConsumer(hostile)
+        let bulk = Value.bytes(Data(count: 15 << 20))
+        let handled = Guarded(0)
         try await app.provide(testService) { request in
             handled.withLock { $0 += 1 }
             return Reply(params: request.method == "bulk" ? bulk : 1)

@@ -4,7 +4,8 @@ import XCTest
 
 final class AlarmTests: XCTestCase {
     func testAlarmsRingInOrderOfTheirLatestDeadlines() throws {
-        let (loop, finished) = (try EventLoop.shared(), expectation(description: "The last alarm rang"))
+        let loop = try EventLoop.shared()
+        let finished = expectation(description: "The last alarm rang")
         var generator = SeededGenerator(state: 2)
         var rung: [Int] = []
         let alarms = (0..<100).map { number in Alarm(on: loop) { rung.append(number) } }

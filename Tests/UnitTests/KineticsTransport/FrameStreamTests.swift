@@ -32,7 +32,8 @@ final class FrameStreamTests: XCTestCase {
         }
 
         func streamEnded(error: AppKineticsError?) {
-            (hasEnded, self.error) = (true, error)
+            hasEnded = true
+            self.error = error
             changed.signal()
         }
 
