@@ -5,9 +5,13 @@
 #include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
 
+#include <cstring>
+
 using namespace rapidjson;
 
 namespace {
+
+constexpr unsigned flags = kParseNumbersAsStringsFlag | kParseTrailingCommasFlag;
 
 struct Forwarder : BaseReaderHandler<UTF8<>, Forwarder> {
     JSONTokenHandler handler;
@@ -39,9 +43,28 @@ const char *describe(ParseErrorCode code) {
 
 }  // namespace
 
+// RapidJSON judges a number's size by its spelling, even when it is asked for the text alone, and so refuses 0e400.
+// Release 0.1.0 reads such numbers, so they are handed over like any other, and the receiver decides by their value.
+template <>
+template <>
+void Reader::ParseNumber<flags>(MemoryStream &stream, Forwarder &forwarder) {
+    const char *start = stream.src_;
+    size_t offset = stream.Tell();
+    ParseNumber<kParseNumbersAsStringsFlag>(stream, forwarder);
+    if (GetParseErrorCode() != kParseErrorNumberTooBig) return;
+    parseResult_.Clear();
+    while (stream.Peek() != 0 && std::strchr("0123456789.eE+-", stream.Peek())) stream.Take();
+    if (!forwarder.send(JSONTokenNumber, start, stream.Tell() - offset)) SetParseError(kParseErrorTermination, offset);
+}
+
+template <>
+template <>
+void Reader::ParseNumber<flags | kParseCommentsFlag>(MemoryStream &stream, Forwarder &forwarder) {
+    ParseNumber<flags>(stream, forwarder);
+}
+
 JSONOutcome kinetics_parse_json(const void *text, size_t length, bool allowComments, JSONTokenHandler handler,
                                 void *context) {
-    constexpr unsigned flags = kParseNumbersAsStringsFlag | kParseTrailingCommasFlag;
     MemoryStream stream(static_cast<const char *>(text), length);
     Forwarder forwarder{{}, handler, context};
     Reader reader;
@@ -49,8 +72,8 @@ JSONOutcome kinetics_parse_json(const void *text, size_t length, bool allowComme
                                        : reader.Parse<flags>(stream, forwarder);
     // RapidJSON takes a zero byte for the end of the text, and would ignore whatever follows it.
     if (!result.IsError() && stream.Tell() < length) result.Set(kParseErrorDocumentRootNotSingular, stream.Tell());
-    if (!result.IsError()) return {nullptr, length, false};
-    return {describe(result.Code()), result.Offset(), result.Code() == kParseErrorNumberTooBig};
+    if (!result.IsError()) return {nullptr, length};
+    return {describe(result.Code()), result.Offset()};
 }
 
 UnicodeForm kinetics_unicode_form(const void *text, size_t length) {

@@ -29,7 +29,6 @@ typedef struct {
     /// A sentence that says what is wrong and quotes no input, or null if all of the text was read.
     const char *fault;
     size_t offset;
-    bool isNumberTooLarge;
 } JSONOutcome;
 
 /// Parses UTF-8. A comma may follow the last item of an array or object.

@@ -18,7 +18,7 @@ package enum JSONReader {
         guard let fault = outcome.fault else { return builder.root }
 
         let (line, column) = place(of: outcome.offset, in: text)
-        if let refusal = outcome.isNumberTooLarge ? JSONValueBuilder.numberOutOfRange : builder.refusal {
+        if let refusal = builder.refusal {
             guard let refusal = refusal as? AppKineticsError, refusal.code == .invalidArgument else { throw refusal }
             throw AppKineticsError(.invalidArgument, "\(source): at line \(line), \(refusal.message)")
         }

@@ -12,7 +12,7 @@ struct JSONValueBuilder {
         var key: String?
     }
 
-    static let numberOutOfRange: AppKineticsError = AppKineticsError(
+    private static let numberOutOfRange: AppKineticsError = AppKineticsError(
         .invalidArgument, "a number is too large or too small for a double. Write it as a string.")
 
     private(set) var root: Value = .null

@@ -41,6 +41,10 @@ final class JSONTests: XCTestCase {
             }
         }
         XCTAssertEqual(try read("-0e1").double?.sign, .minus)
+        // These are spelt like numbers that are too large, and release 0.1.0 reads them.
+        let long = "1" + String(repeating: "0", count: 320) + "e-300"
+        XCTAssertEqual(try read("[0e400, \(long), 1]"), [0.0, 1e20, 1])
+        XCTAssertEqual(try JSONReader.read(Array("[0e400] // x".utf8), source: "It", allowComments: true), [0.0])
         for text in ["00e1", "0e", "0e1.5", "0.e1", "-e1"] { assertThrows(.invalidArgument, text) { try read(text) } }
         for text in ["1e400", "1e-400"] { assertContains(assertThrows(.invalidArgument) { try read(text) }, "double") }
     }
