@@ -253,8 +253,7 @@ struct PromptQueue {
 
     private mutating func accept(_ text: String?, from asker: Question.Asker, number: Int) {
         guard let index = takePrompt(number, of: asker) else { return }
-        // The person's cancellation holds for all who wait. An app's may have no person behind it.
-        if text == nil, let waiter = dialogues[index].waiter(asker), waiter.answeringApp != nil {
+        if text == nil, let waiter = dialogues[index].waiter(asker), !waiter.cancelsForAll {
             dismiss(waiter.ticket, because: Prompt.cancellation)
         } else {
             dialogues[index].question?.answers.append(Question.Answer(asker: asker, text: text))

@@ -39,6 +39,10 @@ struct Waiter: Sendable {
         let isTypedByPerson = isPerson || (isCommandLine && means == .terminal)
         return isTypedByPerson ? nil : bundleID
     }
+
+    /// The command line speaks for the user, whether it asks on a terminal or through the user's askpass program. An
+    /// app's cancellation may have no person behind it.
+    var cancelsForAll: Bool { isCommandLine && means != .ownPrompter }
 }
 
 extension Waiter {

@@ -187,12 +187,12 @@ final class PromptQueueTests: XCTestCase {
         let bench = Bench()
         bench.join("app", .terminal)
         bench.join("script", .askpass)
-        bench.join("cron", .askpass, isCommandLine: true)
+        bench.join("command", .askpass, isCommandLine: true)
         bench.join("person", .terminal, isCommandLine: true)
         bench.ask()
         XCTAssertEqual(bench.answer(nil, by: "app"), ["refuse app promptCancelled", "ask script"])
-        XCTAssertEqual(bench.answer(nil, by: "script"), ["refuse script promptCancelled", "ask cron"])
-        XCTAssertEqual(bench.answer(nil, by: "cron"), ["refuse cron promptCancelled", "ask person"])
+        XCTAssertEqual(bench.answer(nil, by: "script"), ["refuse script promptCancelled", "ask command"])
+        XCTAssertEqual(bench.answer(nil, by: "command"), ["fail 1 promptCancelled"], "It speaks for the user.")
     }
 
     func testNoAppJoinsInWhileTheFirstPasswordIsBeingChosen() {
