@@ -39,6 +39,9 @@ package class Channel: Flushable {
     private final var transport: (any Transport)?
     private final var isFlushPending: Bool = false
     private final var acknowledgementAlarm: Alarm?
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private final var room: Room?
     private final var unusedRoomAlarm: Alarm?
 

@@ -2,6 +2,9 @@
 ///
 /// The loop keeps it alive while it is set, so cancel it when its owner goes.
 package final class Alarm {
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     package fileprivate(set) var deadline: Instant = .never
     fileprivate var position: Int?
     fileprivate let action: () -> Void
@@ -35,6 +38,9 @@ package final class Alarm {
 /// The alarms that are set, in a binary heap.
 package final class TimerQueue {
     private let lock: RecursiveLock?
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var heap: [Alarm] = []
 
     /// A debug build checks that whoever sets or cancels an alarm holds `lock`.

@@ -4,6 +4,9 @@ package final class BufferPool {
     private static let maximumSpares: Int = 4
     private static let maximumCapacity: Int = 512 << 10
 
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var spares: [[UInt8]] = []
 
     package func take() -> [UInt8] { spares.popLast() ?? [] }

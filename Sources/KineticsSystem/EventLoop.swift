@@ -23,6 +23,9 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
     let poller: Descriptor
     package let timers: TimerQueue
     /// Indexed by descriptor number. Each watch removes itself before it is freed.
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     var watches: [Unmanaged<Watch>?] = []
     var watchGeneration: UInt32 = 0
 
@@ -31,12 +34,18 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
     /// What the timer descriptor is set to. Nil once it has gone off, as it then stays readable until it is set again.
     private var armedFor: Instant? = .never
     private var lockDepth: Int = 0
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var flushes: [any Flushable] = []
     private var isFlushUrgent: Bool = false
     private var isStopping: Bool = false
     private var ownWatches: [Watch] = []
 
     /// Tasks that the loop's own thread has resumed. No other thread touches them, so they need no lock.
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var ownJobs: [UnownedJob] = []
     // Tasks are resumed under the runtime's own locks, so work from elsewhere has a lock apart from the state's.
     private let posted: Guarded<[@Sendable () -> Void]> = Guarded([])

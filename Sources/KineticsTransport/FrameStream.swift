@@ -39,12 +39,24 @@ package final class FrameStream: BufferedTransport, Flushable {
     private static let slowestRetry: Duration = .milliseconds(500)
 
     package let socket: Descriptor
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     package private(set) var writtenBytes: Int = 0
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     package private(set) var queuedDescriptors: Int = 0
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     package private(set) var isBlocked: Bool = false
 
     private let loop: EventLoop
     private var delegate: (any FrameStreamDelegate)?
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var watch: Watch?
     /// The start of a frame whose rest has yet to come, and during a pause any whole frames before it.
     private var unfinishedInput: ArraySlice<UInt8> = []
@@ -52,7 +64,13 @@ package final class FrameStream: BufferedTransport, Flushable {
     /// Whether the socket has reported input during a pause. It does not report the same input twice.
     private var hasMissedInput: Bool = false
     private var arrivedBatches: [[Descriptor]] = []
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var output: [UInt8] = []
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var outputOffset: Int = 0
     private var parcels: Queue<Parcel> = Queue()
     private var isFlushPending: Bool = false

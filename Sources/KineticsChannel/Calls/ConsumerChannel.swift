@@ -20,7 +20,13 @@ package final class ConsumerChannel: Channel {
     let target: Consumer.Target
     private let consumer: Consumer
     private var opening: Opening = .unasked
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var waiting: WaitingCalls = WaitingCalls()
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var numbered: NumberedCalls = NumberedCalls()
     private var hasHeardGoodbye: Bool = false
     private var deadlineAlarm: Alarm?

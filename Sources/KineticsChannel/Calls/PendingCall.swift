@@ -31,6 +31,9 @@ package final class PendingCall {
     let timeout: Duration?
     /// What the provider must have offered for this request to be sent to it.
     let feature: Feature?
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     var deadline: Instant = .never
     /// Its number on the channel, or zero while it waits for one.
     var number: UInt64 = 0

@@ -30,24 +30,54 @@ package final class ChannelEnd {
     package let id: ChannelID
     package let isProvider: Bool
     /// How soon an acknowledgement must go, should no other frame carry it.
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     package private(set) var acknowledgement: Urgency = .none
     /// The last message that has been sealed whole, and the last that the peer has acknowledged whole.
     private var lastSent: UInt64 = 0
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     package private(set) var lastDelivered: UInt64 = 0
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     package private(set) var unacknowledgedBytes: Int = 0
     /// These count only the frames that need credit, so they grow only while messages move.
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private(set) var bytesAcknowledged: UInt64 = 0
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private(set) var bytesReceived: UInt64 = 0
     /// Set while this end has too much work to take more.
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     package var withholdsCredit: Bool = false {
         didSet { if oldValue, !withholdsCredit, creditOwed > 0 { acknowledgement = .now } }
     }
 
     private let ciphers: Handshake.Ciphers
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var outbox: Outbox = Outbox()
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var inbox: Inbox = Inbox()
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var unacknowledged: Queue<SealedFrame> = Queue()
     /// Sealed, but not yet handed out by `nextFrame`.
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var signals: Queue<SealedFrame> = Queue()
     private var framesSent: UInt64 = 0
     /// How many frames had been sent with the last one that was more than a lone acknowledgement.

@@ -10,7 +10,13 @@ package final class OutgoingMessage {
     package let body: [UInt8]
     package let descriptors: [Descriptor]
     package let wantsForeground: Bool
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     package var id: UInt64
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     package var deadline: Instant = .never
 
     package init(

@@ -23,6 +23,9 @@ package final class ProviderChannel: Channel {
     private let runner: any RequestRunner
     private let provider: Provider
     private let consumerLoad: ConsumerLoad
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var jobs: [UInt64: Job] = [:]
     private var load: Load = Load()
     private var bufferedBytes: Int = 0
