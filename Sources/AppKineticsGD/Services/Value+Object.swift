@@ -1,13 +1,29 @@
 import AppKinetics
 import KineticsProtocol
 
+/// Where an object lies in the parameters. With a closure in its place, the optimizer would specialize the recursion
+/// into tens of megabytes of code.
+private indirect enum Place: CustomStringConvertible {
+    case root
+    case element(Int, of: Place)
+    case entry(String, of: Place)
+
+    var description: String {
+        switch self {
+        case .root: "params"
+        case .element(let index, let parent): "\(parent)[\(index)]"
+        case .entry(let key, let parent): "\(parent)[\(key.quoted)]"
+        }
+    }
+}
+
 extension Value {
     /// Throws `invalidParams`, naming the place, for anything that parameters cannot hold.
-    init(object: Any?) throws { try self.init(object: object, at: "params", depth: 0) }
+    init(object: Any?) throws { try self.init(object: object, at: .root, depth: 0) }
 
-    private init(object: Any?, at place: @autoclosure () -> String, depth: Int) throws {
+    private init(object: Any?, at place: Place, depth: Int) throws {
         func refusal(_ problem: String) -> AppKineticsError {
-            AppKineticsError(.invalidParams, "\(place().printable) \(problem)")
+            AppKineticsError(.invalidParams, "\(place.description.printable) \(problem)")
         }
         guard depth <= Limits.parameterDepth else {
             throw AppKineticsError(
@@ -40,7 +56,7 @@ extension Value {
             } else if let elements = object as? [Any?] {
                 self = .array(
                     try elements.enumerated().map { index, element in
-                        try Value(object: element, at: "\(place())[\(index)]", depth: depth + 1)
+                        try Value(object: element, at: .element(index, of: place), depth: depth + 1)
                     })
             } else if let entries = object as? [AnyHashable: Any] {
                 self = .dictionary(
@@ -49,7 +65,7 @@ extension Value {
                             throw refusal("has a key of type \(type(of: entry.key.base)), but keys must be strings.")
                         }
                         dictionary[key] = try Value(
-                            object: entry.value, at: "\(place())[\(key.quoted)]", depth: depth + 1)
+                            object: entry.value, at: .entry(key, of: place), depth: depth + 1)
                     })
             } else {
                 throw refusal(
