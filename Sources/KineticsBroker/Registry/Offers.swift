@@ -70,6 +70,10 @@ final class Offers {
     }
 
     private func apply(_ change: Registry.AppChange) {
+        // Most changes, such as a block, leave the offer as it was, and working out its revision costs a hash.
+        let isSameOffer =
+            change.old?.revision == change.new?.revision && change.old?.userOfferedTo == change.new?.userOfferedTo
+        guard !isSameOffer else { return }
         let users = Set([change.old, change.new].compactMap { $0?.userOfferedTo })
         let before = users.map(revision)
         if let old = change.old { set(old, isListed: false) }

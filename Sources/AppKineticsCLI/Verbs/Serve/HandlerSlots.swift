@@ -21,8 +21,6 @@ final class HandlerSlots: Sendable {
         var reportedFull: [String] = []
     }
 
-    private static let mostCallersNamed: Int = 64
-
     /// The callers that could not start another handler, each time that changes. Only the latest list is kept.
     let fullCallers: AsyncStream<[String]>
     private let changes: AsyncStream<[String]>.Continuation
@@ -54,7 +52,7 @@ final class HandlerSlots: Sendable {
             let result = body(&state)
             Self.admit(&state)
             let full = state.callers.filter { $0.value.running >= state.free }.keys.sorted()
-            let named = Array(full.prefix(Self.mostCallersNamed))
+            let named = Array(full.prefix(Limits.fullCallersPerProcess))
             if named != state.reportedFull { changes.yield(named) }
             state.reportedFull = named
             return result
