@@ -22,25 +22,26 @@ public struct Request: Sendable {
         let sender: String
         let route: KnownRoute
         let body: MessageBody
+        let origin: Origin
 
-        init(sender: String, route: KnownRoute, body: consuming MessageBody) {
+        init(sender: String, route: KnownRoute, body: consuming MessageBody, origin: Origin) {
             self.sender = sender
             self.route = route
             self.body = body
+            self.origin = origin
         }
     }
 
     /// True for a call, and false for a send.
     public let expectsReply: Bool
-    let origin: Origin
     private let contents: Contents
 
     init(sender: String, route: KnownRoute, body: consuming MessageBody, expectsReply: Bool, origin: Origin) {
-        contents = Contents(sender: sender, route: route, body: body)
+        contents = Contents(sender: sender, route: route, body: body, origin: origin)
         self.expectsReply = expectsReply
-        self.origin = origin
     }
 
+    var origin: Origin { contents.origin }
     /// The bundle ID of the calling app, as the broker and the channel's handshake have proved it.
     public var sender: String { contents.sender }
     /// The parameters. Use ``Value/decode(_:)`` for a `Decodable` type.

@@ -166,7 +166,7 @@ package class Channel: Flushable {
         self.transport = transport
         restartWaitForAttachments()
         for frame in end?.framesToResend(from: sequence) ?? [] {
-            transport.send(frame.bytes, descriptors: frame.descriptors)
+            transport.send(frame)
         }
         scheduleFlush()
     }
@@ -223,7 +223,7 @@ package class Channel: Flushable {
     private final func writeFrames() throws {
         guard let transport, let end else { return }
         while let frame = try end.nextFrame(now: context.scheduler.now) {
-            transport.send(frame.bytes, descriptors: frame.descriptors)
+            transport.send(frame)
         }
     }
 

@@ -6,6 +6,7 @@ package protocol Cancellable {
 /// How a part tells others that something of its own has changed, without knowing who they are.
 ///
 /// Subscribers hear at once, in the order in which they subscribed.
+@usableFromInline
 package final class Changes<Change> {
     private struct Entry {
         let number: Int
@@ -19,8 +20,11 @@ package final class Changes<Change> {
         func cancel() { changes.entries.removeAll { $0.number == number } }
     }
 
-    private var entries: [Entry] = []
+    private var entries: [Entry] = [] {
+        didSet { hasSubscribers = !entries.isEmpty }
+    }
     private var lastNumber: Int = 0
+    @usableFromInline private(set) var hasSubscribers: Bool = false
 
     package init() {}
 
@@ -42,7 +46,12 @@ package final class Changes<Change> {
         }
     }
 
-    package func report(_ change: Change) {
+    /// A provider reports twice for each call, mostly to nobody. Inlining spares that the cost of generic code.
+    @inlinable package func report(_ change: Change) {
+        if hasSubscribers { tellSubscribers(of: change) }
+    }
+
+    @usableFromInline func tellSubscribers(of change: Change) {
         for entry in entries { entry.handler(change) }
     }
 

@@ -54,7 +54,7 @@ final class Calls: Sendable {
     /// Throws the error that the provider answered with.
     func reply(from answer: Answer, on route: KnownRoute) throws -> Reply {
         guard answer.message.kind == .reply else {
-            throw (try? answer.message.body.decodeCBOR(WireError.self))?.error(delivered: .yes)
+            throw (try? answer.message.body.array.decodeCBOR(WireError.self))?.error(delivered: .yes)
                 ?? AppKineticsError.violation("a malformed error").delivered(.yes)
         }
         do {

@@ -188,15 +188,13 @@ package final class ChannelEnd {
         framesSent += 1
         let bodyOffset = ChannelHeader.size + route.count
         let size = bodyOffset + body.count + Cipher.tagSize
-        let cipher = ciphers.sending
-        let bytes = try [UInt8](unsafeUninitializedCapacity: size) { storage, count in
-            guard let start = UnsafeMutableRawPointer(storage.baseAddress) else { return }
-            header.write(into: UnsafeMutableRawBufferPointer(start: start, count: size))
-            (start + ChannelHeader.size).copyMemory(from: route, byteCount: route.count)
-            let bound = UnsafeRawBufferPointer(start: start + Frame.prefixSize, count: bodyOffset - Frame.prefixSize)
-            try cipher.seal(body, nonce: Cipher.Nonce(counter: header.sequence), bound: bound, into: start + bodyOffset)
-            count = size
-        }
+        let bytes = ByteBuffer(capacity: size)
+        let start = bytes.extend(by: size)
+        header.write(into: UnsafeMutableRawBufferPointer(start: start, count: size))
+        (start + ChannelHeader.size).copyMemory(from: route, byteCount: route.count)
+        let bound = UnsafeRawBufferPointer(start: start + Frame.prefixSize, count: bodyOffset - Frame.prefixSize)
+        try ciphers.sending.seal(
+            body, nonce: Cipher.Nonce(counter: header.sequence), bound: bound, into: start + bodyOffset)
         let isWindowed = header.kind.isWindowed
         let frame = SealedFrame(
             bytes: bytes, descriptors: descriptors, sequence: header.sequence, isWindowed: isWindowed,
@@ -228,7 +226,7 @@ package final class ChannelEnd {
             if message?.kind == .send || creditOwed >= Self.window / 2 { acknowledgement = .now }
             return message.map(Event.message) ?? .nothing
         case (.acknowledgement, _): return .nothing
-        case (.refusal, false): return .refused(message: header.messageID, body: body)
+        case (.refusal, false): return .refused(message: header.messageID, body: body.array)
         case (.goodbye, false):
             acknowledgement = .now
             return .goodbye(lastAccepted: header.messageID)
@@ -236,7 +234,7 @@ package final class ChannelEnd {
             inbox.abandon(header.messageID)
             return .cancelled(message: header.messageID)
         case (.wantDescriptors, _):
-            let count = Int(try CBORReader.decode(body).integer ?? 0)
+            let count = Int(try CBORReader.decode(body.array).integer ?? 0)
             try inbox.roomWanted(for: header.messageID, descriptors: count)
             return .roomWanted(message: header.messageID, descriptors: count)
         case (.grantDescriptors, _):
@@ -246,20 +244,17 @@ package final class ChannelEnd {
         }
     }
 
-    private func open(_ frame: Frame, header: ChannelHeader) throws -> [UInt8] {
+    /// Returns the body of the frame's whole message, as far as that has come.
+    private func open(_ frame: Frame, header: ChannelHeader) throws -> ByteBuffer {
         let sealed = UnsafeRawBufferPointer(rebasing: frame.bytes[header.bodyOffset...])
         let bound = UnsafeRawBufferPointer(rebasing: frame.bytes[Frame.prefixSize..<header.bodyOffset])
-        // Room for the next frame too, where one follows, spares a copy.
-        let capacity = max(1, sealed.count) * (header.hasMore && header.kind != .continuation ? 2 : 1)
-        return try [UInt8](unsafeUninitializedCapacity: capacity) { storage, count in
-            guard let start = storage.baseAddress,
-                ciphers.receiving.open(sealed, nonce: Cipher.Nonce(counter: header.sequence), bound: bound, into: start)
-            else {
-                throw AppKineticsError(
-                    .damaged, "A frame was changed on its way through the broker, so the channel was closed.")
-            }
-            count = sealed.count - Cipher.tagSize
+        let size = max(0, sealed.count - Cipher.tagSize)
+        let body = inbox.buffer(for: header, adding: size)
+        let nonce = Cipher.Nonce(counter: header.sequence)
+        guard ciphers.receiving.open(sealed, nonce: nonce, bound: bound, into: body.extend(by: size)) else {
+            throw AppKineticsError(.damaged, "A frame was changed on its way, so the channel was closed.")
         }
+        return body
     }
 
     private func noteProgress(in header: ChannelHeader) throws {

@@ -10,7 +10,7 @@ struct Inbox {
         let header: ChannelHeader
         let mark: UInt8
         let route: [UInt8]
-        var body: [UInt8]
+        let body: ByteBuffer
         var descriptors: [Descriptor] = []
         var lostDescriptors: Bool = false
 
@@ -25,11 +25,15 @@ struct Inbox {
 
     /// The parameters, and room for the names and keys of the attachments.
     private static let maximumBody: Int = Limits.parameterBytes + (2 << 20)
+    /// The most that is set aside for a message on the evidence of the one before.
+    private static let largestGuess: Int = 2 << 20
 
     private var unfinished: Parts?
     private var room: Room?
     /// Kept so that a run of requests for one method shares one array.
     private var lastRoute: [UInt8] = []
+    /// The size of the last message that took several frames.
+    private var lastLargeSize: Int = 0
 
     var unfinishedBytes: Int { unfinished?.body.count ?? 0 }
 
@@ -52,17 +56,24 @@ struct Inbox {
         if room?.message == message { room = nil }
     }
 
-    mutating func add(_ frame: Frame, header: ChannelHeader, body: consuming [UInt8]) throws -> IncomingMessage? {
+    /// Where to decrypt a frame of that many bytes: behind the rest of its message, if it continues one.
+    func buffer(for header: ChannelHeader, adding size: Int) -> ByteBuffer {
+        if header.kind == .continuation, let unfinished { return unfinished.body }
+        guard header.hasMore else { return ByteBuffer(capacity: size) }
+        // No frame says how much will follow. Large messages tend to be alike, and a right guess spares all copying.
+        return ByteBuffer(capacity: max(size, min(lastLargeSize, Self.largestGuess)))
+    }
+
+    /// `body` is what `buffer` returned for this frame.
+    mutating func add(_ frame: Frame, header: ChannelHeader, body: ByteBuffer) throws -> IncomingMessage? {
         var message: Parts
         if header.kind == .continuation {
-            guard unfinished?.id == header.messageID, unfinishedBytes + body.count <= Self.maximumBody,
-                let begun = unfinished.take()
+            guard unfinished?.id == header.messageID, body.count <= Self.maximumBody, let begun = unfinished.take()
             else {
                 throw AppKineticsError.violation("a stray or oversized continuation")
             }
-            // Moved, so that appending does not copy all that came before.
             message = consume begun
-            message.body += body
+            if !header.hasMore { lastLargeSize = body.count }
         } else {
             guard unfinished == nil, room?.message ?? header.messageID == header.messageID else {
                 throw AppKineticsError.violation("one message in the middle of another")

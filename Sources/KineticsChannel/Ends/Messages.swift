@@ -42,7 +42,7 @@ package final class IncomingMessage: Sendable {
     /// The code of the error with which the broker refuses it, or zero.
     package let mark: UInt8
     package let wantsForeground: Bool
-    package let body: [UInt8]
+    package let body: ByteBuffer
     package let descriptors: [Descriptor]
     /// Whether a process on the way had no room for some of the descriptors.
     package let lostDescriptors: Bool
@@ -62,10 +62,16 @@ package final class IncomingMessage: Sendable {
 
 /// A frame as it goes on the wire, and goes again unchanged until it is acknowledged.
 package struct SealedFrame {
-    package let bytes: [UInt8]
+    package let bytes: ByteBuffer
     package let descriptors: [Descriptor]
     package let sequence: UInt64
     let isWindowed: Bool
     /// The message that this frame completes, or zero.
     let completedMessage: UInt64
+}
+
+extension Transport {
+    func send(_ frame: SealedFrame) {
+        frame.bytes.withUnsafeBytes { send($0, descriptors: frame.descriptors, mark: 0) }
+    }
 }

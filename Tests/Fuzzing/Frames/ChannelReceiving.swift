@@ -132,7 +132,8 @@ final class ChannelReceiving {
         if header.kind.isWindowed { unfinished = (header.kind == .continuation ? unfinished : []) + plain }
         switch event {
         case .message(let message):
-            try demand(message.body == unfinished && message.id == header.messageID, "a message is what was sealed")
+            try demand(
+                message.body.array == unfinished && message.id == header.messageID, "a message is what was sealed")
             try demand(message.kind.isRequest == end.isProvider, "only a provider gets requests")
             try demand(message.descriptors.count <= Limits.attachmentsPerMessage, "attachments are bounded")
         case .roomWanted(let message, let count):

@@ -17,7 +17,7 @@ final class ChannelBench {
             return AppKineticsError(wrapping: error)
         }
 
-        var reply: [UInt8]? { try? result?.get().message.body }
+        var reply: [UInt8]? { try? result?.get().message.body.array }
 
         func sendWasDelivered() {}
 

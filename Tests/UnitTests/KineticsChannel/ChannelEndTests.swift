@@ -26,7 +26,7 @@ private final class Peer {
     }
 
     func receive(_ frames: [SealedFrame]) throws {
-        for frame in frames { try receive(bytes: frame.bytes, descriptors: frame.descriptors) }
+        for frame in frames { try receive(bytes: frame.bytes.array, descriptors: frame.descriptors) }
     }
 
     func receive(bytes: [UInt8], descriptors: [Descriptor] = []) throws {
@@ -62,7 +62,7 @@ final class ChannelEndTests: XCTestCase {
             let body = randomBytes(size)
             try consumer.call(1, body: body)
             try consumer.exchange(with: provider)
-            XCTAssertTrue(provider.messages.map(\.body) == [body])
+            XCTAssertTrue(provider.messages.map(\.body.array) == [body])
             XCTAssertEqual(try Route(bytes: XCTUnwrap(provider.messages.first).route).method, "m")
             XCTAssertEqual(consumer.sent.count, frames)
             XCTAssertTrue(consumer.sent.allSatisfy { $0.bytes.count <= Frame.maximumSize })
@@ -131,7 +131,7 @@ final class ChannelEndTests: XCTestCase {
     func testFlippedBitInHeaderRouteOrBodyIsRefused() throws {
         let (consumer, provider) = try connect()
         try consumer.call(1)
-        let bytes = try XCTUnwrap(consumer.drain().first).bytes
+        let bytes = try XCTUnwrap(consumer.drain().first).bytes.array
         for index in Frame.prefixSize..<bytes.count {
             XCTAssertThrowsError(try Peer(provider.end).receive(bytes: bytes.flippingBit(at: index)), "byte \(index)")
         }
@@ -155,7 +155,7 @@ final class ChannelEndTests: XCTestCase {
         try consumer.receive(provider.drain())
         XCTAssertEqual(consumer.end.lastDelivered, 1)
         let again = consumer.end.framesToResend(from: 0)
-        XCTAssertEqual(again.map(\.bytes), frames.dropFirst().map(\.bytes))
+        XCTAssertEqual(again.map(\.bytes.array), frames.dropFirst().map(\.bytes.array))
         try provider.receive(again)
         XCTAssertEqual(provider.messages.map(\.id), [1, 2, 3])
     }

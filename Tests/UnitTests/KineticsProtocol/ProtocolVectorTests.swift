@@ -104,7 +104,7 @@ final class ProtocolVectorTests: XCTestCase {
             try prepare(vector, in: sender)
             let sealed = try XCTUnwrap(sender.nextFrame(now: Instant(nanoseconds: 0)))
             // The transport fills in this part of the prefix, anew on each hop.
-            var sent = sealed.bytes
+            var sent = sealed.bytes.array
             sent[Frame.descriptorCountOffset] = UInt8(sealed.descriptors.count)
             try assertMatches(sent, vector.frame)
 
@@ -119,7 +119,7 @@ final class ProtocolVectorTests: XCTestCase {
                 return try receiver.receive(frame, header: header)
             }
             if case .message(let received) = event {
-                XCTAssertEqual(received.body, try message(around: vector).body)
+                XCTAssertEqual(received.body.array, try message(around: vector).body)
                 messagesReceived += 1
             }
         }

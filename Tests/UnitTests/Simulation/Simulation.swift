@@ -201,9 +201,10 @@ final class Simulation {
 
     /// The number of the call whose contents the message has.
     private func identify(_ message: IncomingMessage) throws -> Int {
-        guard let number = message.body.first.map(Int.init), number < calls.count,
+        let body = message.body.array
+        guard let number = body.first.map(Int.init), number < calls.count,
             calls[number].message.descriptors.count == message.descriptors.count,
-            calls[number].message.body.withUnsafeBytes(message.body.matches)
+            calls[number].message.body.withUnsafeBytes(body.matches)
         else { throw Breach("A message was corrupted.") }
         return number
     }
