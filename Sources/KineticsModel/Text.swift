@@ -23,14 +23,16 @@ extension Unicode.Scalar {
 extension String {
     /// The text with its control characters escaped, for one line of a terminal or a log.
     package var printable: String {
-        unicodeScalars.reduce(into: "") { text, scalar in
+        guard unicodeScalars.contains(where: { $0.isControl }) else { return self }
+        return unicodeScalars.reduce(into: "") { text, scalar in
             if scalar.isControl { text += scalar.escaped } else { text.unicodeScalars.append(scalar) }
         }
     }
 
     /// The text as an error message quotes it: escaped, and cut short.
     package var quoted: String {
-        let head = String(String.UnicodeScalarView(unicodeScalars.prefix(300)))
+        let limit = 300
+        let head = utf8.count <= limit ? self : String(String.UnicodeScalarView(unicodeScalars.prefix(limit)))
         return "\"\(head.printable)\(head.utf8.count < utf8.count ? "..." : "")\""
     }
 

@@ -6,8 +6,14 @@ import KineticsModel
 /// come back unchanged, a stray byte `b` is held as the private-use scalar U+10FF00 + `b`.
 extension String {
     private static let strayBytes: ClosedRange<UInt32> = 0x10FF80...0x10FFFF
+    /// In UTF-8 each of those scalars begins with this byte, which hardly any text has.
+    private static let strayLead: UInt8 = 0xF4
 
     package init(native bytes: some Collection<UInt8>) {
+        if let text = String(validating: bytes, as: UTF8.self), !text.holds(byte: Self.strayLead) {
+            self = text
+            return
+        }
         self = ""
         var rest = bytes[...]
         while let first = rest.first {
@@ -28,16 +34,21 @@ extension String {
     }
 
     package var nativeBytes: [UInt8] {
-        guard utf8.contains(0xF4) else { return Array(utf8) }
+        guard holds(byte: Self.strayLead) else { return Array(utf8) }
         return unicodeScalars.flatMap { Self.strayBytes.contains($0.value) ? [UInt8($0.value & 0xFF)] : Array($0.utf8) }
     }
 
     /// The text as a C string. A NUL would silently cut it short, so it is refused.
     package func cString() throws -> [CChar] {
-        guard !utf8.contains(0) else {
+        guard !holds(byte: 0) else {
             throw AppKineticsError(.invalidPath, "\(quoted) holds a NUL character, which no name or argument may.")
         }
+        guard holds(byte: Self.strayLead) else { return Array(utf8CString) }
         return nativeBytes.map { CChar(truncatingIfNeeded: $0) } + [0]
+    }
+
+    private func holds(byte: UInt8) -> Bool {
+        withCString { memchr($0, Int32(byte), utf8.count) != nil }
     }
 
     /// The text as one word of a shell command that a message suggests.
@@ -62,9 +73,10 @@ package enum Environment {
         var variables: [String: String] = [:]
         var cursor = ak_environment()
         while let entry = cursor?.pointee {
-            let parts = String(native: entry).unicodeScalars.split(
-                separator: "=", maxSplits: 1, omittingEmptySubsequences: false)
-            if parts.count == 2 { variables[String(parts[0])] = String(parts[1]) }
+            if let equals = strchr(entry, Int32(UInt8(ascii: "="))) {
+                let name = String(native: UnsafeRawBufferPointer(start: entry, count: equals - entry))
+                variables[name] = String(native: equals + 1)
+            }
             cursor = cursor?.successor()
         }
         return variables
