@@ -15,6 +15,14 @@ CONSUMER = "com.example.bench-consumer"
 IDLER = "com.example.bench-idler"
 SERVICE = "com.example.bench"
 USER = "bench@example.com"
+DENIED_METHOD = "forbidden"
+# Every call is checked against a rule that admits it, and against one that refuses the same app another method.
+POLICY = {
+    "accessRules": [
+        {"service": SERVICE, "allow": [CONSUMER]},
+        {"service": SERVICE, "methods": [DENIED_METHOD], "deny": [CONSUMER]},
+    ]
+}
 
 # Figures by name, as bench-probe prints them.
 Figures = dict[str, float]
@@ -65,6 +73,7 @@ class Home:
 
     def __init__(self, build: Path, folder: Path) -> None:
         self.folder = folder
+        self.command_line = build / "appkinetics"
         self.program = build / "bench-probe"
         askpass = folder / "askpass"
         askpass.write_text("#!/bin/sh\necho benchmark password\n")
@@ -84,7 +93,7 @@ class Home:
         return ending.stdout
 
     def cli(self, *arguments: Word, text: str = "") -> str:
-        return self.output("appkinetics", *arguments, text=text)
+        return self.output(self.command_line, *arguments, text=text)
 
     def json(self, *arguments: Word) -> Any:
         return json.loads(self.cli(*arguments, "--json"))
@@ -94,6 +103,14 @@ class Home:
         self.cli("app", "register", "--bundle-id", app, *options)
         key = self.cli("access-key", "issue", app, "--user", USER)
         self.cli("activate", "--as", app, "--user", USER, text=key)
+
+    def apply_policy(self) -> None:
+        """Puts the access rules in force, and checks that they are."""
+        self.cli("policy", "apply", "-", text=json.dumps(POLICY))
+        call = words(self.command_line, "call", "--as", CONSUMER, SERVICE, DENIED_METHOD)
+        ending = subprocess.run(call, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=self.environment)
+        if "Policy does not let" not in ending.stderr:
+            raise RuntimeError(f"The access rules did not refuse a call. It ended with: {ending.stderr}")
 
     def probe_command(self, *arguments: Word, app: str = CONSUMER) -> list[Word]:
         return ["env", f"APPKINETICS_APP={app}", self.program, *arguments]
@@ -115,12 +132,16 @@ class Home:
 
 @contextlib.contextmanager
 def private_home(build: Path) -> Iterator[Home]:
-    """A new broker with three activated apps. It inherits this process's CPUs and limits, and ends with the block."""
+    """A new broker with three activated apps and access rules.
+
+    It inherits this process's CPUs and limits, and ends with the block.
+    """
     with started(build / "appkinetics", "run", "--", "sh", "-c", 'echo "$APPKINETICS_HOME" && exec cat') as run:
         home = Home(build, Path(run.read_line()))
         home.add_app(PROVIDER, "--exec", home.program, "--provides", SERVICE)
         home.add_app(CONSUMER, "--exec", home.program)
         home.add_app(IDLER, "--exec", home.program)
+        home.apply_policy()
         yield home
 
 
