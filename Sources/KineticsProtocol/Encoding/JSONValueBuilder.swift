@@ -57,7 +57,7 @@ struct JSONValueBuilder {
 
     private mutating func setKey(_ key: String) throws {
         if let earlier = open[open.count - 1].entries.index(forKey: key) {
-            var message = "an object has the same key twice. Remove one of them."
+            var message = "an object has the key \(key.quoted) twice. Remove one of them."
             if !open[open.count - 1].entries[earlier].key.utf8.elementsEqual(key.utf8) {
                 message +=
                     " Keys that differ only in Unicode form, such as by a composed or a combining accent, are the same key."

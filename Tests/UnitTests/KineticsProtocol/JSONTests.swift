@@ -23,7 +23,7 @@ final class JSONTests: XCTestCase {
 
     func testRepeatedKeyIsRefused() throws {
         for text in [#"{"a": 1, "a": 2}"#, #"[{"b": {"a": 1, "\u0061": 1}}]"#] {
-            assertContains(assertThrows(.invalidArgument) { try read(text) }, "same key twice")
+            assertContains(assertThrows(.invalidArgument) { try read(text) }, #"the key "a" twice"#)
         }
         XCTAssertEqual(try read(#"{"a": {"a": "\":"}}"#), ["a": ["a": "\":"]])
     }
@@ -115,7 +115,7 @@ final class JSONTests: XCTestCase {
     func testErrorGivesTheCauseAndTheLine() {
         let cases = [
             ("[1\n 2]", "line 2, column 2. Missing a comma"), ("[\n\"a\n]", "line 2, column 3. A string holds"),
-            ("{\"a\": 1,\n\"a\": 2}", "line 2, an object has the same key"), ("[\n1e999]", "line 2, a number"),
+            ("{\"a\": 1,\n\"a\": 2}", "line 2, an object has the key"), ("[\n1e999]", "line 2, a number"),
             ("[1,", "ends too early"), ("[NaN]", "column 2. Expected a string"), ("[1 // one\n]", "Comments are not"),
         ]
         for (text, cause) in cases { assertContains(assertThrows(.invalidArgument) { try read(text) }, cause) }
@@ -128,9 +128,26 @@ final class JSONTests: XCTestCase {
             assertThrows(.invalidArgument) { try read("/*\n*/[1, ?]", allowComments: true) }, "line 2, column 7")
     }
 
-    func testErrorsNeverQuoteTheInput() {
+    func testErrorNamesTheUnexpectedCharacterAndItsFix() {
+        let cases = [
+            ("{\u{A0}\"a\": 1}", "Found U+00A0 (no-break space). Remove it"),
+            ("[1,\u{200B}2]", "Found U+200B (zero width space). Remove it"),
+            ("[\u{E0001}]", "Found U+E0001 (language tag). Remove it"),
+            ("{\u{201C}a\u{201D}: 1}", "Found \u{201C} (left double quotation mark). Put keys and text in straight"),
+            ("{'a': 1}", "Found ' (apostrophe). Put keys and text in straight double quotes."),
+            ("[1 \"a\"]", "Found \" (quotation mark). Check the quotes, commas"),
+            ("[\u{1B}]", "Found U+001B. Check"), ("{\n# note\n}", "Start a comment with //."),
+        ]
+        for (text, cause) in cases {
+            assertContains(assertThrows(.invalidArgument) { try read(text, allowComments: true) }, cause)
+        }
+        assertContains(assertThrows(.invalidArgument) { try read("# note\n1") }, "Comments are not allowed")
+    }
+
+    func testErrorsNeverQuoteAValue() {
         let texts = [
-            "hunter", #"{"hunter": }"#, #"["hunter"#, #"{"hunter": 1, "hunter": 2}"#, #"{"$base64": "hunter!"}"#,
+            "hunter", #"{"hunter": }"#, #"["hunter"#, #"{"a": "hunter", "a": "hunter"}"#, "'hunter'",
+            #"{"$base64": "hunter!"}"#,
             #"["hunter\q"]"#, "[7777777777777777777777]", "[7777e7777]",
         ]
         for text in texts {
