@@ -1,4 +1,4 @@
-import KineticsModel
+import AppKinetics
 import KineticsProtocol
 import KineticsSystem
 
@@ -7,41 +7,85 @@ extension Verb {
         name: "monitor", summary: "Show calls as they end: who, what, how large, how long, and the outcome.",
         options: [Option("--app", value: "BUNDLE", help: "Only calls from or to this app.")],
         details:
-            "Parameters and files are sealed, so they cannot be shown. If the output is read too slowly, lines are dropped and counted. With --json each line is one object.",
+            "Parameters and files are sealed, so they cannot be shown. If the output is read too slowly, lines are dropped and counted. It goes on after a restart of the broker. With --json each line is one object.",
         example: "appkinetics monitor --app com.example.notes"
     ) { invocation in
-        let app = invocation.arguments.value("--app")
-        let asJSON = invocation.arguments.has(Option.json.name)
-        let (batches, feed) = AsyncThrowingStream.makeStream(
-            of: MonitorBatch.self, bufferingPolicy: .bufferingOldest(16))
-        let overflow = Guarded(0)
-        return try await invocation.administering { link in
-            invocation.loop.withLock {
-                link.onEnd = { feed.finish(throwing: $0) }
-                link.onNotice = { message in
-                    guard let batch = try? message.content(MonitorBatch.self), case .dropped = feed.yield(batch) else {
-                        return
-                    }
-                    overflow.withLock { $0 += batch.calls.count + batch.dropped }
-                }
+        var feed = try await CallFeed(invocation)
+        Console.say("Monitoring. Press Ctrl-C to stop.")
+        while true {
+            do {
+                try await feed.show(as: invocation.arguments)
+                return .none
+            } catch let error as AppKineticsError where error.code == .brokerUnavailable {
+                Console.say("The broker has gone. Waiting \(Limits.resumption.inSeconds) for it to return.")
+                feed = try await CallFeed.reconnect(invocation)
+                Console.say("Monitoring again. Calls may have been missed meanwhile.")
             }
-            try await link.request(StartMonitor())
-            Console.say("Monitoring. Press Ctrl-C to stop.")
-            for try await batch in batches {
-                var lines = try batch.calls.filter { app == nil || app == $0.sender || app == $0.provider }.map {
-                    asJSON ? try Value(encoding: $0).description : $0.line
-                }
-                let dropped = batch.dropped + overflow.withLock { exchange(&$0, with: 0) }
-                if dropped > 0 {
-                    let note = "(\(dropped) calls were dropped, as the monitor fell behind)"
-                    lines.append(asJSON ? "{\"dropped\":\(dropped)}" : note)
-                }
-                let text = lines.map { $0 + "\n" }.joined()
-                try await Workers.run { _ in try Descriptor.standardOutput.write(text) }
-            }
-            try Task.checkCancellation()
-            return .none
         }
+    }
+}
+
+/// The calls that one broker reports.
+private struct CallFeed {
+    private static let retryInterval: Duration = .milliseconds(100)
+
+    private let link: BrokerLink
+    private let batches: AsyncThrowingStream<MonitorBatch, any Error>
+    /// Calls that came while too many batches were waiting to be printed.
+    private let overflow: Guarded<Int> = Guarded(0)
+
+    init(_ invocation: Invocation) async throws {
+        let (stream, feed) = AsyncThrowingStream.makeStream(
+            of: MonitorBatch.self, bufferingPolicy: .bufferingOldest(16))
+        batches = stream
+        link = try await BrokerLink.administer(invocation.home, on: invocation.loop)
+        invocation.loop.withLock { [link, overflow] in
+            link.onEnd = { feed.finish(throwing: $0) }
+            link.onNotice = { message in
+                guard let batch = try? message.content(MonitorBatch.self), case .dropped = feed.yield(batch) else {
+                    return
+                }
+                overflow.withLock { $0 += batch.calls.count + batch.dropped }
+            }
+        }
+        do {
+            try await link.request(StartMonitor())
+        } catch {
+            link.close()
+            throw error
+        }
+    }
+
+    /// Waits for the next broker for as long as an app's calls would.
+    static func reconnect(_ invocation: Invocation) async throws -> CallFeed {
+        let deadline = Instant.now + Limits.resumption
+        while true {
+            do {
+                return try await CallFeed(invocation)
+            } catch let error as AppKineticsError where error.code == .brokerUnavailable && Instant.now < deadline {
+                try await invocation.loop.sleep(for: retryInterval)
+            }
+        }
+    }
+
+    /// Prints calls until the link ends or the task is cancelled.
+    func show(as arguments: Arguments) async throws {
+        defer { link.close() }
+        let app = arguments.value("--app")
+        let asJSON = arguments.has(Option.json.name)
+        for try await batch in batches {
+            var lines = try batch.calls.filter { app == nil || app == $0.sender || app == $0.provider }.map {
+                asJSON ? try Value(encoding: $0).description : $0.line
+            }
+            let dropped = batch.dropped + overflow.withLock { exchange(&$0, with: 0) }
+            if dropped > 0 {
+                let note = "(\(dropped) calls were dropped, as the monitor fell behind)"
+                lines.append(asJSON ? "{\"dropped\":\(dropped)}" : note)
+            }
+            let text = lines.map { $0 + "\n" }.joined()
+            try await Workers.run { _ in try Descriptor.standardOutput.write(text) }
+        }
+        try Task.checkCancellation()
     }
 }
 
