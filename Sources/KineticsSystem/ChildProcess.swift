@@ -58,8 +58,14 @@ package struct Command: Sendable {
         let program = try words[0].cString()
         let failure = posix_spawn(&pid, program, &actions, &attributes, arguments.pointers, variables.pointers)
         withExtendedLifetime((arguments, variables, self)) {}
-        guard failure == 0 else { throw AppKineticsError(errno: failure, "run \(words[0].quoted)") }
+        guard failure == 0 else { throw startError(errno: failure) }
         return try ChildProcess(pid: pid, startedBy: self, lifeline: lifeline)
+    }
+
+    private func startError(errno number: Int32) -> AppKineticsError {
+        let error = AppKineticsError(errno: number, "run \(words[0].quoted)")
+        guard [ENOENT, ENOEXEC, EACCES].contains(number), let fault = Script.fault(at: words[0]) else { return error }
+        return AppKineticsError(error.code, fault)
     }
 
     private func configure(_ attributes: inout posix_spawnattr_t) {

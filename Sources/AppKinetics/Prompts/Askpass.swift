@@ -19,15 +19,18 @@ struct Askpass {
         guard let output = outcome.output, let end = output.lastIndex(of: 0x0A),
             let status = Int(String(decoding: output[(end + 1)...], as: UTF8.self))
         else { return nil }
-        if Self.failuresToRun.contains(status) { throw unusable("could not be run, or lacks a command that it needs") }
+        if Self.failuresToRun.contains(status) {
+            let fault = try await Workers.run { _ in Script.fault(at: path) }
+            throw unusable("could not be run, or lacks a command that it needs", fix: fault)
+        }
         guard status == 0 else { return nil }
         // A script may print a file that an editor saved with a byte order mark or CRLF.
         let text = output.starts(with: [0xEF, 0xBB, 0xBF]) ? output.dropFirst(3) : output[...]
         return String(native: text.prefix { $0 != 0x0A && $0 != 0x0D })
     }
 
-    private func unusable(_ trouble: String) -> AppKineticsError {
-        AppKineticsError(
-            .invalidArgument, "APPKINETICS_ASKPASS names \(program.quoted), which \(trouble). Correct it, or unset it.")
+    private func unusable(_ trouble: String, fix: String? = nil) -> AppKineticsError {
+        let cause = "APPKINETICS_ASKPASS names \(program.quoted), which \(trouble)."
+        return AppKineticsError(.invalidArgument, "\(cause) \(fix ?? "Correct it, or unset it.")")
     }
 }

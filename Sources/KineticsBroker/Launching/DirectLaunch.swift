@@ -48,6 +48,6 @@ struct DirectLaunch: LaunchMethod {
         command.folder = plan.folder
         command.grouping = .ownSession
         let outputHint = log == nil ? "Its output could not be kept." : "Its output is in \(logPath.quoted)."
-        return Child(process: try command.start(), outputHint: outputHint, loop: loop)
+        return Child(process: try command.start(), outputHint: plan.addingFault(to: outputHint), loop: loop)
     }
 }

@@ -22,6 +22,8 @@ struct LaunchPlan: Sendable {
     let folder: String
     /// What the app needs on top of the user's environment.
     let variables: [String: String]
+    /// The program is started through another, so a fault in its `#!` line shows only as an exit status.
+    private var scriptFault: String?
 
     /// `commandLine` is where the `appkinetics` program was when the broker started.
     init(_ order: LaunchOrder, home: Home, commandLine: String?) throws {
@@ -40,6 +42,7 @@ struct LaunchPlan: Sendable {
         switch registration.program {
         case .executable(let path):
             words = [path]
+            scriptFault = Script.fault(at: path)
             folder = Environment["HOME"].flatMap { Files.exists($0) ? $0 : nil } ?? "/"
         case .script(let handler, let recorded):
             guard Files.exists(recorded) else {
@@ -56,6 +59,11 @@ struct LaunchPlan: Sendable {
                 .launchFailed,
                 "It has no executable or handler. Register one, or run: appkinetics serve --as \(bundleID) -- HANDLER")
         }
+    }
+
+    /// Adds what may be wrong with the program to the sentence that says where its output goes.
+    func addingFault(to outputHint: String) -> String {
+        scriptFault.map { "\(outputHint)\n\($0)" } ?? outputHint
     }
 
     private static func variables(for order: LaunchOrder, home: Home) -> [String: String] {

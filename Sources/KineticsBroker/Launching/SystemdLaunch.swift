@@ -14,7 +14,7 @@ struct SystemdLaunch: LaunchMethod {
         let controller: String
         let loop: EventLoop
 
-        var outputHint: String { "See its output with: journalctl --user-unit \(name)" }
+        var outputHint: String { plan.addingFault(to: "See its output with: journalctl --user-unit \(name)") }
 
         func terminate() { Task(executorPreference: loop) { try? await control("kill", "--signal=KILL") } }
 

@@ -7,6 +7,8 @@ import KineticsSystem
 struct ScriptHandler: Sendable {
     /// Escapes and Base64 make JSON longer than what it stands for.
     private static let longestOutput: Int = 4 * Limits.parameterBytes
+    /// How a shell and `env` exit when a carriage return spoils the argument that a `#!` line gives them.
+    private static let failuresToStart: [ExitStatus] = [.exited(2), .exited(127)]
 
     let command: Command
     let files: SecureFiles
@@ -78,9 +80,12 @@ struct ScriptHandler: Sendable {
                 "The handler printed more than a reply can hold. It should leave large results in $APPKINETICS_OUTBOX.")
         }
         guard outcome.status == .exited(0) else {
-            throw ServiceError(
-                code: Int(outcome.status.code),
-                message: outcome.errors.isEmpty ? "The handler \(outcome.status)." : outcome.errors)
+            var message = outcome.errors.isEmpty ? "The handler \(outcome.status)." : outcome.errors
+            if Self.failuresToStart.contains(outcome.status) {
+                let fault = try await Workers.run { _ in Script.fault(at: command.words[0]) }
+                if let fault { message += "\n\(fault)" }
+            }
+            throw ServiceError(code: Int(outcome.status.code), message: message)
         }
         return try await params(from: output)
     }
