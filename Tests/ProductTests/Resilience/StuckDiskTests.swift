@@ -1,10 +1,11 @@
-import AppKinetics
 import Foundation
 import KineticsProtocol
 import KineticsSQLite
 import KineticsSystem
 import TestSupport
 import XCTest
+
+@testable import AppKinetics
 
 /// The broker's loop never waits for a disk. Here the disk does not answer until the test lets it, so whatever ends
 /// meanwhile has not waited.
@@ -110,6 +111,90 @@ final class StuckDiskTests: ProductTestCase {
         try await app.echoFileAndBulk()
         try obstacle.remove()
         await expectError(.launchFailed, saying: "status 3") { try await call.value }
+    }
+
+    func testInputThatIsHeldBehindARequestCountsAgainstItsApp() async throws {
+        let padding = BrokerLink.padding
+        let fitting = 2 * Limits.bufferedBytesPerApp / padding.joined().count
+        let links = try await world.attachAsAgent(times: fitting + 3)
+        defer { for link in links { link.close() } }
+        let obstacle = try await holdTheTurn()
+        let answers = try world.whileBrokerIsFrozen {
+            try links.map { try $0.sendNow(FetchKeyring(), followedBy: padding) }
+        }
+        try await eventually("the broker has read it all") { links.allSatisfy(\.hasBeenRead) }
+
+        try obstacle.remove()
+        expect(await countRefusedAsOverLimit(answers), 3)
+    }
+
+    func testUnlockThatWaitsForTheDiskDoesNotUndoALaterLock() async throws {
+        try world.cli("policy", "set", "requirePassword", "true")
+        let delegate = try await world.attachAsAgent()
+        defer { delegate.close() }
+        let obstacle = try await holdTheTurn()
+        let unlocked = try delegate.sendNow(ReportUnlock(requester: provider))
+        try await eventually("the broker has read the unlock") { delegate.hasBeenRead }
+        try world.cli("lock")
+
+        try obstacle.remove()
+        let epoch: Int = try await unlocked.value.content()
+        await expectError(.locked, saying: "locked since") { try await delegate.request(ApproveRelease(epoch: epoch)) }
+    }
+
+    func testNextBrokerWithdrawsAnEntitlementEvenIfItCannotWipeYet() async throws {
+        try world.addApp(slow)
+        // The first thing that a withdrawal syncs is the record of its job.
+        let obstacle = try Obstacle("sync", in: world)
+        let withdrawal = try world.start(["appkinetics", "entitlement", "withdraw", slow, "--yes"])
+        try await obstacle.awaitCall()
+        try world.stopBroker(SIGKILL)
+        try withdrawal.finish()
+        // The container now lies on a disk that is not mounted.
+        let container = world.home.container(of: slow)
+        try world.shell("mv \(container) unmounted; ln -s \(world.folder)/mounted \(container)")
+
+        try world.startBroker()
+        try await eventually("the broker has tried") { try await world.status().unfinishedWork != nil }
+        XCTAssertFalse(try world.cli("entitlement", "list").output.contains(slow))
+        XCTAssertEqual(try world.cli("app", "show", slow, "--json").json["activated"], true, "Its key is still there.")
+
+        try world.shell("mv unmounted mounted")
+        try world.restartBroker()
+        try await awaitWipe(of: slow)
+        XCTAssertFalse(Files.exists(world.folder + "/mounted/key"))
+    }
+
+    func testBrokerStopsDuringAWipeAndTheNextFinishesIt() async throws {
+        try world.addApp(slow)
+        try Files.replace(world.home.container(of: slow) + "/stuck", with: [])
+        let obstacle = try Obstacle("touch", in: world)
+        let wipe = try world.start(["appkinetics", "app", "wipe", slow, "--yes"])
+        try await obstacle.awaitCall()
+
+        XCTAssertEqual(try world.stopBroker()?.status, .exited(0))
+        assertContains(try wipe.finish().errors, "the next broker finishes it")
+        XCTAssertTrue(Files.exists(world.home.container(of: slow)))
+
+        try world.startBroker()
+        try await awaitWipe(of: slow)
+        XCTAssertFalse(Files.exists(world.home.container(of: slow)))
+    }
+
+    /// Starts a change that keeps the turn to change the home until the obstacle is removed.
+    private func holdTheTurn() async throws -> Obstacle {
+        let obstacle = try Obstacle("sync", in: world)
+        _ = try world.start(["appkinetics", "entitlement", "grant", other])
+        try await obstacle.awaitCall()
+        return obstacle
+    }
+
+    /// A broker that is slow to finish what the last one left starts to serve meanwhile.
+    private func awaitWipe(of bundleID: String) async throws {
+        try await eventually("\(bundleID) has been wiped") {
+            try world.cli("log", "--json", "--event", "wiped", "--app", bundleID).json != []
+        }
+        XCTAssertEqual(try world.cli("app", "show", bundleID, "--json").json["activated"], false)
     }
 }
 
