@@ -4,6 +4,9 @@
  * A frame is a native 32-bit payload length, the payload under AES-256-GCM, and the tag, which covers the length too.
  * Each direction has its own key, and counts its frames for the nonce. So a round trip seals twice and opens twice.
  * Each key is expanded once, nothing is allocated, and no payload is copied except by the cipher and the kernel.
+ *
+ * A large frame is written in pieces as it is sealed, and decrypted as it arrives, so that two CPUs can share the work.
+ * It is still one message, and nothing is answered until its tag has been checked.
  */
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
@@ -19,6 +22,8 @@
 
 enum { HEADER = 4, TAG = 16, NONCE = 12, KEY = 32 };
 enum { OVERHEAD = HEADER + TAG };
+/* This size lets even a 64 KiB frame overlap, and costs little on one CPU. */
+enum { PIECE = 32 << 10 };
 
 /* Checks a libcrypto call, which gives 1 on success. */
 #define CRYPTO(call) do { if ((call) != 1) die(#call, EBADMSG); } while (0)
@@ -31,12 +36,17 @@ struct direction {
     uint64_t frames;
 };
 
-/* One end of the pair. The bytes of `input` from `opened` to `received` are not yet opened. */
+/* One end of the pair. */
 struct end {
     int fd;
     struct direction sending, receiving;
+    /* The bytes of `input` from `opened` to `received` are of frames that are not yet opened. */
     size_t opened, received;
-    unsigned char input[OVERHEAD + LARGE], output[OVERHEAD + LARGE];
+    /* This many payload bytes of the first of those frames are already decrypted. */
+    size_t decrypted;
+    /* This many bytes of `output` are waiting to be written. */
+    size_t unsent;
+    unsigned char input[OVERHEAD + LARGE], output[OVERHEAD + 2 * PIECE];
 };
 
 static struct direction new_direction(const unsigned char *key, bool encrypts) {
@@ -63,47 +73,70 @@ static void close_end(void *connection) {
     free(end);
 }
 
-/* Takes the next nonce, authenticates the frame's header, and runs the cipher from `source` into the frame. */
-static void run_cipher(struct direction *direction, unsigned char *frame, const void *source, uint32_t size) {
+/* Takes the next nonce, and authenticates the frame's header. */
+static void begin_frame(struct direction *direction, const unsigned char *header) {
     unsigned char nonce[NONCE] = {0};
     int written;
     memcpy(nonce, &direction->frames, sizeof direction->frames);
     direction->frames++;
     /* With no cipher, no key and a direction of -1, the context keeps those that it has. */
     CRYPTO(EVP_CipherInit_ex2(direction->context, NULL, NULL, nonce, -1, NULL));
-    CRYPTO(EVP_CipherUpdate(direction->context, NULL, &written, frame, HEADER));
-    CRYPTO(EVP_CipherUpdate(direction->context, frame + HEADER, &written, source, size));
+    CRYPTO(EVP_CipherUpdate(direction->context, NULL, &written, header, HEADER));
 }
 
-/* Makes a frame and returns its length. The plaintext may already lie where the frame's payload goes. */
-static size_t seal(struct end *end, unsigned char *frame, const void *plaintext, uint32_t size) {
-    unsigned char *tag = frame + HEADER + size;
-    OSSL_PARAM parameters[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, tag, TAG), OSSL_PARAM_END};
+static void flush(struct end *end) {
+    write_all(end->fd, end->output, end->unsent);
+    end->unsent = 0;
+}
+
+/* Adds a frame to the output. Its last piece waits there for a flush, so that small frames can share a write. */
+static void seal(struct end *end, const void *plaintext, uint32_t size) {
+    EVP_CIPHER_CTX *context = end->sending.context;
     int written;
-    memcpy(frame, &size, HEADER);
-    run_cipher(&end->sending, frame, plaintext, size);
-    CRYPTO(EVP_CipherFinal_ex(end->sending.context, tag, &written));
-    CRYPTO(EVP_CIPHER_CTX_get_params(end->sending.context, parameters));
-    return OVERHEAD + size;
+    if (end->unsent > PIECE) flush(end);
+    memcpy(end->output + end->unsent, &size, HEADER);
+    begin_frame(&end->sending, end->output + end->unsent);
+    end->unsent += HEADER;
+
+    for (size_t done = 0; done < size; done += PIECE) {
+        if (done > 0) flush(end);
+        size_t piece = size - done < PIECE ? size - done : PIECE;
+        const unsigned char *source = (const unsigned char *)plaintext + done;
+        CRYPTO(EVP_CipherUpdate(context, end->output + end->unsent, &written, source, piece));
+        end->unsent += piece;
+    }
+
+    unsigned char *tag = end->output + end->unsent;
+    OSSL_PARAM parameters[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, tag, TAG), OSSL_PARAM_END};
+    CRYPTO(EVP_CipherFinal_ex(context, tag, &written));
+    CRYPTO(EVP_CIPHER_CTX_get_params(context, parameters));
+    end->unsent += TAG;
 }
 
-/* Opens the next frame in place and returns it, or returns null if not all of it has arrived. */
+/* Decrypts in place what has arrived of the next frame. Returns the payload once it is whole and checked, else null. */
 static unsigned char *open_next(struct end *end, uint32_t *size) {
-    unsigned char *frame = end->input + end->opened;
+    EVP_CIPHER_CTX *context = end->receiving.context;
+    unsigned char *header = end->input + end->opened;
     size_t waiting = end->received - end->opened;
-    if (waiting < HEADER) return NULL;
-    memcpy(size, frame, HEADER);
+    int written;
+    if (waiting <= HEADER) return NULL;
+    memcpy(size, header, HEADER);
     if (*size == 0 || *size > LARGE) die("frame", EBADMSG);
+    if (end->decrypted == 0) begin_frame(&end->receiving, header);
+
+    unsigned char *body = header + HEADER, *fresh = body + end->decrypted;
+    size_t arrived = waiting - HEADER < *size ? waiting - HEADER : *size;
+    CRYPTO(EVP_CipherUpdate(context, fresh, &written, fresh, arrived - end->decrypted));
+    end->decrypted = arrived;
     if (waiting < OVERHEAD + *size) return NULL;
 
-    unsigned char *tag = frame + HEADER + *size;
+    unsigned char *tag = body + *size;
     OSSL_PARAM parameters[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, tag, TAG), OSSL_PARAM_END};
-    int written;
-    run_cipher(&end->receiving, frame, frame + HEADER, *size);
-    CRYPTO(EVP_CIPHER_CTX_set_params(end->receiving.context, parameters));
-    CRYPTO(EVP_CipherFinal_ex(end->receiving.context, tag, &written));
+    CRYPTO(EVP_CIPHER_CTX_set_params(context, parameters));
+    CRYPTO(EVP_CipherFinal_ex(context, tag, &written));
     end->opened += OVERHEAD + *size;
-    return frame;
+    end->decrypted = 0;
+    return body;
 }
 
 /* Drops the opened frames and waits for more bytes. Returns false once the peer has closed. */
@@ -123,17 +156,13 @@ void run_echo_sealed(int fd) {
     struct end *end = new_end(fd, REPLY_KEY, REQUEST_KEY);
     ready();
     while (receive(end)) {
-        size_t sent = 0;
         uint32_t size;
-        for (unsigned char *frame; (frame = open_next(end, &size));) {
-            bool batched = frame[HEADER];
-            seal(end, frame, frame + HEADER, size);
-            if (!batched) {
-                write_all(fd, end->input + sent, end->opened - sent);
-                sent = end->opened;
-            }
+        for (unsigned char *request; (request = open_next(end, &size));) {
+            bool batched = request[0];
+            seal(end, request, size);
+            if (!batched) flush(end);
         }
-        write_all(fd, end->input + sent, end->opened - sent);
+        flush(end);
     }
     close_end(end);
 }
@@ -155,7 +184,8 @@ static long await_replies(struct end *end, size_t expected) {
 static void sealed_call(void *connection, size_t size) {
     struct end *end = connection;
     payload[0] = false;
-    write_all(end->fd, end->output, seal(end, end->output, payload, size));
+    seal(end, payload, size);
+    flush(end);
     await_replies(end, size);
 }
 
@@ -165,14 +195,11 @@ static long sealed_pipeline(void *connection, double until, bool batched) {
     payload[0] = batched;
     for (;;) {
         long room = now_us() < until ? WINDOW - (sent - done) : 0;
-        size_t unsent = 0;
         for (long i = 0; i < room; i++) {
-            unsent += seal(end, end->output + unsent, payload, SMALL);
-            if (!batched || i == room - 1) {
-                write_all(end->fd, end->output, unsent);
-                unsent = 0;
-            }
+            seal(end, payload, SMALL);
+            if (!batched) flush(end);
         }
+        flush(end);
         sent += room;
         if (done == sent) return done;
         done += await_replies(end, SMALL);
