@@ -5,6 +5,8 @@ import KineticsSystem
 import XCTest
 
 final class DelegationTests: PasswordTestCase {
+    override var hasFullCostKeyring: Bool { true }
+
     private func keyHolders() async throws -> [String] {
         try await world.status().apps.filter(\.holdsGroupKey).map(\.bundleID)
     }

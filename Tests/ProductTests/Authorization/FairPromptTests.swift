@@ -50,6 +50,8 @@ final class SilentPromptTests: PasswordTestCase {
 }
 
 final class FairPromptTests: PasswordTestCase {
+    override var hasFullCostKeyring: Bool { true }
+
     func testAppsOwnPrompterCancelsOnlyForItself() async throws {
         try world.addApp(provider)
         var options = AuthorizationOptions()

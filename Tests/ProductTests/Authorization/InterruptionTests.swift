@@ -4,6 +4,8 @@ import XCTest
 
 /// Each party is killed as each step's message passes the tap. What is left must be the old state or the new.
 final class InterruptionTests: PasswordTestCase {
+    override var hasFullCostKeyring: Bool { true }
+
     private enum Party: CaseIterable { case requester, delegate, broker }
 
     /// Runs `words` with `victim` killed at the first message named `step`, and then restores the victim.

@@ -4,6 +4,8 @@ import KineticsSystem
 import XCTest
 
 final class PasswordTests: PasswordTestCase {
+    override var hasFullCostKeyring: Bool { true }
+
     func testChangedPasswordOpensEverythingAndTheOldOneNothing() throws {
         try expectRefusal("passwd", variables: answering("not it", "brand new"), is: "wrongPassword", saying: "wrong")
         try expectRefusal(

@@ -5,6 +5,8 @@ import XCTest
 
 /// What a broker's successor must carry on, and what it must not bring back.
 final class RestartTests: PasswordTestCase {
+    override var hasFullCostKeyring: Bool { true }
+
     func testOnePromptCompletesACallThatWaitedThroughAKill() async throws {
         try world.addApp(provider, "--provides", testService, "--", "sh", "-c", "echo >>runs; cat")
         for (round, answersWhileAway) in [false, true].enumerated() {

@@ -137,8 +137,7 @@ class FailingCallTestCase: ProductTestCase {
     @discardableResult
     func storeCheapKeyring() throws -> Keyring {
         let keyring = try Keyring.cheap(groupKey, password: World.password)
-        try Files.makeFolder(world.home.data)
-        for path in keyringPaths { try keyring.write(to: path) }
+        try world.store(keyring)
         return keyring
     }
 

@@ -23,31 +23,36 @@ struct HomeTemplate {
     init(in folder: String, using world: World) throws {
         self.folder = folder
         keyring = try Keyring.cheap(groupKey, password: World.password, recoveryCode: recoveryCode)
-        try Files.makeFolder(world.home.data)
-        for path in world.home.keyrings { try keyring.write(to: path) }
+        try world.store(keyring)
         try world.startBroker(development: false)
         try writeInputs(in: world)
         try addApps(to: world)
         try world.cli("backup", folder + "/backup")
         try world.stopBroker()
-        try world.shell("cp -a home/data \(folder.shellWord)/full; cp -a in \(folder.shellWord)")
+        try keep(world, as: .full)
         try world.startBroker(development: false)
         try Files.remove(XCTUnwrap(world.cli("reset", "--yes", "--json").json["setAside"]?.string))
         try world.stopBroker()
-        try world.shell("cp -a home/data \(folder.shellWord)/empty")
+        try keep(world, as: .empty)
     }
 
     /// The world gets the home, the files in `in`, and an earlier backup and export in `out`.
     func install(_ start: Start, in world: World) throws {
-        try world.shell(
-            """
-            from=\(folder.shellWord); mkdir -m 700 home out; cp -a "$from/\(start)" home/data; cp -a "$from/in" in
-            cp "$from/backup" in; cp "$from/backup" out/earlier.backup; echo earlier >out/export
-            """)
+        let copy = ["cp", "-a", "\(folder)/\(start)/.", "."]
+        _ = try World.succeeded(world.start(copy).finish(), copy)
         world.environment["XDG_DATA_HOME"] = world.folder + "/out"
         world.environment["APPKINETICS_ASKPASS"] = try world.script(
             "askpass",
             "case $1 in Choose*) echo \(Self.newPassword.shellWord) ;; *) echo \(World.password.shellWord) ;; esac")
+    }
+
+    private func keep(_ world: World, as start: Start) throws {
+        try world.shell(
+            """
+            from=$PWD; cd \(folder.shellWord); mkdir -m 700 \(start) \(start)/{home,out}; cd \(start)
+            cp -a "$from/home/data" home; cp -a "$from/in" in
+            cp ../backup in; cp ../backup out/earlier.backup; echo earlier >out/export
+            """)
     }
 
     private func writeInputs(in world: World) throws {
@@ -84,21 +89,5 @@ struct HomeTemplate {
         try world.cli("app-policy", "define", provider, "in/old.xml")
         accessKey = try world.accessKey(for: Self.pending)
         unlockKey = try world.cli("app", "unlock-key", Self.shut).output
-    }
-}
-
-extension Keyring {
-    /// A keyring names its own scrypt cost, so with this one only a new password or code takes time.
-    static func cheap(_ groupKey: Secret, password: String, recoveryCode: TypedCode? = nil) throws -> Keyring {
-        func slot(for passphrase: String) throws -> Value {
-            let cost: Value = ["n": 2, "r": 1, "p": 1]
-            let salt = randomBytes(16)
-            let wrapped = try cost.decode(Scrypt.self).key(from: Secret(passphrase.nativeBytes), salt: salt).wrap(
-                groupKey, bound: Array("AppKinetics group key".utf8))
-            return ["scrypt": cost, "salt": .bytes(Data(salt)), "wrapped": .bytes(Data(wrapped))]
-        }
-        var fields: [String: Value] = ["generation": 1, "password": try slot(for: password)]
-        fields["recovery"] = try recoveryCode.map { try slot(for: $0.canonical) }
-        return try Value.dictionary(fields).decode(Keyring.self)
     }
 }

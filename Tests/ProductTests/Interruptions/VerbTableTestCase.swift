@@ -27,9 +27,11 @@ class VerbTableTestCase: ProductTestCase {
         return made
     }
 
+    override var place: String { World.inMemory }
+
     override func setUp() async throws {
         try await super.setUp()
-        let folder = try Files.makeTemporaryFolder(prefix: "ak-test-")
+        let folder = try Files.makeTemporaryFolder(in: place, prefix: "ak-test-")
         addTeardownBlock { try Files.remove(folder) }
         made = try HomeTemplate(in: folder, using: world)
     }
@@ -37,7 +39,7 @@ class VerbTableTestCase: ProductTestCase {
     /// Starts a new world, and returns the stepper of its broker.
     @discardableResult
     func begin(from start: HomeTemplate.Start, preparing verb: ChangingVerb?) async throws -> Stepper {
-        try await replaceWorld(with: World())
+        try await replaceWorld(with: World(in: place))
         try template.install(start, in: world)
         let stepper = try Stepper(in: world)
         try world.startBroker(development: false, wrapper: stepper.wrapper)
@@ -45,10 +47,14 @@ class VerbTableTestCase: ProductTestCase {
         return stepper
     }
 
-    /// Stops the broker, and reads what is there.
+    /// The state that a trial has left.
     func finalState(withLock: Bool) async throws -> HomeState {
         // The agent and the broker may still be at what a killed command asked for. This waits its turn behind that.
         if !withLock { _ = try world.attempt(["recover"], input: "no code") }
+        return try await stopAndReadState(withLock: withLock)
+    }
+
+    private func stopAndReadState(withLock: Bool) async throws -> HomeState {
         var isLocked: Bool?
         try await eventually("the broker answers") {
             isLocked = try? await world.status().locked
@@ -85,8 +91,8 @@ class VerbTableTestCase: ProductTestCase {
         }
         try broker.release()
         let outcome = Outcome(
-            state: try await finalState(withLock: special != nil), succeeded: succeeded, commandCalls: commandCalls,
-            brokerCalls: brokerCalls)
+            state: try await stopAndReadState(withLock: special != nil), succeeded: succeeded,
+            commandCalls: commandCalls, brokerCalls: brokerCalls)
         outcomes[key] = outcome
         return outcome
     }

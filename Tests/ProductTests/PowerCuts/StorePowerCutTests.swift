@@ -14,6 +14,8 @@ var powerCutSeeds: Range<UInt64> {
 final class StorePowerCutTests: ProductTestCase {
     private var cuts: Int = 0
 
+    override var place: String { World.inMemory }
+
     func testWholeFilesAndFoldersAreOldOrNew() throws { try check(.files, steps: 25) }
     func testFileHandleKeepsWhatWasSynced() throws { try check(.handle, steps: 60) }
     func testRollbackJournalKeepsEveryCommit() throws { try check(.deleteJournal, steps: 12) }

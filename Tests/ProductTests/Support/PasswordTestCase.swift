@@ -1,3 +1,5 @@
+import KineticsContainer
+import KineticsCrypto
 import KineticsSystem
 import XCTest
 
@@ -6,9 +8,14 @@ class PasswordTestCase: ProductTestCase {
     /// For a command that has no way to ask anybody.
     let unattended: [String: String?] = ["APPKINETICS_ASKPASS": nil]
 
+    /// Whether the first activation makes the keyring, at the product's scrypt cost, which every unlock then pays.
+    /// Tests of the password itself need that, and so do those in which something happens while it is being checked.
+    var hasFullCostKeyring: Bool { false }
+
     override func setUp() async throws {
         try await super.setUp()
         world.environment["APPKINETICS_POWER_PROFILE"] = world.folder + "/power"
+        if !hasFullCostKeyring { try world.store(Keyring.cheap(.random(), password: World.password)) }
         try world.startBroker(development: false)
         try world.addApp(consumer)
         try world.cli("files", "--as", consumer, "put", "-", "note", input: "kept")

@@ -11,7 +11,10 @@ class ProductTestCase: XCTestCase {
         return current
     }
 
-    override func setUp() async throws { current = try World() }
+    /// The folder in which the world is made.
+    var place: String { World.onDisk }
+
+    override func setUp() async throws { current = try World(in: place) }
 
     override func tearDown() async throws { try await current.take()?.destroy() }
 

@@ -17,10 +17,25 @@ final class World {
     private var apps: [Application] = []
     private var processes: [RunningProcess] = []
 
-    init(homeName: String = "home") throws {
+    /// Where the worlds of most tests lie.
+    static let onDisk: String = Environment["TMPDIR"] ?? "/tmp"
+
+    /// For tests of hundreds of trials that hold or simulate the syncs themselves, and so learn nothing from a disk.
+    /// Containers often have a small `/dev/shm` that runs no scripts, and there the disk has to do.
+    static let inMemory: String = {
+        var system = statvfs()
+        let isRoomy = statvfs("/dev/shm", &system) == 0 && UInt64(system.f_bavail) * UInt64(system.f_frsize) > 1 << 30
+        let runsScripts = system.f_flag & noExecFlag == 0
+        return isRoomy && runsScripts ? "/dev/shm" : onDisk
+    }()
+
+    /// `ST_NOEXEC`, which Glibc does not show to Swift.
+    private static let noExecFlag: UInt = 8
+
+    init(homeName: String = "home", in place: String = onDisk) throws {
         // Launched apps outlive the broker. As orphans they become this process's children, and can be cleaned up.
         ak_set_subreaper()
-        folder = try Files.makeTemporaryFolder(prefix: "ak-test-")
+        folder = try Files.makeTemporaryFolder(in: place, prefix: "ak-test-")
         home = try Home(root: "\(folder)/\(homeName)")
         environment = [
             "APPKINETICS_HOME": home.root ?? "", "HOME": folder, "TMPDIR": folder,

@@ -13,6 +13,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+// The headers of Linux 6.6 are the first to have these.
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
+
 static int listener;
 static pid_t program;
 static sem_t is_filtered;
@@ -26,6 +32,8 @@ void require(bool holds, const char *action) {
 
 // Returns once the program and all its children have gone.
 static void supervise(void) {
+    // The program and the supervisor take turns, which is quicker on one core. An older kernel just refuses.
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
     struct pollfd waiting = {.fd = listener, .events = POLLIN};
     while (poll(&waiting, 1, -1) > 0 && !(waiting.revents & POLLHUP)) {
         struct seccomp_notif request = {0};
