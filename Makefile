@@ -1,7 +1,7 @@
 SWIFT_FILES := Package.swift Sources ServiceDefinitions Tests Benchmarks examples
 SHELL_SCRIPTS = $(shell grep -rlzE '^\#!/bin/(ba)?sh' .ci scripts packaging examples Benchmarks)
 COMPAT_TESTS := ProductTests.ReleaseCallTests,ProductTests.ReleaseHomeTests,ProductTests.ReleaseUpgradeTests
-STATIC_BUILD := swift build -c release --static-swift-stdlib --scratch-path .build/static
+STATIC_BUILD := swift build -c release --static-swift-stdlib --scratch-path .build/static $(STATIC_FLAGS)
 
 .PHONY: build demo test compat power-cuts interruptions soak sanitize test-tutorial docs lint format fuzz api-check bench bench-limits clean
 
@@ -16,7 +16,8 @@ demo: build
 test:
 	@scripts/packages build test
 	swift build --build-tests $(SWIFT_FLAGS)
-	@scripts/run-tests .build/debug $(FILTER)
+	@scripts/link-statically .build/debug .build/debug-static
+	@PROGRAMS=$${PROGRAMS:-.build/debug-static} scripts/run-tests .build/debug $(FILTER)
 
 # Mixes the programs of release 0.1.0, built from git history, with the present ones.
 compat:
