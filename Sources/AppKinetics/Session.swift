@@ -2,6 +2,7 @@ import KineticsChannel
 import KineticsContainer
 import KineticsProtocol
 import KineticsSystem
+import KineticsTransport
 
 /// Puts together the parts of one app in this process, and stops them. No part holds the session.
 package final class Session: Sendable {
@@ -36,7 +37,8 @@ package final class Session: Sendable {
         self.loop = loop
         let context = ChannelContext(
             bundleID: settings.bundleID, scheduler: loop, descriptorBudget: DescriptorBudget(on: loop),
-            isStopped: { $0.process.isStopped == true }, log: { Log.note($0) })
+            isStopped: { $0.process.isStopped == true }, log: { Log.note($0) },
+            makeLane: { StreamLane($0, permit: LanePermit($1.permit, in: settings.home), on: loop) })
         let channels = ChannelSet(context: context)
         let connector = Connector(
             bundleID: settings.bundleID, home: settings.home, viaAdminSocket: settings.viaAdminSocket, loop: loop)

@@ -75,6 +75,11 @@ int ak_unread_output(int socket) {
     return ioctl(socket, SIOCOUTQ, &size) < 0 ? -1 : size;
 }
 
+int ak_unread_input(int socket) {
+    int size;
+    return ioctl(socket, SIOCINQ, &size) < 0 ? -1 : size;
+}
+
 int ak_pidfd_open(pid_t pid) { return syscall(SYS_pidfd_open, pid, 0); }
 int ak_set_dumpable(bool dumpable) { return prctl(PR_SET_DUMPABLE, (unsigned long)dumpable, 0L, 0L, 0L); }
 int ak_set_subreaper(void) { return prctl(PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L); }

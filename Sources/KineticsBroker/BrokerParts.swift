@@ -74,8 +74,10 @@ final class BrokerParts {
         stopActions.append(launcher.stop)
         let monitor = Monitor(clients: clients, on: loop)
         stopActions.append(monitor.stop)
+        let laneMaker = SocketPairMaker(home: home)
         let router = Router(
-            authority: gatekeeper, clients: clients, launcher: launcher, returning: returning, monitor: monitor,
+            authority: gatekeeper, clients: clients, launcher: launcher, returning: returning, laneMaker: laneMaker,
+            monitor: monitor,
             on: loop)
         stopActions.append(router.stop)
 
@@ -116,7 +118,8 @@ final class BrokerParts {
             .add(to: operations)
         InspectionOperations(
             isDevelopment: isDevelopment, disk: disk, keyrings: keyrings, policies: policies, lock: lock,
-            delegation: delegation, maintenance: maintenance, clients: clients, monitor: monitor, audit: audit
+            delegation: delegation, maintenance: maintenance, clients: clients, lanes: router.lanes, monitor: monitor,
+            audit: audit
         ).add(to: operations)
 
         // The sockets.
@@ -127,7 +130,11 @@ final class BrokerParts {
         let handlers = ConnectionReader.Handlers(
             clients: clients, greeter: greeter, operations: operations, forwarder: router.forwarder, states: states)
         let listeners = try listen(configuration, acceptor: Acceptor(handlers: handlers, loop: loop), audit: audit)
-        serve(through: listeners, on: loop, onServing: configuration.onServing) {
+        // Whoever deletes the app socket has most likely deleted the permit beside it too.
+        for listener in listeners { listener.rebindings.subscribe(laneMaker) { maker, _ in maker.issuePermit() } }
+        // This comes last, so that the last broker's lanes go on until their apps can connect to this one.
+        let quiet = try laneMaker.takeOver()
+        serve(through: listeners, from: quiet, on: loop, onServing: configuration.onServing) {
             // This broker serves even if that fails.
             do {
                 try await turns.take { try await maintenance.resume() }
@@ -165,7 +172,7 @@ final class BrokerParts {
     }
 
     private func serve(
-        through listeners: [Listener], on loop: EventLoop, onServing: @escaping () -> Void,
+        through listeners: [Listener], from earliest: Instant, on loop: EventLoop, onServing: @escaping () -> Void,
         after earlierWork: @escaping () async -> Void
     ) {
         let start = Alarm(on: loop) {
@@ -176,7 +183,7 @@ final class BrokerParts {
         stopActions.append(start.cancel)
         loop.spawn {
             await earlierWork()
-            if start.isSet { start.set(after: .zero) }
+            if start.isSet { start.set(at: earliest) }
         }
     }
 }

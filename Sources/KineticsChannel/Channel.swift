@@ -4,7 +4,7 @@ import KineticsProtocol
 import KineticsSystem
 
 /// What a consumer's channel and a provider's have in common: the handshake, writing a `ChannelEnd`'s frames to a
-/// transport, acknowledging in time, and making room for the peer's descriptors.
+/// transport, moving between the relay and a lane, and acknowledging in time.
 package class Channel: Flushable {
     private enum Phase {
         /// The broker has not named the peer yet.
@@ -12,16 +12,6 @@ package class Channel: Flushable {
         indirect case handshaking(Handshake)
         case established(ChannelEnd)
         case closed
-    }
-
-    /// The peer's request for room for one message's descriptors.
-    private struct Room {
-        let message: UInt64
-        /// Empty until the room is granted.
-        var leases: [DescriptorLease] = []
-        /// How long the peer has sent nothing although it could, and how much it had sent before that.
-        var silence: Duration = .zero
-        var bytesReceived: UInt64 = 0
     }
 
     private static let shortestAcknowledgementWait: Duration = Limits.acknowledgement / 4
@@ -37,13 +27,16 @@ package class Channel: Flushable {
     private final var phase: Phase = .unopened
     /// Where frames go. It is nil from the loss of the broker until the next one has found the peer.
     private final var transport: (any Transport)?
+    /// While there is one, it is the transport.
+    private final var lane: Lane?
+    /// When it lost a lane for which no broker could stand in.
+    private final var strandedAt: Instant?
     private final var isFlushPending: Bool = false
     private final var acknowledgementAlarm: Alarm?
     #if !DEBUG
         @exclusivity(unchecked)
     #endif
-    private final var room: Room?
-    private final var unusedRoomAlarm: Alarm?
+    private(set) final var room: DescriptorRoom?
 
     init(id: ChannelID, purpose: ChannelPurpose, isProvider: Bool, context: ChannelContext) {
         self.id = id
@@ -85,6 +78,7 @@ package class Channel: Flushable {
     func closed(because reason: AppKineticsError) {
         phase = .closed
         transport = nil
+        lane.take()?.socket.close()
         acknowledgementAlarm.take()?.cancel()
         if let message = room?.message { releaseRoom(for: message) }
     }
@@ -112,12 +106,20 @@ package class Channel: Flushable {
     /// Closes from this side. The peer is told `reason` only with `isFault`, which says that the channel broke.
     final func close(because reason: AppKineticsError, isFault: Bool = false) {
         guard !isClosed else { return }
+        // The broker delivers what it has been given even after this process has gone, and a full lane would not.
+        if lane?.isOrphan == false { leaveLane() }
         // A cancellation or an acknowledgement that is still owed goes before the close.
         if end?.acknowledgement == .soon { try? end?.signal(.acknowledgement) }
         try? writeFrames()
         context.relay?.transport.notify(
             ChannelClosed(channel: id, isProvider: isProvider, error: isFault ? WireError(reason) : nil))
         closed(because: reason)
+    }
+
+    /// The broker's notice may have overtaken the last frames on a lane.
+    final func closedByBroker(because reason: AppKineticsError) {
+        lane?.socket.drain()
+        if !isClosed { closed(because: reason) }
     }
 
     @inline(__always) package final func closingOnError(_ body: () throws -> Void) {
@@ -150,8 +152,12 @@ package class Channel: Flushable {
 
     // MARK: Resumption
 
-    /// The transport has gone. A channel that has no keys yet has nothing to resume.
+    /// The relay has gone. A lane goes on, and a channel that has no keys yet has nothing to resume.
     func interrupt() {
+        if let lane {
+            lane.isOrphan = true
+            return
+        }
         transport = nil
         if end == nil { closed(because: AppKineticsError(.brokerUnavailable, "The broker went away.")) }
     }
@@ -161,14 +167,62 @@ package class Channel: Flushable {
         return Resumption(channel: id, purpose: purpose, isProvider: isProvider, peer: peer.endpoint, address: address)
     }
 
+    /// Whether the channel stays when the others give up on the broker. Its own wait began when it lost its lane.
+    final var outlastsOutage: Bool {
+        lane != nil || strandedAt.map { context.scheduler.now < $0 + Limits.resumption } == true
+    }
+
+    /// The broker asks for the frames from `sequence` on. A new broker does not have the last one's lane.
+    final func resend(from sequence: UInt64) {
+        guard let relay = context.relay else { return }
+        leaveLane()
+        resume(on: relay.transport, from: sequence)
+    }
+
     /// Writes to `transport` from now on, beginning with the unacknowledged frames from `sequence` on.
     func resume(on transport: any Transport, from sequence: UInt64) {
         self.transport = transport
-        restartWaitForAttachments()
-        for frame in end?.framesToResend(from: sequence) ?? [] {
-            transport.send(frame)
-        }
+        strandedAt = nil
+        room?.restartWait()
+        for frame in end?.framesToResend(from: sequence) ?? [] { transport.send(frame) }
         scheduleFlush()
+    }
+
+    // MARK: Lanes
+
+    /// `socket` is nil where it was lost on the way. The broker ignores this end until it has left the lane.
+    final func enterLane(_ socket: (any LaneSocket)?, restrictions: [Restriction]) {
+        guard let socket, let end, lane == nil, !end.needsRelay else {
+            returnToRelay()
+            return
+        }
+        let entered = Lane(socket, of: self, restrictions: restrictions)
+        do {
+            try socket.start(listener: entered)
+            lane = entered
+            resume(on: socket, from: 0)
+        } catch {
+            returnToRelay()
+        }
+    }
+
+    final func leaveLane() {
+        guard let left = lane.take() else { return }
+        left.socket.close()
+        if left.isOrphan {
+            transport = nil
+            strandedAt = context.scheduler.now
+            context.relayWanted.report(())
+        } else {
+            returnToRelay()
+        }
+    }
+
+    private final func returnToRelay() {
+        guard let relay = context.relay else { return }
+        lane.take()?.socket.close()
+        relay.transport.notify(LaneLeft(channel: id, isProvider: isProvider))
+        resume(on: relay.transport, from: 0)
     }
 
     // MARK: Frames
@@ -192,7 +246,8 @@ package class Channel: Flushable {
         case .message(let message): try handle(message, leases: releaseRoom(for: message.id))
         case .roomWanted(let message, let count):
             if expects(message) {
-                claimRoom(count, for: message)
+                room = DescriptorRoom(for: message, on: self)
+                room?.claim(count)
             } else {
                 // The provider must drop a reply that nobody waits for, as it holds up those behind it.
                 try end.signal(.cancel, about: message)
@@ -221,9 +276,14 @@ package class Channel: Flushable {
     }
 
     private final func writeFrames() throws {
-        guard let transport, let end else { return }
-        while let frame = try end.nextFrame(now: context.scheduler.now) {
-            transport.send(frame)
+        guard let end else { return }
+        while let transport, let frame = try end.nextFrame(now: context.scheduler.now) {
+            if let lane, frame.needsRelay || lane.isBackedUp {
+                // The frame is unacknowledged, so it goes through the relay with the others that are.
+                leaveLane()
+            } else {
+                transport.send(frame)
+            }
         }
     }
 
@@ -254,49 +314,7 @@ package class Channel: Flushable {
     /// Gives up the room that was asked or granted for a message, and returns its leases.
     @discardableResult
     final func releaseRoom(for message: UInt64) -> [DescriptorLease] {
-        guard isAwaitingRoom(for: message), let released = room.take() else { return [] }
-        unusedRoomAlarm.take()?.cancel()
-        context.descriptorBudget.withdrawClaim(of: self)
-        return released.leases
-    }
-
-    private final func claimRoom(_ count: Int, for message: UInt64) {
-        room = Room(message: message)
-        context.descriptorBudget.claim(count, for: self, requester: isProvider ? peer?.endpoint.bundleID : nil)
-    }
-
-    final func roomGranted(_ leases: [DescriptorLease]) {
-        guard let message = room?.message else { return }
-        room?.leases = leases
-        unusedRoomAlarm = Alarm(on: context.scheduler) { [unowned self] in checkUnusedRoom() }
-        restartWaitForAttachments()
-        closingOnError { try end?.grantRoom(for: message) }
-        scheduleFlush()
-    }
-
-    /// Gives the peer its full time again to use the room that it was granted, as when it could not send until now.
-    final func restartWaitForAttachments() {
-        guard let alarm = unusedRoomAlarm, let end else { return }
-        room?.silence = .zero
-        room?.bytesReceived = end.bytesReceived
-        alarm.set(after: Limits.stalledPeer)
-    }
-
-    /// A grant cannot be taken back. So a peer that sends nothing, while others wait for its room, loses the channel.
-    private final func checkUnusedRoom() {
-        guard let end, let room else { return }
-        guard !isSuspended, !end.withholdsCredit, end.bytesReceived == room.bytesReceived else {
-            restartWaitForAttachments()
-            return
-        }
-        let silence = room.silence + Limits.stalledPeer
-        // A peer that runs may be busy, or the broker may be holding its descriptors back.
-        if context.descriptorBudget.isExhausted, silence >= Limits.call || isPeerStopped {
-            let cause = "The attachments did not come for \(silence.inSeconds), while others waited."
-            fail(with: AppKineticsError(.timedOut, "\(cause) Check that their sender is not stopped or stuck."))
-        } else {
-            self.room?.silence = silence
-            unusedRoomAlarm?.set(after: Limits.stalledPeer)
-        }
+        guard isAwaitingRoom(for: message) else { return [] }
+        return room.take()?.release() ?? []
     }
 }

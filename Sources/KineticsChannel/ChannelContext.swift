@@ -17,12 +17,18 @@ package final class ChannelContext {
         }
     }
 
+    /// Makes a lane of the socket that came with the notice.
+    package typealias LaneMaker = (Descriptor, LaneOpened) -> (any LaneSocket)?
+
     let bundleID: String
     let scheduler: any Scheduler
     let descriptorBudget: DescriptorBudget
     /// Whether a peer's process is known to be stopped. One that is hidden may well be running.
     let isStopped: (Endpoint) -> Bool
     let log: (String) -> Void
+    let makeLane: LaneMaker
+    /// Told when a lane has ended while there is no broker, which most often means that a new one has started.
+    let relayWanted: Changes<Void> = Changes()
     /// Nil while there is no broker.
     var relay: Relay?
     /// Every key that the broker may have named to a peer.
@@ -31,13 +37,14 @@ package final class ChannelContext {
 
     package init(
         bundleID: String, scheduler: any Scheduler, descriptorBudget: DescriptorBudget,
-        isStopped: @escaping (Endpoint) -> Bool, log: @escaping (String) -> Void
+        isStopped: @escaping (Endpoint) -> Bool, log: @escaping (String) -> Void, makeLane: @escaping LaneMaker
     ) {
         self.bundleID = bundleID
         self.scheduler = scheduler
         self.descriptorBudget = descriptorBudget
         self.isStopped = isStopped
         self.log = log
+        self.makeLane = makeLane
     }
 
     func nextSerialNumber() -> Int {

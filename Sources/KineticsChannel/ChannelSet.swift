@@ -1,6 +1,7 @@
 import KineticsCrypto
 import KineticsModel
 import KineticsProtocol
+import KineticsSystem
 
 /// All the channels of one app in one process. It hands each of them what the broker sends, and tells them when the
 /// broker comes and goes.
@@ -21,6 +22,9 @@ package final class ChannelSet {
     /// The channels that a new broker must be asked to take up.
     package var resumptions: [Resumption] { all.compactMap(\.resumption) }
 
+    /// Reports that waiting for the next attempt to reach a broker would hold up a channel that had a lane.
+    package var relayWanted: Changes<Void> { context.relayWanted }
+
     /// Earlier keys stay, since the broker may have named one of them to a peer just now.
     package func add(_ key: KeyPair, for role: KeyRole) { context.keys[role] = key }
 
@@ -32,7 +36,7 @@ package final class ChannelSet {
     }
 
     /// Notices that are not about channels are ignored.
-    package func receive(_ notice: ControlMessage) throws {
+    package func receive(_ notice: ControlMessage, descriptors: [Descriptor] = []) throws {
         switch notice.op {
         case ChannelOpened.name:
             let opened: ChannelOpened = try notice.content()
@@ -43,12 +47,15 @@ package final class ChannelSet {
             }
         case Resend.name:
             let resend: Resend = try notice.content()
-            guard let relay = context.relay else { return }
-            channel(resend.channel, isProvider: resend.isProvider)?.resume(on: relay.transport, from: resend.sequence)
+            channel(resend.channel, isProvider: resend.isProvider)?.resend(from: resend.sequence)
+        case LaneOpened.name:
+            let lane: LaneOpened = try notice.content()
+            let socket = descriptors.first.flatMap { context.makeLane($0, lane) }
+            channel(lane.channel, isProvider: lane.isProvider)?.enterLane(socket, restrictions: lane.restrictions)
         case ChannelClosed.name:
             let closed: ChannelClosed = try notice.content()
             let reason = closed.error?.asAppKineticsError ?? .violation("a close without a reason")
-            channel(closed.channel, isProvider: closed.isProvider)?.closed(because: reason)
+            channel(closed.channel, isProvider: closed.isProvider)?.closedByBroker(because: reason)
         default: break
         }
     }
@@ -72,10 +79,13 @@ package final class ChannelSet {
         for channel in all { channel.interrupt() }
     }
 
-    /// The broker has been away too long. Every call fails, and so do new ones until a broker is back.
+    /// The broker has been away too long. Calls that have no lane fail, and so do new ones until a broker is back.
+    /// Call it again from time to time, for the channels that have lost their lanes meanwhile.
     package func giveUp(because reason: AppKineticsError) {
-        consumer.failAll(because: reason)
-        provider.closeAll()
+        consumer.refusal = reason
+        for channel in all where !channel.outlastsOutage {
+            channel.close(because: channel.isProvider ? Provider.closing : reason)
+        }
     }
 
     /// Ends every call and cancels every handler, for good.

@@ -15,7 +15,7 @@ package final class DescriptorBudget {
     package typealias LeaseMaker = (DescriptorBudget, _ requester: String?) -> DescriptorLease
 
     private struct Claim {
-        let channel: Channel
+        let room: DescriptorRoom
         let count: Int
         /// The app that sends the request, or nil for a reply.
         let requester: String?
@@ -31,15 +31,15 @@ package final class DescriptorBudget {
     /// Whether a claim waits for room that others hold, and not just for its own app's share.
     var isExhausted: Bool { claims.contains(where: isWithinShare) }
 
-    /// The channel's `roomGranted` is called once there is room, which may be at once.
-    func claim(_ count: Int, for channel: Channel, requester: String?) {
-        claims.append(Claim(channel: channel, count: count, requester: requester))
+    /// The room is granted once there is enough, which may be at once.
+    func claim(_ count: Int, for room: DescriptorRoom, requester: String?) {
+        claims.append(Claim(room: room, count: count, requester: requester))
         serveClaims()
     }
 
-    func withdrawClaim(of channel: Channel) {
+    func withdrawClaim(of room: DescriptorRoom) {
         guard !claims.isEmpty else { return }
-        claims.removeAll { $0.channel === channel }
+        claims.removeAll { $0.room === room }
         serveClaims()
     }
 
@@ -55,7 +55,7 @@ package final class DescriptorBudget {
             let claim = claims.remove(at: index)
             total += claim.count
             held[claim.requester, default: 0] += claim.count
-            claim.channel.roomGranted((0..<claim.count).map { _ in makeLease(self, claim.requester) })
+            claim.room.granted((0..<claim.count).map { _ in makeLease(self, claim.requester) })
         }
     }
 

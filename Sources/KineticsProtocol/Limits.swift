@@ -29,6 +29,18 @@ package enum Limits {
     package static let sealedBytesPerFrame: Int = 65_535
     package static let descriptorsPerFrame: Int = 16
 
+    // MARK: Lanes
+
+    /// Setting up a lane costs about what it saves in ten calls, so a short exchange is better off without.
+    package static let requestsBeforeLane: Int = 32
+    /// Each takes a descriptor at both ends. One calling app gets at most half of a provider's.
+    package static let lanesPerConsumer: Int = 32
+    package static let lanesPerProvider: Int = 64
+    /// Each takes a descriptor in the broker too.
+    package static let lanes: Int = 512
+    /// The broker encodes them on its loop for each new lane.
+    package static let restrictionsPerLane: Int = 256
+
     // MARK: An app, in a provider
 
     /// Channels come and go, so what one app has running or half sent is bounded across all of them.
@@ -76,7 +88,7 @@ package enum Limits {
 
     // MARK: Files that people write
 
-    /// A manifest, definition or policy.
+    /// A file that is read whole, such as a manifest, a policy or the keyring.
     package static let documentBytes: Int = 4 << 20
     /// An app's configuration or policy values, which each of its processes is sent.
     package static let appSettingsBytes: Int = 64 << 10
@@ -101,6 +113,8 @@ package enum Limits {
     package static let wipeInTheWay: Duration = .seconds(5)
     /// An acknowledgement waits this long for a frame to ride on. Sending each at once would double the traffic.
     package static let acknowledgement: Duration = .milliseconds(5)
+    /// A busy lane looks for its permit this often, and a new broker waits this long after revoking it.
+    package static let lanePermit: Duration = .milliseconds(5)
     /// How long a stopped peer may keep a closing provider, or room that others wait for.
     package static let stalledPeer: Duration = .seconds(5)
     /// Long enough that a burst of calls costs one launch.

@@ -1,6 +1,7 @@
 import CLinux
 import Glibc
 import KineticsModel
+import Synchronization
 
 /// An open file descriptor, closed when the last reference to it goes.
 package final class Descriptor: Sendable {
@@ -11,13 +12,23 @@ package final class Descriptor: Sendable {
     package let number: Int32
     /// What errors call it.
     package let name: String
+    private let closesOnWorker: Atomic<Bool> = Atomic(false)
 
     package init(_ number: Int32, name: String) {
         self.number = number
         self.name = name
     }
 
-    deinit { close(number) }
+    deinit {
+        if closesOnWorker.load(ordering: .relaxed) {
+            Workers.discard(Descriptor(number, name: name))
+        } else {
+            close(number)
+        }
+    }
+
+    /// For one whose close a peer can make block, so that it does not matter which thread lets go of it last.
+    package func closeOnWorker() { closesOnWorker.store(true, ordering: .relaxed) }
 
     /// Opens /dev/null on each standard stream that is closed. Otherwise the next file to be opened would get that
     /// number, and the program's messages would be written into it.

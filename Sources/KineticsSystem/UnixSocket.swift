@@ -2,8 +2,22 @@ import CLinux
 import Glibc
 import KineticsModel
 
-/// Stream sockets in the file system. All are non-blocking.
+/// Local stream sockets. All are non-blocking.
 package enum UnixSocket {
+    private static let type: Int32 = Int32(SOCK_STREAM.rawValue | SOCK_NONBLOCK.rawValue | SOCK_CLOEXEC.rawValue)
+
+    /// Two connected sockets. Each takes that many unread bytes, as far as `net.core.wmem_max` allows.
+    package static func pair(holding bytes: Int) throws -> (first: Descriptor, second: Descriptor) {
+        var ends: [Int32] = [-1, -1]
+        try systemCall("make a socket pair") { socketpair(AF_UNIX, type, 0, &ends) }
+        var size = Int32(bytes)
+        for end in ends { setsockopt(end, SOL_SOCKET, SO_SNDBUF, &size, socklen_t(MemoryLayout<Int32>.size)) }
+        return (Descriptor(ends[0], name: "a socket"), Descriptor(ends[1], name: "a socket"))
+    }
+
+    /// Neither end can write afterwards, whoever else holds them. What was written can still be read.
+    package static func shutDown(_ socket: Descriptor) { shutdown(socket.number, Int32(SHUT_RDWR)) }
+
     package static func listen(at path: String) throws -> Descriptor {
         let socket = try make(named: path.quoted)
         // The socket is bound under another name first, so that no client finds a socket that does not listen yet.
@@ -50,9 +64,11 @@ package enum UnixSocket {
     /// descriptor that was sent.
     package static func unreadBytes(of socket: Descriptor) -> Int { max(0, Int(ak_unread_output(socket.number))) }
 
+    /// What has been written to this end, and not read from it yet.
+    package static func waitingBytes(in socket: Descriptor) -> Int { max(0, Int(ak_unread_input(socket.number))) }
+
     private static func make(named name: String) throws -> Descriptor {
-        let type = Int32(SOCK_STREAM.rawValue | SOCK_NONBLOCK.rawValue | SOCK_CLOEXEC.rawValue)
-        return Descriptor(try systemCall("make a socket") { socket(AF_UNIX, type, 0) }, name: name)
+        Descriptor(try systemCall("make a socket") { socket(AF_UNIX, type, 0) }, name: name)
     }
 
     private static func withAddress(of path: String, _ body: (UnsafePointer<sockaddr>, socklen_t) throws -> Void) throws

@@ -23,20 +23,23 @@ extension FrameStreamDelegate {
 }
 
 /// Frames and their descriptors over one socket.
-///
-/// A frame's descriptors are sent with its first byte. The kernel ends a read after such a byte, so each read
-/// brings one batch at most, and batches pair off with frames in order.
 package final class FrameStream: BufferedTransport, Flushable {
     private struct Parcel {
         /// Where the frame starts, counted from the start of the stream.
         let position: Int
         let descriptors: [Descriptor]
+        /// A lane is only an offer, so its notice goes without the socket rather than hold up the frames behind it.
+        let isDispensable: Bool
     }
+
+    private enum Reading { case data, nothing, end }
 
     /// Edge-triggered, which spares the kernel a second poll of the socket for every read.
     private static let reading: Watch.Events = [.readable, .peerClosed, .edgeTriggered]
     private static let firstRetry: Duration = .milliseconds(1)
     private static let slowestRetry: Duration = .milliseconds(500)
+    /// From this size on, copying a frame costs more than a system call of its own.
+    private static let largeFrame: Int = 32 << 10
 
     package let socket: Descriptor
     #if !DEBUG
@@ -63,7 +66,10 @@ package final class FrameStream: BufferedTransport, Flushable {
     private var isPaused: Bool = false
     /// Whether the socket has reported input during a pause. It does not report the same input twice.
     private var hasMissedInput: Bool = false
-    private var arrivedBatches: [[Descriptor]] = []
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
+    private var arrivals: DescriptorInbox
     #if !DEBUG
         @exclusivity(unchecked)
     #endif
@@ -78,8 +84,10 @@ package final class FrameStream: BufferedTransport, Flushable {
     private var retry: Alarm?
     private var retryDelay: Duration = FrameStream.firstRetry
 
-    package init(_ socket: Descriptor, on loop: EventLoop) {
+    /// With `takesLanes`, a control frame may bring a socket. Otherwise only regular files are taken.
+    package init(_ socket: Descriptor, takesLanes: Bool = false, on loop: EventLoop) {
         self.socket = socket
+        arrivals = DescriptorInbox(takesLanes: takesLanes)
         self.loop = loop
     }
 
@@ -94,20 +102,27 @@ package final class FrameStream: BufferedTransport, Flushable {
     package var unreadBytes: Int { UnixSocket.unreadBytes(of: socket) }
     private var endPosition: Int { writtenBytes + queuedBytes }
     package var unfinishedBytes: Int { unfinishedInput.count }
-    package var unfinishedDescriptors: Int { arrivedBatches.reduce(0) { $0 + $1.count } }
+    package var unfinishedDescriptors: Int { arrivals.descriptorCount }
 
     package func send(_ frame: UnsafeRawBufferPointer, descriptors: [Descriptor], mark: UInt8) {
         loop.assertIsLocked()
         guard isOpen, !isPeerGone else { return }
         if !descriptors.isEmpty {
-            parcels.append(Parcel(position: endPosition, descriptors: descriptors))
+            let isDispensable = Frame(frame).kind == .control
+            parcels.append(Parcel(position: endPosition, descriptors: descriptors, isDispensable: isDispensable))
             queuedDescriptors += descriptors.count
         }
-        if output.isEmpty { output = loop.buffers.take() }
-        let start = output.count
-        output.append(contentsOf: frame.assumingMemoryBound(to: UInt8.self))
-        output[start + Frame.descriptorCountOffset] = UInt8(descriptors.count)
-        output[start + Frame.markOffset] = mark
+        let written = descriptors.isEmpty && mark == 0 ? writeAtOnce(frame) : 0
+        if written < frame.count {
+            if output.isEmpty { output = loop.buffers.take() }
+            let start = output.count
+            output.append(
+                contentsOf: UnsafeRawBufferPointer(rebasing: frame[written...]).assumingMemoryBound(to: UInt8.self))
+            if written == 0 {
+                output[start + Frame.descriptorCountOffset] = UInt8(descriptors.count)
+                output[start + Frame.markOffset] = mark
+            }
+        }
         if !isFlushPending, !isBlocked {
             isFlushPending = true
             loop.deferFlush(self)
@@ -123,8 +138,24 @@ package final class FrameStream: BufferedTransport, Flushable {
         watch = nil
         delegate = nil
         unfinishedInput = []
-        arrivedBatches = []
-        shutdown(socket.number, Int32(SHUT_RDWR))
+        arrivals.removeAll()
+        UnixSocket.shutDown(socket)
+    }
+
+    /// Delivers the frames that the peer has written so far, and closes.
+    package func drain() {
+        guard let delegate else { return }
+        write()
+        UnixSocket.shutDown(socket)
+        // The caller may be in the middle of another stream's frames, which lie in the loop's buffer.
+        let buffer = UnsafeMutableRawBufferPointer.allocate(byteCount: 2 * Frame.maximumSize, alignment: 1)
+        defer { buffer.deallocate() }
+        do {
+            while isOpen, try read(into: buffer, for: delegate) == .data {}
+            close()
+        } catch {
+            fail(with: error, telling: delegate)
+        }
     }
 
     package func flush() {
@@ -173,7 +204,8 @@ package final class FrameStream: BufferedTransport, Flushable {
         // The end of the stream may lie behind the data, and is announced only once.
         if events.meansEnd { watch?.rearm() }
         do {
-            if try read(for: delegate) { return }
+            // One read a turn, so that no peer can keep the others waiting.
+            if try read(into: loop.scratch, for: delegate) != .end { return }
             close()
             delegate.streamEnded(error: nil)
         } catch {
@@ -189,21 +221,24 @@ package final class FrameStream: BufferedTransport, Flushable {
 
     // MARK: Reading
 
-    /// One read a turn, so that no peer can keep the others waiting. False at the end of the stream.
-    private func read(for delegate: any FrameStreamDelegate) throws -> Bool {
-        let scratch = loop.scratch
+    private func read(into scratch: UnsafeMutableRawBufferPointer, for delegate: any FrameStreamDelegate) throws
+        -> Reading
+    {
         let carried = unfinishedInput.count
-        let count = receive(into: UnsafeMutableRawBufferPointer(rebasing: scratch[carried...]))
-        guard count > 0 else { return count < 0 && errno == EAGAIN }
+        let (count, hadDescriptors) = arrivals.read(
+            socket, into: UnsafeMutableRawBufferPointer(rebasing: scratch[carried...]))
+        guard count > 0 else { return count < 0 && errno == EAGAIN ? .nothing : .end }
+        // A short read has emptied the socket (epoll(7)), unless descriptors ended it.
+        if carried + count == scratch.count || hadDescriptors { watch?.rearm() }
         if carried > 0 {
             unfinishedInput.withUnsafeBytes(scratch.copyMemory)
             unfinishedInput = []
         }
         let rest = try deliver(UnsafeRawBufferPointer(rebasing: scratch[..<(carried + count)]), to: delegate)
-        guard isOpen else { return true }
+        guard isOpen else { return .data }
         if !rest.isEmpty { unfinishedInput = ArraySlice(rest.assumingMemoryBound(to: UInt8.self)) }
         if carried + rest.count > 0 { delegate.streamProgressed() }
-        return true
+        return .data
     }
 
     /// Hands over whole frames until there are no more or the delegate pauses, and returns the rest.
@@ -213,52 +248,35 @@ package final class FrameStream: BufferedTransport, Flushable {
         var rest = input
         while isOpen, !isPaused, let size = try Frame.completeSize(in: rest) {
             let bytes = UnsafeRawBufferPointer(rebasing: rest[..<size])
-            try delegate.received(Frame(bytes, descriptors: claimBatch(for: bytes)))
+            try delegate.received(Frame(bytes, descriptors: arrivals.claim(for: bytes)))
             rest = UnsafeRawBufferPointer(rebasing: rest[size...])
         }
-        guard arrivedBatches.count <= (rest.isEmpty ? 0 : 1) || isPaused || !isOpen else {
+        guard arrivals.batchCount <= (rest.isEmpty ? 0 : 1) || isPaused || !isOpen else {
             throw AppKineticsError.violation("descriptors that belong to no frame")
         }
         return rest
     }
 
-    private func receive(into buffer: UnsafeMutableRawBufferPointer) -> Int {
-        withUnsafeTemporaryAllocation(of: Int32.self, capacity: Limits.descriptorsPerFrame) { numbers in
-            var arrived: Int32 = 0
-            var isTruncated = false
-            let count = ak_receive(
-                socket.number, buffer.baseAddress, buffer.count, numbers.baseAddress, &arrived, &isTruncated)
-            // A short read has emptied the socket (epoll(7)), unless descriptors ended it.
-            if count == buffer.count || arrived > 0 || isTruncated { watch?.rearm() }
-            if arrived > 0 || isTruncated {
-                let batch = numbers[..<Int(arrived)].map { Descriptor($0, name: "an attachment") }
-                // Closing a socket can block, and holding one can keep a connection alive, so only files are taken.
-                let areFiles = batch.allSatisfy { (try? $0.status().isRegularFile) == true }
-                let taken = areFiles ? batch : (try? Array(repeating: .standIn(), count: batch.count)) ?? []
-                // A truncated batch means that this process has run out of descriptors. That fails one message only.
-                arrivedBatches.append(isTruncated ? [] : taken)
-                if !areFiles { Workers.discard(consume batch) }
-            }
-            return count
-        }
-    }
-
-    private func claimBatch(for frame: UnsafeRawBufferPointer) throws -> [Descriptor] {
-        let announced = Int(frame[Frame.descriptorCountOffset])
-        guard announced > 0 else { return [] }
-        guard let batch = arrivedBatches.first, batch.isEmpty || batch.count == announced else {
-            throw AppKineticsError.violation("a frame without the descriptors that it announces")
-        }
-        return arrivedBatches.removeFirst()
-    }
-
     // MARK: Writing
+
+    /// Returns how much of a large frame the socket has taken straight from the caller. A failure is left to `write`.
+    private func writeAtOnce(_ frame: UnsafeRawBufferPointer) -> Int {
+        guard frame.count >= Self.largeFrame, queuedBytes == 0, frame[Frame.descriptorCountOffset] == 0,
+            frame[Frame.markOffset] == 0
+        else { return 0 }
+        let count = max(0, ak_send(socket.number, frame.baseAddress, frame.count, nil, 0))
+        writtenBytes += count
+        return count
+    }
 
     private func write() {
         while queuedBytes > 0 {
             let parcel = parcels.first.flatMap { $0.position == writtenBytes ? $0 : nil }
             let numbers = parcel?.descriptors.map(\.number) ?? []
-            if parcel != nil, delegate?.mayPass(descriptors: numbers.count) == false { return retryLater() }
+            if parcel != nil, delegate?.mayPass(descriptors: numbers.count) == false {
+                if dispense(with: parcel) { continue }
+                return retryLater()
+            }
             let next = parcel == nil ? parcels.first : parcels.second
             let length = (next?.position ?? endPosition) - writtenBytes
             let count = output.withUnsafeBytes {
@@ -270,10 +288,12 @@ package final class FrameStream: BufferedTransport, Flushable {
                 case EINTR: continue
                 case EAGAIN: return waitUntilWritable()
                 // The user has too many descriptors in flight. The socket still polls writable.
-                case ETOOMANYREFS, ENOBUFS, ENOMEM: return retryLater()
+                case ETOOMANYREFS, ENOBUFS, ENOMEM:
+                    if dispense(with: parcel) { continue }
+                    return retryLater()
                 default:
                     // What the peer said before it went is still to be read. If it has not gone, it must not wait.
-                    shutdown(socket.number, Int32(SHUT_RDWR))
+                    UnixSocket.shutDown(socket)
                     isPeerGone = true
                     return discardOutput()
                 }
@@ -288,6 +308,15 @@ package final class FrameStream: BufferedTransport, Flushable {
             writtenBytes += count
         }
         discardOutput()
+    }
+
+    /// Takes the descriptors off the next frame, if it can do without them.
+    private func dispense(with parcel: Parcel?) -> Bool {
+        guard let parcel, parcel.isDispensable else { return false }
+        parcels.popFirst()
+        queuedDescriptors -= parcel.descriptors.count
+        output[outputOffset + Frame.descriptorCountOffset] = 0
+        return true
     }
 
     /// Being edge-triggered, the watch then reports each time that the peer has read something.

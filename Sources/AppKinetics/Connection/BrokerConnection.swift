@@ -61,6 +61,8 @@ final class BrokerConnection: LinkListener {
     private var credential: Credential?
     private var definitionsRevision: Int = 0
     private var waiters: [Promise<BrokerLink>] = []
+    /// Kept to end the connector's pause between two attempts.
+    private var hurry: Promise<Void>?
 
     init(over link: BrokerLink, presence: Presence, features: [Feature], channels: ChannelSet, connector: Connector) {
         self.presence = presence
@@ -68,6 +70,7 @@ final class BrokerConnection: LinkListener {
         self.channels = channels
         self.connector = connector
         state = .anonymous(link)
+        channels.relayWanted.subscribe(self) { connection, _ in connection.hurry.take()?.succeed(()) }
     }
 
     /// The link that carries the channels.
@@ -161,9 +164,9 @@ final class BrokerConnection: LinkListener {
 
     func received(_ frame: Frame) throws { try channels.receive(frame) }
 
-    func received(_ notice: ControlMessage) throws {
+    func received(_ notice: ControlMessage, descriptors: [Descriptor]) throws {
         guard notice.op == AppState.name else {
-            try channels.receive(notice)
+            try channels.receive(notice, descriptors: descriptors)
             return
         }
         let newState: AppState = try notice.content()
@@ -231,6 +234,13 @@ final class BrokerConnection: LinkListener {
     func fetched(_ definitions: DefinitionLibrary, revision: Int) {
         definitionsRevision = revision
         changes.report(.definitions(definitions))
+    }
+
+    /// It is kept if the next attempt should not wait.
+    func whenWanted() -> Promise<Void> {
+        let wanted = Promise<Void>()
+        hurry = wanted
+        return wanted
     }
 
     func beginOutage(because reason: AppKineticsError) {

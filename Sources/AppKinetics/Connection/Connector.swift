@@ -33,7 +33,8 @@ struct Connector: Sendable {
                     return
                 }
                 if Instant.now > outageBegins { connection.withLock { $0.beginOutage(because: error) } }
-                try? await loop.sleep(for: delay)
+                let wanted = connection.withLock { $0.whenWanted() }
+                try? await loop.withTimeout(delay) { try await wanted.value }
                 delay = min(delay * 2, Self.slowestRetry)
             }
         }

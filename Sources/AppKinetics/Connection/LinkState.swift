@@ -5,7 +5,7 @@ import KineticsTransport
 /// Hears what comes over a link that has attached.
 protocol LinkListener: AnyObject {
     func received(_ frame: Frame) throws
-    func received(_ notice: ControlMessage) throws
+    func received(_ notice: ControlMessage, descriptors: [Descriptor]) throws
     func linkEnded(because reason: AppKineticsError)
 }
 
@@ -82,7 +82,8 @@ final class LinkState: FrameStreamDelegate {
         case .channel: try listener?.received(frame)
         case .hello, .handshake: greetingReply.take()?.succeed(Array(frame.payload))
         case .control, .controlPart:
-            if let message = try assembler.add(frame, limit: Limits.parameterBytes) { try received(message) }
+            guard let message = try assembler.add(frame, limit: Limits.parameterBytes) else { return }
+            try received(message, descriptors: frame.descriptors)
         // A later broker may send more kinds.
         case nil: break
         }
@@ -94,14 +95,14 @@ final class LinkState: FrameStreamDelegate {
         end(because: error ?? hangUp)
     }
 
-    private func received(_ message: ControlMessage) throws {
+    private func received(_ message: ControlMessage, descriptors: [Descriptor]) throws {
         if message.op == Refused.name { throw try message.content(Refused.self).error.asAppKineticsError }
         if let id = message.id {
             if timedWaits > 0 { silenceAlarm?.set(after: Limits.handshake) }
             pending.removeValue(forKey: id)?.succeed(message)
         } else {
             onNotice?(message)
-            try listener?.received(message)
+            try listener?.received(message, descriptors: descriptors)
         }
     }
 }

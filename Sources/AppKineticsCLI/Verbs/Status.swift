@@ -14,8 +14,11 @@ extension Verb {
             ["State:", status.lockState],
             ["Delegates:", status.delegates.cell],
         ])
-        let rows = status.apps.map { [$0.bundleID, $0.pids.cell, String($0.channels), $0.queue] }
-        let table = Table.render(header: ["APP", "PIDS", "CHANNELS", "QUEUED"], rows, empty: "No apps are connected.")
+        let rows = status.apps.map {
+            [$0.bundleID, $0.pids.cell, String($0.channels), String($0.lanes ?? 0), $0.queue]
+        }
+        let table = Table.render(
+            header: ["APP", "PIDS", "CHANNELS", "LANES", "QUEUED"], rows, empty: "No apps are connected.")
         let notes = status.apps.flatMap(\.notesOnFullCallers).joined(separator: "\n")
         return try Output(
             encoding: status, text: [head, table, notes].filter { !$0.isEmpty }.joined(separator: "\n\n"))

@@ -29,6 +29,7 @@ ssize_t ak_send(int socket, const void *bytes, size_t length, const int *descrip
 ssize_t ak_receive(int socket, void *bytes, size_t length, int *descriptors, int *count, bool *truncated);
 // The kernel memory taken by what was sent and not yet read, or -1.
 int ak_unread_output(int socket);
+int ak_unread_input(int socket);
 
 int ak_pidfd_open(pid_t pid);
 int ak_set_dumpable(bool dumpable);

@@ -28,9 +28,8 @@ struct AccessDecision {
 
     /// Why policy refuses this request between two apps that may reach each other, if it does.
     func refusal(of route: Route, from consumer: String, to provider: String) -> AppKineticsError? {
-        rules.refusal(of: route, from: consumer, to: provider).map {
-            AccessRules.error(numbered: $0.rawValue, for: route, from: consumer)
-        }
+        let mark = rules.restrictions(on: consumer, calling: provider).mark(for: route)
+        return mark == 0 ? nil : AccessRules.error(numbered: Int(mark), for: route, from: consumer)
     }
 
     /// Throws unless a channel that `consumer` opened to `address` may go on with the provider that it reached.

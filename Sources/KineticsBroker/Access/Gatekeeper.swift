@@ -26,6 +26,7 @@ final class Gatekeeper: RoutingAuthority {
         self.returning = returning
         registry.appChanges.subscribe(self) { $0.changes.report(.app(bundleID: $1.bundleID)) }
         policies.changes.subscribe(self) { gatekeeper, _ in gatekeeper.changes.report(.policy) }
+        lock.changes.subscribe(self) { gatekeeper, _ in gatekeeper.changes.report(.lock) }
         delegation.changes.subscribe(self) { gatekeeper, _ in gatekeeper.changes.report(.delegation) }
     }
 

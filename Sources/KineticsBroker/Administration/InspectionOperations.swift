@@ -12,6 +12,7 @@ struct InspectionOperations {
     let delegation: Delegation
     let maintenance: Maintenance
     let clients: Clients
+    let lanes: Lanes
     let monitor: Monitor
     let audit: AuditLog
 
@@ -36,20 +37,22 @@ struct InspectionOperations {
             locked: delegation.isLocked && policies.policy.requiresPassword, lockedOut: lock.lockout != nil,
             wrongPasswords: lock.state.wrongPasswords, delegates: delegation.candidates, keyring: keyring,
             descriptors: descriptors, connections: clients.all.count,
-            apps: clients.accounts.sorted { $0.key < $1.key }.map(Self.describe))
+            apps: clients.accounts.sorted { $0.key < $1.key }.map(describe))
         status.unfinishedWork = maintenance.obstacle
         return status
     }
 
-    private static func describe(bundleID: String, account: Account) -> ConnectedApp {
+    private func describe(bundleID: String, account: Account) -> ConnectedApp {
         let connections = account.connections
+        let unreadOnLanes = connections.flatMap(\.relayEnds).compactMap(lanes.unreadBytes)
         var app = ConnectedApp(
             bundleID: bundleID, pids: account.pids,
             holdsGroupKey: connections.contains { $0.presence.groupKeyEpoch != nil }, connections: connections.count,
             channels: connections.reduce(0) { $0 + $1.relayEnds.count }, queuedBytes: account.usage.outputBytes,
             queuedDescriptors: account.usage.queuedDescriptors,
-            unreadBytes: connections.reduce(0) { $0 + $1.transport.unreadBytes },
+            unreadBytes: (connections.map(\.transport.unreadBytes) + unreadOnLanes).reduce(0, +),
             queueFull: connections.contains(where: \.transport.isBlocked))
+        app.lanes = unreadOnLanes.count
         let fullCallers = Set(connections.flatMap { $0.presence.fullCallers ?? [] })
         if !fullCallers.isEmpty { app.fullCallers = fullCallers.sorted() }
         return app

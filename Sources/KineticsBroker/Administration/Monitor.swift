@@ -29,6 +29,8 @@ final class Monitor {
     private static let batchLimit: Int = 2000
     private static let callsPerChannel: Int = 2 * Limits.unansweredCalls
 
+    /// Reports each new watcher, before it is answered.
+    let starts: Changes<Void> = Changes()
     private let loop: EventLoop
     private var watchers: [Watcher] = []
     private var open: [ChannelID: [UInt64: Call]] = [:]
@@ -44,7 +46,10 @@ final class Monitor {
 
     var isActive: Bool { !watchers.isEmpty }
 
-    func add(_ watcher: Connection) { watchers.append(Watcher(connection: watcher)) }
+    func add(_ watcher: Connection) {
+        watchers.append(Watcher(connection: watcher))
+        starts.report(())
+    }
 
     func stop() {
         watchers = []

@@ -8,6 +8,8 @@ final class Account {
     var usage: Usage = Usage()
     /// Channels that the app has opened.
     var channels: Int = 0
+    var lanesAsConsumer: Int = 0
+    var lanesAsProvider: Int = 0
     /// Channels that it has asked to resume, whose peers are still away.
     var resumptions: Int = 0
     /// Senders whose frames to this app were dropped for lack of room, and who will be asked for them again.

@@ -173,16 +173,18 @@ final class Connection {
 
     // MARK: Sending
 
-    func send(_ notice: some Notice) {
+    func send(_ notice: some Notice, with descriptor: Descriptor? = nil) {
         do {
-            send(frames: try ControlMessage(notice).frames())
+            send(frames: try ControlMessage(notice).frames(), with: descriptor)
         } catch {
             clients.audit.note("A message to process \(process.pid) could not be encoded: \(error)")
         }
     }
 
-    func send(frames: [[UInt8]]) {
-        for frame in frames { transport.send(frame) }
+    /// The descriptor goes with the last frame.
+    func send(frames: [[UInt8]], with descriptor: Descriptor? = nil) {
+        for frame in frames.dropLast() { transport.send(frame) }
+        if let last = frames.last { transport.send(last, descriptors: descriptor.map { [$0] } ?? []) }
         chargeOutput()
     }
 

@@ -8,6 +8,8 @@ final class Listener {
     private static let pause: Duration = .milliseconds(100)
     private static let pollWithoutInotify: Duration = .seconds(2)
 
+    /// Reports that the socket had vanished, and is back.
+    let rebindings: Changes<Void> = Changes()
     private let home: Home
     private let acceptor: Acceptor
     private let audit: any Auditing
@@ -84,6 +86,7 @@ final class Listener {
         do {
             try bind()
             audit.note("The socket \(path.quoted) had vanished, and is bound again.")
+            rebindings.report(())
         } catch {
             checkup.set(after: Self.pollWithoutInotify)
         }

@@ -1,7 +1,7 @@
 import KineticsModel
 import KineticsProtocol
 
-/// What an app sends to join the broker, and to open and close channels.
+/// What an app sends to join the broker, and about its channels.
 struct SessionOperations {
     let turns: Turns
     let activator: Activator
@@ -19,6 +19,8 @@ struct SessionOperations {
         }
         operations.perform(OpenChannel.self, for: .attached, router.opener.open)
         operations.perform(ChannelClosed.self, for: .attached, router.relays.close)
+        operations.perform(LaneLeft.self, for: .attached, router.lanes.left)
+        operations.perform(LaneRefused.self, for: .attached, router.forwarder.audit)
     }
 
     private func attach(_ request: Attach, on connection: Connection) async throws -> Attached {
@@ -35,6 +37,6 @@ struct SessionOperations {
         states.send(to: connection)
         if isFirst { try router.resumer.resume(request.resume, for: connection) }
         try connection.announce(request.presence)
-        return Attached(features: Feature.supported.isEmpty ? nil : Feature.supported)
+        return Attached(features: Feature.supported)
     }
 }

@@ -1,18 +1,21 @@
+import FoundationEssentials
 import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
-/// Passes sealed frames from one end of a channel to the other. Every call goes through here twice.
+/// Passes sealed frames from one end of a channel to the other. A call without a lane goes through here twice.
 final class Forwarder {
     private let relays: Relays
     private let clients: Clients
     private let authority: any RoutingAuthority
+    private let lanes: Lanes
     private let monitor: Monitor?
 
-    init(relays: Relays, clients: Clients, authority: any RoutingAuthority, monitor: Monitor?) {
+    init(relays: Relays, clients: Clients, authority: any RoutingAuthority, lanes: Lanes, monitor: Monitor?) {
         self.relays = relays
         self.clients = clients
         self.authority = authority
+        self.lanes = lanes
         self.monitor = monitor
     }
 
@@ -26,7 +29,7 @@ final class Forwarder {
         }
         let source = relay.end(isProvider: header.isFromProvider)
         let target = relay.end(isProvider: !header.isFromProvider)
-        guard source.connection === sender, let receiver = target.connection else { return }
+        guard source.connection === sender, !source.isOnLane, let receiver = target.connection else { return }
         let account = receiver.account
         // Once any sender waits for room, all do, or the fastest would take each bit as it came free.
         let hasRoom =
@@ -57,6 +60,7 @@ final class Forwarder {
         if isBlocked || transport.queuedBytes > Frame.maximumSize || !frame.descriptors.isEmpty {
             receiver.chargeOutput()
         }
+        lanes.passed(header, isRefused: mark != 0, on: relay)
         guard isBlocked, header.kind.isWindowed else { return }
         let written = transport.writtenBytes
         let isWithinCredit = source.flow.queued(
@@ -79,6 +83,14 @@ final class Forwarder {
             guard let sequence = source.flow.droppedFrom else { continue }
             source.connection?.send(Resend(channel: source.relay.id, isProvider: source.isProvider, sequence: sequence))
         }
+    }
+
+    /// The provider's word is not taken for it. The route is audited only if policy does refuse it.
+    func audit(_ notice: LaneRefused, from connection: Connection) throws {
+        guard let relay = relays[notice.channel], relay.provider.connection === connection, relay.provider.isOnLane
+        else { return }
+        guard notice.route.count <= Route.maximumSize else { throw AppKineticsError.violation("an overlong route") }
+        _ = try notice.route.withUnsafeBytes { try mark(for: $0, on: relay) }
     }
 
     /// A refused request is forwarded all the same, marked, so that the channel's sequence has no gap.

@@ -16,6 +16,8 @@ final class Relay {
             @exclusivity(unchecked)
         #endif
         var flow: Flow = Flow()
+        /// From the offer of a lane until this end says that it has left it.
+        var isOnLane: Bool = false
 
         fileprivate init(of relay: Relay, isProvider: Bool) {
             self.relay = relay
@@ -77,6 +79,8 @@ final class Relay {
         @exclusivity(unchecked)
     #endif
     var verdict: Verdict?
+    /// Requests in a row that a lane could have carried.
+    var plainRequests: Int = 0
     // Set by the initializer. They need the relay, so they cannot be constants.
     #if !DEBUG
         @exclusivity(unchecked)

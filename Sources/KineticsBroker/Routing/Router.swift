@@ -7,6 +7,7 @@ import KineticsSystem
 /// Routing touches no socket, clock or disk of its own, so the simulation runs it as it is.
 final class Router {
     let relays: Relays
+    let lanes: Lanes
     let forwarder: Forwarder
     let opener: Opener
     let resumer: Resumer
@@ -15,12 +16,13 @@ final class Router {
 
     init(
         authority: any RoutingAuthority, clients: Clients, launcher: Launcher, returning: ReturningProcesses,
-        monitor: Monitor?, on host: any ProcessWatching
+        laneMaker: any LaneMaker, monitor: Monitor?, on host: any ProcessWatching
     ) {
         self.clients = clients
         relays = Relays()
         directory = Directory(authority: authority, clients: clients, returning: returning)
-        forwarder = Forwarder(relays: relays, clients: clients, authority: authority, monitor: monitor)
+        lanes = Lanes(relays: relays, authority: authority, maker: laneMaker, monitor: monitor)
+        forwarder = Forwarder(relays: relays, clients: clients, authority: authority, lanes: lanes, monitor: monitor)
         opener = Opener(relays: relays, directory: directory, launcher: launcher, clients: clients)
         resumer = Resumer(relays: relays, directory: directory, clients: clients, on: host)
         if let monitor {
@@ -34,6 +36,7 @@ final class Router {
     }
 
     func stop() {
+        lanes.stop()
         relays.stop()
         resumer.stop()
     }
@@ -41,11 +44,16 @@ final class Router {
     private func apply(_ change: AuthorityChange) {
         switch change {
         case .app(let bundleID):
-            reconsider(clients.connections(of: bundleID).flatMap(\.relayEnds).map(\.relay.id))
+            let channels = clients.connections(of: bundleID).flatMap(\.relayEnds).sorted().map(\.relay.id)
+            channels.forEach(lanes.cut)
+            reconsider(channels)
             opener.retry(waitingFor: bundleID)
         case .policy:
+            lanes.cutAll()
             for relay in relays.all { relay.verdict = nil }
             reconsider(relays.forUnlocking.union(opener.waiting))
+        case .lock:
+            lanes.cutAll()
         case .delegation:
             reconsider(relays.forUnlocking.union(opener.waiting))
         }

@@ -19,6 +19,8 @@ protocol RoutingAuthority: AnyObject {
 enum AuthorityChange {
     case app(bundleID: String)
     case policy
+    /// The home has been locked or unlocked.
+    case lock
     /// Who is the delegate, or whether it holds the group key.
     case delegation
 }

@@ -28,9 +28,16 @@ package struct AccessRules: Sendable {
             provider = try fields.string("provider").map { try Pattern($0, at: "provider", in: fields) }
         }
 
-        func covers(_ route: Route, provider app: String) -> Bool {
-            service.matches(route.service.id) && version ?? route.service.version == route.service.version
-                && methods?.contains(route.method) != false && provider?.matches(app) != false
+        /// Nil where it is about other providers.
+        func restriction(for app: String, code: AppKineticsError.Code) -> Restriction? {
+            guard provider?.matches(app) != false else { return nil }
+            return Restriction(service: service.text, version: version, methods: methods, code: code)
+        }
+
+        /// The error for its requests, where they are disabled.
+        var disabledCode: AppKineticsError.Code {
+            if methods != nil { return .methodDisabled }
+            return version == nil ? .serviceDisabled : .versionDisabled
         }
     }
 
@@ -72,20 +79,23 @@ package struct AccessRules: Sendable {
 
     package var isEmpty: Bool { disabled.isEmpty && rules.isEmpty }
 
-    /// The error for a request, or nil where it may pass. Every rule that covers it must let it through.
-    package func refusal(of route: Route, from consumer: String, to provider: String) -> AppKineticsError.Code? {
-        let covering = disabled.filter { $0.covers(route, provider: provider) }
-        if !covering.isEmpty {
-            let whole = covering.filter { $0.methods == nil }
-            return whole.isEmpty
-                ? .methodDisabled : whole.contains { $0.version == nil } ? .serviceDisabled : .versionDisabled
+    /// All that one app may not ask of another. The first that covers a request gives its error, so the widest reason
+    /// comes first. Every rule that covers a request must let it through.
+    package func restrictions(on consumer: String, calling provider: String) -> [Restriction] {
+        var restrictions: [Restriction] = []
+        for code: AppKineticsError.Code in [.serviceDisabled, .versionDisabled, .methodDisabled] {
+            restrictions += disabled.filter { $0.disabledCode == code }.compactMap {
+                $0.restriction(for: provider, code: code)
+            }
         }
-        let isKeptOut = rules.contains { rule in
-            rule.scope.covers(route, provider: provider)
-                && (rule.deny.contains { $0.matches(consumer) }
-                    || rule.allow?.contains { $0.matches(consumer) } == false)
+        for rule in rules {
+            let isDenied = rule.deny.contains { $0.matches(consumer) }
+            let isAllowed = rule.allow?.contains { $0.matches(consumer) } ?? true
+            guard isDenied || !isAllowed, let restriction = rule.scope.restriction(for: provider, code: .notAllowed)
+            else { continue }
+            restrictions.append(restriction)
         }
-        return isKeptOut ? .notAllowed : nil
+        return restrictions
     }
 
     /// Puts a refusal into words. A frame carries only its number.

@@ -28,7 +28,7 @@ package final class Consumer {
     package private(set) var channels: [ChannelID: ConsumerChannel] = [:]
     /// Nil where no call may raise a prompt.
     package var unlocker: (any Unlocker)?
-    /// While this is set, every new request fails with it.
+    /// While this is set, every new request that needs the broker fails with it.
     var refusal: AppKineticsError?
     private let context: ChannelContext
     /// The channels that take new requests. Others stay only for the replies that they are owed.
@@ -66,7 +66,7 @@ package final class Consumer {
 
     /// Puts a request on the channel for its target. A request comes here again if that channel cannot take it.
     func submit(_ call: PendingCall) {
-        if let refusal {
+        if let refusal, current[call.target]?.outlastsOutage != true || call.message?.needsRelay == true {
             call.end(with: .failure(refusal))
         } else {
             channel(to: call.target).add(call)

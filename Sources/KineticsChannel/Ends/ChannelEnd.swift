@@ -103,6 +103,8 @@ package final class ChannelEnd {
     package var queuedBytes: Int { outbox.queuedBytes }
     /// Whether the peer has everything that it needs. A last lone acknowledgement is never itself acknowledged.
     package var isSettled: Bool { outbox.count == 0 && firstUnacknowledged >= framesToConfirm }
+    /// Whether a frame that may have to go again could not go on a lane.
+    var needsRelay: Bool { unacknowledged.elements.contains(where: \.needsRelay) }
     private var firstUnacknowledged: UInt64 { framesSent - UInt64(unacknowledged.count) }
 
     /// Whether the peer has a message that was enqueued and not withdrawn.
@@ -198,6 +200,7 @@ package final class ChannelEnd {
         let isWindowed = header.kind.isWindowed
         let frame = SealedFrame(
             bytes: bytes, descriptors: descriptors, sequence: header.sequence, isWindowed: isWindowed,
+            needsRelay: header.needsRelay,
             completedMessage: isWindowed && !header.hasMore ? header.messageID : 0)
         unacknowledged.append(frame)
         unacknowledgedBytes += size

@@ -30,6 +30,8 @@ package final class OutgoingMessage {
         self.descriptors = descriptors
         self.wantsForeground = wantsForeground
     }
+
+    var needsRelay: Bool { wantsForeground || !descriptors.isEmpty }
 }
 
 /// A request or reply put together from its frames.
@@ -66,6 +68,8 @@ package struct SealedFrame {
     package let descriptors: [Descriptor]
     package let sequence: UInt64
     let isWindowed: Bool
+    /// See `ChannelHeader.needsRelay`.
+    let needsRelay: Bool
     /// The message that this frame completes, or zero.
     let completedMessage: UInt64
 }

@@ -67,14 +67,9 @@ package final class Provider {
         lastActivity = context.scheduler.now
     }
 
-    /// The handlers of sends go on.
-    func closeAll() {
-        for channel in channels.oldestFirst { channel.close(because: Self.closing) }
-    }
-
     func stop() {
         makeRunner = nil
-        closeAll()
+        for channel in channels.oldestFirst { channel.close(because: Self.closing) }
         for channel in closedChannels.oldestFirst { channel.cancelAllJobs() }
     }
 }

@@ -219,6 +219,6 @@ package final class ProviderChannel: Channel {
         end.withholdsCredit =
             load.requests + end.queuedMessages > Limits.unansweredCalls
             || load.bytes + end.queuedBytes > Limits.unansweredBytes
-        if wasWithholding, !end.withholdsCredit { restartWaitForAttachments() }
+        if wasWithholding, !end.withholdsCredit { room?.restartWait() }
     }
 }

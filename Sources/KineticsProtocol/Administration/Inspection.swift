@@ -70,6 +70,8 @@ package struct ConnectedApp: Codable, Sendable {
     package var holdsGroupKey: Bool
     package var connections: Int
     package var channels: Int
+    /// How many of those have a lane. A broker of version 1 leaves it out.
+    package var lanes: Int?
     /// What waits in the broker for the app to read it.
     package var queuedBytes: Int
     package var queuedDescriptors: Int

@@ -4,8 +4,10 @@ import KineticsModel
 ///
 /// The names are open-ended, so a broker passes on features that it does not know itself.
 package struct Feature: RawRepresentable, Codable, Hashable, Sendable {
+    /// A busy channel may be given a socket pair of its own.
+    package static let lanes: Feature = Feature(rawValue: "lanes")
     /// What this build offers, as a client and as a broker.
-    package static let supported: [Feature] = []
+    package static let supported: [Feature] = [.lanes]
 
     package let rawValue: String
 

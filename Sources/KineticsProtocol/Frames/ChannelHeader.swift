@@ -94,6 +94,9 @@ package struct ChannelHeader {
         guard bodyOffset <= bytes.count else { throw AppKineticsError.violation("a route that runs past its frame") }
     }
 
+    /// Descriptors count against the broker's limits, and only the broker knows who may come to the front.
+    package var needsRelay: Bool { descriptorCount > 0 || wantsForeground }
+
     package func route(in frame: Frame) -> UnsafeRawBufferPointer {
         UnsafeRawBufferPointer(rebasing: frame.bytes[Self.size..<bodyOffset])
     }
@@ -124,6 +127,8 @@ package struct ChannelHeader {
 
 /// What a request asks for.
 package struct Route: Hashable, Sendable {
+    package static let maximumSize: Int = 3 * 256
+
     package let service: ServiceKey
     package let method: String
     /// Service, version and method, each after a length byte.

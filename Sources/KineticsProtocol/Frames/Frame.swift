@@ -12,7 +12,7 @@ package struct Frame {
 
     package static let prefixSize: Int = 8
     /// A channel frame with the longest route and body.
-    package static let maximumSize: Int = ChannelHeader.size + 3 * 256 + Limits.sealedBytesPerFrame
+    package static let maximumSize: Int = ChannelHeader.size + Route.maximumSize + Limits.sealedBytesPerFrame
     package static let descriptorCountOffset: Int = 5
     package static let markOffset: Int = 6
 
@@ -20,15 +20,16 @@ package struct Frame {
     package let bytes: UnsafeRawBufferPointer
     /// Empty where they were lost on the way, which a channel header then shows.
     package var descriptors: [Descriptor]
+    /// The code of the error with which policy refuses this request, or zero.
+    package var mark: UInt8
 
     package init(_ bytes: UnsafeRawBufferPointer, descriptors: [Descriptor] = []) {
         self.bytes = bytes
         self.descriptors = descriptors
+        mark = bytes.count > Self.markOffset ? bytes[Self.markOffset] : 0
     }
 
     package var kind: Kind? { Kind(rawValue: bytes[4]) }
-    /// The code of the error with which the broker refuses this request, or zero.
-    package var mark: UInt8 { bytes[Self.markOffset] }
     package var payload: UnsafeRawBufferPointer { UnsafeRawBufferPointer(rebasing: bytes[Self.prefixSize...]) }
 
     package static func make(_ kind: Kind, payload: some Collection<UInt8>) -> [UInt8] {

@@ -10,7 +10,8 @@ extension Probe {
             Attach.self, Announce.self, Activate.self, Resolve.self, OpenChannel.self, ChannelOpened.self,
             ChannelClosed.self, Resend.self, Refused.self, AppState.self, CheckScreen.self, FetchEntitlement.self,
             SetOwnBlock.self, StoreKeyring.self, BeginAttempt.self, FinishAttempt.self, ReportUnlock.self,
-            ApproveRelease.self, GrantActivation.self, Vouch.self, Discover.self,
+            ApproveRelease.self, GrantActivation.self, Vouch.self, Discover.self, LaneOpened.self, LaneLeft.self,
+            LaneRefused.self,
         ]
         let answers: [any Codable.Type] = [Resolution.self, KeyringOffer.self, Discovery.self]
         let messages =
@@ -73,7 +74,8 @@ extension Probe {
             "peer": ["endpoint": endpoint, "publicKey": key, "role": "activation", "candidacy": ["user": "u"]],
             "screen": "s", "id": "a.b", "text": "t", "wasRight": true, "requester": "a.b", "epoch": 3,
             "bundleID": "a.b", "user": "u", "candidate": endpoint, "isConfined": true, "secondsSincePassword": 1.5,
-            "apps": [], "servers": [],
+            "apps": [], "servers": [], "permit": id, "route": key,
+            "restrictions": [["service": "a.*", "version": "1.2", "methods": ["m"], "code": 7]],
         ]
     }
 }

@@ -45,6 +45,25 @@ final class ReleaseCallTests: ReleaseTestCase {
         }
     }
 
+    func testBusyChannelGetsALaneOnlyWhereAllThreeAreNew() async throws {
+        for broker in Release.allCases {
+            _ = try await makeHome(broker: broker)
+            let driver = try await world.addConsumer()
+            for release in Release.allCases {
+                try addTestApp(release)
+                try startTestApp(release)
+            }
+            for number in 0..<2 * Int64(Limits.requestsBeforeLane) {
+                for caller in Release.allCases {
+                    let reply = try await driver.have(caller, call: caller.other.app, "echo", .integer(number))
+                    XCTAssertEqual(reply.params, .integer(number))
+                }
+            }
+            expect(try await world.lanes(of: Release.old.app), 0)
+            expect(try await world.lanes(of: Release.new.app), broker == .new ? 1 : 0)
+        }
+    }
+
     func testServeAnswersTheOtherReleasesAppsAndCommands() async throws {
         for broker in Release.allCases {
             for server in Release.allCases {

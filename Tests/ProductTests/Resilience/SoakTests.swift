@@ -4,6 +4,7 @@ import TestSupport
 import XCTest
 
 /// Eight consumers call four providers in a real home, while first the broker and then also the providers are killed.
+/// Their channels keep earning lanes, and losing them to attachments, kills and changes of policy.
 /// `make soak` runs it at full length.
 final class SoakTests: ProductTestCase {
     /// What a process holds: descriptors, and bytes of heap in use.
@@ -25,7 +26,9 @@ final class SoakTests: ProductTestCase {
         for app in consumers + providers {
             try world.addApp(app, "--exec", World.program("soak-app"), "--provides", testService)
         }
-        let driver = try await world.addConsumer()
+        try world.addApp(consumer)
+        // Without lanes of its own, it does not change the levels that it asks for.
+        let driver = try await world.open(consumer, features: [])
         try world.forgetPrompts()
         try await run("Warming up", calls: calls / 20, through: driver)
         let before = try await levels(through: driver)
@@ -65,8 +68,14 @@ final class SoakTests: ProductTestCase {
             let order = SoakOrder(consumer: number, providers: providers, progressPipe: progressPipe)
             try await driver.ask("start", Value(encoding: order), of: consumer)
         }
+        var lanesCut = 0
         for stretch in 0...strikes {
-            for _ in 0...calls / (strikes + 1) / SoakOrder.callsPerReport { _ = try progress.read(upTo: "\n") }
+            let reports = calls / (strikes + 1) / SoakOrder.callsPerReport
+            let cut = Int.random(in: 0...reports)
+            for report in 0...reports {
+                _ = try progress.read(upTo: "\n")
+                if report == cut { lanesCut += try await cutLanes() }
+            }
             if stretch < strikes { try await strike(stretch) }
         }
         let earlier = callsSoFar
@@ -75,9 +84,20 @@ final class SoakTests: ProductTestCase {
         }
         let endings = try SoakAudit(SoakLedger.read(from: ledgers), calls: callsSoFar).endings(since: earlier)
         let counts = endings.map { "\($0.value) \($0.key)" }.sorted().joined(separator: ", ")
-        print("\(title): \(strikes) kills, \(endings.values.reduce(0, +)) calls: \(counts)")
+        print("\(title): \(strikes) kills, \(lanesCut) lanes cut, \(endings.values.reduce(0, +)) calls: \(counts)")
+        if strikes > 0 { XCTAssertGreaterThan(lanesCut, 0) }
+        // A lane holds descriptors, which the levels must not count.
+        try await cutLanes()
         XCTAssertGreaterThanOrEqual(endings.values.reduce(0, +), calls)
         return endings
+    }
+
+    /// Changes the policy, and returns how many lanes there were just before.
+    @discardableResult
+    private func cutLanes() async throws -> Int {
+        let apps = try await world.status().apps.filter { providers.contains($0.bundleID) }
+        try world.cli("policy", "set", "accessRules", #"[{"service": "*", "methods": ["erase"], "deny": ["*"]}]"#)
+        return apps.compactMap(\.lanes).reduce(0, +)
     }
 
     // MARK: Levels

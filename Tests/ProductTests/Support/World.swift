@@ -223,11 +223,15 @@ final class World {
         return try await open(bundleID)
     }
 
-    func open(_ bundleID: String, home other: Home? = nil, options: AuthorizationOptions = AuthorizationOptions())
+    func open(
+        _ bundleID: String, home other: Home? = nil, options: AuthorizationOptions = AuthorizationOptions(),
+        features: [Feature] = Feature.supported
+    )
         async throws -> Application
     {
         var authorizer = Authorizer(bundleID: bundleID, home: other ?? home, options: options)
         authorizer.viaAdminSocket = true
+        authorizer.features = features
         apps.append(try await authorizer.run())
         return apps[apps.count - 1]
     }

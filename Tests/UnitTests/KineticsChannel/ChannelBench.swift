@@ -42,6 +42,7 @@ final class ChannelBench {
 
         fileprivate let peer: Peer
         private unowned let bench: ChannelBench
+        private let nextLane: Guarded<(any LaneSocket)?> = Guarded(nil)
         private var input: [(bytes: [UInt8], descriptors: [Descriptor])] = []
         private var running: [(channel: ProviderChannel, number: UInt64, leases: [DescriptorLease])] = []
 
@@ -54,7 +55,8 @@ final class ChannelBench {
             self.bench = bench
             let context = ChannelContext(
                 bundleID: bundleID, scheduler: bench.time, descriptorBudget: bench.time.makeDescriptorBudget(),
-                isStopped: { [unowned bench] in bench.apps[$0.bundleID]?.isStopped == true }, log: { _ in })
+                isStopped: { [unowned bench] in bench.apps[$0.bundleID]?.isStopped == true }, log: { _ in },
+                makeLane: { [nextLane] _, _ in nextLane.value })
             channels = ChannelSet(context: context)
             channels.provider.makeRunner = { [unowned self] _ in self }
             channels.add(key, for: .channel)
@@ -88,6 +90,11 @@ final class ChannelBench {
             for channel in channels.resumptions {
                 try deliver(Resend(channel: channel.channel, isProvider: channel.isProvider, sequence: 0))
             }
+        }
+
+        func enterLane(_ notice: LaneOpened, on socket: any LaneSocket) throws {
+            nextLane.withLock { $0 = socket }
+            try channels.receive(ControlMessage(notice), descriptors: [Descriptor.inMemory()])
         }
 
         func answerAll(with body: [UInt8]) {
@@ -151,6 +158,8 @@ final class ChannelBench {
         }
     }
 
+    /// The names of the notices about lanes that apps have sent.
+    private(set) var notices: [String] = []
     private let time = VirtualTime(seed: 1)
     private var apps: [String: App] = [:]
     private var relays: [ChannelID: (consumer: App, provider: App)] = [:]
@@ -171,10 +180,10 @@ final class ChannelBench {
             return
         }
         let message = try Array(frame.payload).decodeCBOR(ControlMessage.self)
-        if message.op == OpenChannel.name {
-            try open(message.content(), for: sender)
-        } else {
-            try close(message.content())
+        switch message.op {
+        case OpenChannel.name: try open(message.content(), for: sender)
+        case ChannelClosed.name: try close(message.content())
+        default: notices.append(message.op ?? "")
         }
     }
 

@@ -13,12 +13,13 @@ final class FrameStreamTests: XCTestCase {
         var descriptors: [[Descriptor]] = []
         var hasEnded: Bool = false
         var pausesAfterEachFrame: Bool = false
+        var mayPassDescriptors: Bool = true
         var error: AppKineticsError?
         private let changed: DispatchSemaphore = DispatchSemaphore(value: 0)
 
-        init(_ socket: Descriptor) throws {
+        init(_ socket: Descriptor, takesLanes: Bool = false) throws {
             loop = try EventLoop.shared()
-            stream = FrameStream(socket, on: loop)
+            stream = FrameStream(socket, takesLanes: takesLanes, on: loop)
             try loop.withLock { try stream.start(delegate: self) }
         }
 
@@ -38,6 +39,7 @@ final class FrameStreamTests: XCTestCase {
         }
 
         func streamProgressed() { changed.signal() }
+        func mayPass(descriptors count: Int) -> Bool { mayPassDescriptors }
         func close() { loop.withLock { stream.close() } }
 
         func wait(until condition: () -> Bool) throws {
@@ -130,10 +132,51 @@ final class FrameStreamTests: XCTestCase {
         XCTAssertEqual(reader.descriptors.map(\.count), [0, 0, 1, 0, 0, 0])
     }
 
-    private func connect() throws -> (Recorder, Descriptor) {
-        var ends: [Int32] = [-1, -1]
-        let type = Int32(SOCK_STREAM.rawValue | SOCK_NONBLOCK.rawValue | SOCK_CLOEXEC.rawValue)
-        XCTAssertEqual(socketpair(AF_UNIX, type, 0, &ends), 0)
-        return (try Recorder(Descriptor(ends[0], name: "a socket")), Descriptor(ends[1], name: "a socket"))
+    func testSocketIsTakenOnlyWithAControlFrameAndOnlyWhereLanesAre() throws {
+        for takesLanes in [false, true] {
+            let (reader, peer) = try connect(takesLanes: takesLanes)
+            let writer = try Recorder(peer)
+            defer { for end in [reader, writer] { end.close() } }
+            let socket = try UnixSocket.pair(holding: 0).first
+            writer.loop.withLock {
+                writer.stream.send(Frame.make(.control, payload: []), descriptors: [socket])
+                writer.stream.send(Frame.make(.channel, payload: []), descriptors: [socket])
+            }
+            try reader.wait { reader.payloads.count == 2 }
+            XCTAssertEqual(try reader.descriptors.map { try $0[0].status().isRegularFile }, [!takesLanes, true])
+        }
+    }
+
+    func testLaneThatMayNotPassHoldsUpNoFrame() throws {
+        let (reader, peer) = try connect(takesLanes: true)
+        let writer = try Recorder(peer)
+        defer { for end in [reader, writer] { end.close() } }
+        let socket = try UnixSocket.pair(holding: 0).first
+        writer.loop.withLock {
+            writer.mayPassDescriptors = false
+            writer.stream.send(Frame.make(.channel, payload: [1]))
+            writer.stream.send(Frame.make(.control, payload: [2]), descriptors: [socket])
+            writer.stream.send(Frame.make(.channel, payload: [3]))
+        }
+        try reader.wait { reader.payloads.count == 3 }
+        XCTAssertEqual(reader.payloads, [[1], [2], [3]])
+        XCTAssertEqual(reader.descriptors.map(\.count), [0, 0, 0])
+        XCTAssertEqual(writer.loop.withLock { writer.stream.queuedDescriptors }, 0)
+    }
+
+    func testDrainDeliversAllThatWasWrittenAndCloses() throws {
+        let (reader, peer) = try connect()
+        let payloads = (0..<3).map { _ in randomBytes(50_000) }
+        try reader.loop.withLock {
+            for payload in payloads { try peer.write(Frame.make(.control, payload: payload)) }
+            reader.stream.drain()
+            XCTAssertTrue(reader.payloads == payloads)
+            XCTAssertFalse(reader.stream.isOpen)
+        }
+    }
+
+    private func connect(takesLanes: Bool = false) throws -> (Recorder, Descriptor) {
+        let ends = try UnixSocket.pair(holding: 100_000)
+        return (try Recorder(ends.first, takesLanes: takesLanes), ends.second)
     }
 }

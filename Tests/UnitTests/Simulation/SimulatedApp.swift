@@ -31,6 +31,8 @@ final class SimulatedApp {
     private unowned let world: Simulation
     let identity: SimulatedBroker.Identity
     private let instance: RandomID = RandomID()
+    /// Some are of version 1, and stay on the relay.
+    private let features: [Feature]?
     private var presence: Presence
     private var assembler: ControlAssembler = ControlAssembler()
 
@@ -41,9 +43,11 @@ final class SimulatedApp {
         let context = ChannelContext(
             bundleID: bundleID, scheduler: world.time, descriptorBudget: world.time.makeDescriptorBudget(),
             isStopped: { _ in false },
-            log: { [time = world.time] line in time.check { throw Simulation.Breach(line) } })
+            log: { [time = world.time] line in time.check { throw Simulation.Breach(line) } },
+            makeLane: { [unowned world] descriptor, _ in world.lanes.end(for: descriptor) })
         self.world = world
         identity = SimulatedBroker.Identity(bundleID: bundleID, process: process, publicKey: key.publicKey)
+        features = world.time.oneIn(4) ? nil : Feature.supported
         presence = Presence(services: services, isResident: true)
         channels = ChannelSet(context: context)
         channels.provider.makeRunner = { _ in runner }
@@ -61,7 +65,8 @@ final class SimulatedApp {
         try broker.accept(link, from: identity)
         self.link = link
         assembler = ControlAssembler()
-        let attach = Attach(instance: instance, presence: presence, resume: channels.resumptions)
+        var attach = Attach(instance: instance, presence: presence, resume: channels.resumptions)
+        attach.features = features
         try link.up.send(ControlMessage(attach, id: Self.attachRequest))
         channels.attaching(to: ChannelContext.Relay(transport: WatchedTransport(link.up, in: world)))
     }
@@ -111,7 +116,8 @@ final class SimulatedApp {
             hasAttached = true
             channels.attached()
         } else {
-            try channels.receive(message)
+            if message.op == LaneOpened.name, features == nil { throw Simulation.Breach("A lane came unasked.") }
+            try channels.receive(message, descriptors: frame.descriptors)
         }
     }
 

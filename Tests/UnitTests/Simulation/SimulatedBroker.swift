@@ -15,6 +15,7 @@ final class SimulatedBroker {
     }
 
     private unowned let world: Simulation
+    private let authority: OpenAuthority
     private let clients: Clients
     private let returning: ReturningProcesses
     private let spawner: SimulatedSpawner
@@ -24,19 +25,24 @@ final class SimulatedBroker {
 
     init(in world: Simulation) throws {
         self.world = world
-        let authority = try OpenAuthority(providing: world.route.service)
+        authority = try OpenAuthority(providing: world.route.service)
         clients = Clients(audit: NoAudit())
         returning = ReturningProcesses(
             world.servingProcesses.map { (Simulation.providerID, $0) }, clients: clients, on: world.processes)
         spawner = SimulatedSpawner(in: world)
         launcher = Launcher(
-            spawner: spawner, findApp: { authority.access.apps[$0] }, clients: clients, returning: returning,
+            spawner: spawner, findApp: { [authority] in authority.access.apps[$0] }, clients: clients,
+            returning: returning,
             audit: clients.audit, on: world.time)
         router = Router(
-            authority: authority, clients: clients, launcher: launcher, returning: returning, monitor: nil,
+            authority: authority, clients: clients, launcher: launcher, returning: returning, laneMaker: world.lanes,
+            monitor: nil,
             on: world.processes)
         spawner.waiters = { [unowned launcher] in launcher.waiters(for: Simulation.providerID) }
+        world.lanes.brokerStarted()
     }
+
+    func changePolicy() { authority.changes.report(.policy) }
 
     func accept(_ link: SimulatedLink, from identity: Identity) throws {
         links.append(link)
@@ -62,6 +68,7 @@ final class SimulatedBroker {
 
     func die() {
         for link in links { link.sever() }
+        world.lanes.brokerDied()
         router.stop()
         launcher.stop()
         returning.stop()
@@ -83,6 +90,7 @@ final class SimulatedBroker {
         case Announce.name: try connection.announce(message.content(Announce.self).presence)
         case OpenChannel.name: try router.opener.open(message.content(), for: connection)
         case ChannelClosed.name: router.relays.close(try message.content(), from: connection)
+        case LaneLeft.name: router.lanes.left(try message.content(), from: connection)
         default: throw Simulation.Breach("An app sent \(message.op ?? "an answer").")
         }
     }
@@ -91,7 +99,8 @@ final class SimulatedBroker {
     private func forward(_ frame: Frame, from sender: Connection) throws {
         let header = try ChannelHeader(frame)
         let source = router.relays[header.channel]?.end(isProvider: header.isFromProvider)
-        let reader = source?.connection === sender ? source?.other.connection?.transport : nil
+        let isRelayed = source?.connection === sender && source?.isOnLane == false
+        let reader = isRelayed ? source?.other.connection?.transport : nil
         let queuedBefore = reader?.queuedBytes
         try router.forwarder.forward(frame, from: sender)
         guard let reader, reader.queuedBytes == queuedBefore else { return }

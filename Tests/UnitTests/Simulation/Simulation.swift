@@ -5,7 +5,7 @@ import KineticsSystem
 
 /// One seeded run: a consumer makes calls while things break, and every promise is checked as it goes.
 final class Simulation {
-    enum Mishap: CaseIterable { case brokerDies, providerDies, providerLeaves, connectionBreaks }
+    enum Mishap: CaseIterable { case brokerDies, providerDies, providerLeaves, connectionBreaks, policyChanges }
 
     enum Ending: Equatable {
         case answered
@@ -69,6 +69,7 @@ final class Simulation {
     let processes: SimulatedProcesses
     /// What every request asks for.
     let route: Route
+    private(set) lazy var lanes: SimulatedLanes = SimulatedLanes(in: self)
     private(set) var broker: SimulatedBroker?
     /// How often each thing of note happened, to show that the seeds reach it.
     private(set) var tally: [String: Int] = [:]
@@ -165,6 +166,8 @@ final class Simulation {
         case .connectionBreaks:
             let victim = time.oneIn(2) ? consumer : providers.last?.app
             victim?.link?.sever()
+        case .policyChanges:
+            broker?.changePolicy()
         }
     }
 

@@ -16,6 +16,16 @@ final class SimulationTests: XCTestCase {
             ]), "\(reached)")
     }
 
+    func testLanesThatComeAndGoFailNoCall() throws {
+        let reached = try simulate([.policyChanges, .policyChanges, .brokerDies])
+        XCTAssertEqual(reached.filter { $0.hasPrefix("failed") }, [])
+        XCTAssertTrue(
+            reached.isSuperset(of: [
+                "a lane carried a frame", "a lane carried a frame without a broker", "a lane could not be taken",
+                "a cut lost frames on a lane",
+            ]), "\(reached)")
+    }
+
     func testProvidersThatSayGoodbyeFailNoCall() throws {
         let reached = try simulate([.providerLeaves, .providerLeaves, .brokerDies])
         XCTAssertEqual(reached.filter { $0.hasPrefix("failed") }, [])
@@ -27,6 +37,7 @@ final class SimulationTests: XCTestCase {
         XCTAssertTrue(
             reached.isSuperset(of: [
                 "answered", "failed(no)", "failed(yes)", "failed(unknown)", "an old exit came during a new launch",
+                "a close overtook frames on a lane",
             ]), "\(reached)")
     }
 

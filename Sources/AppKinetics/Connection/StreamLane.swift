@@ -1,0 +1,49 @@
+import KineticsChannel
+import KineticsProtocol
+import KineticsSystem
+import KineticsTransport
+
+/// A lane on a real socket. It ends by itself once a new broker has revoked its permit.
+final class StreamLane: LaneSocket, FrameStreamDelegate {
+    private let stream: FrameStream
+    private var permit: LanePermit
+    private var listener: (any LaneListener)?
+
+    init(_ socket: Descriptor, permit: LanePermit, on loop: EventLoop) {
+        // The peer can leave descriptors in it that are slow to close.
+        socket.closeOnWorker()
+        stream = FrameStream(socket, on: loop)
+        self.permit = permit
+    }
+
+    var queuedBytes: Int { stream.queuedBytes }
+
+    func start(listener: any LaneListener) throws {
+        try stream.start(delegate: self)
+        self.listener = listener
+    }
+
+    func send(_ frame: UnsafeRawBufferPointer, descriptors: [Descriptor], mark: UInt8) {
+        stream.send(frame, descriptors: descriptors, mark: mark)
+    }
+
+    func drain() { stream.drain() }
+
+    func close() {
+        listener = nil
+        stream.close()
+    }
+
+    // MARK: FrameStreamDelegate
+
+    func received(_ frame: Frame) throws {
+        if permit.stands() {
+            try listener?.received(frame)
+        } else {
+            stream.close()
+            streamEnded(error: nil)
+        }
+    }
+
+    func streamEnded(error: AppKineticsError?) { listener.take()?.laneEnded(error: error) }
+}

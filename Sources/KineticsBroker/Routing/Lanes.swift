@@ -1,0 +1,108 @@
+import KineticsModel
+import KineticsProtocol
+import KineticsSystem
+
+/// Gives busy channels a socket pair of their own, and cuts it whenever the broker has to see their frames again.
+///
+/// An end that changes its path begins the new one with all its unacknowledged frames, so no path has a gap. For
+/// that reason the relay can ignore an end from the moment that it is offered a lane until it says that it has left.
+final class Lanes {
+    private struct Grant {
+        let sockets: any LaneSockets
+        let consumer: Account
+        let provider: Account
+    }
+
+    private let relays: Relays
+    private let authority: any RoutingAuthority
+    private let maker: any LaneMaker
+    private let monitor: Monitor?
+    private var grants: [ChannelID: Grant] = [:]
+
+    init(relays: Relays, authority: any RoutingAuthority, maker: any LaneMaker, monitor: Monitor?) {
+        self.relays = relays
+        self.authority = authority
+        self.maker = maker
+        self.monitor = monitor
+        relays.closings.subscribe(self) { $0.cut($1.relay.id) }
+        monitor?.starts.subscribe(self) { lanes, _ in lanes.cutAll() }
+    }
+
+    /// The lanes go on, until the next broker revokes their permit.
+    func stop() {
+        if grants.isEmpty { maker.revokePermit() }
+        grants = [:]
+    }
+
+    /// Nil unless the end's channel has a lane.
+    func unreadBytes(of end: Relay.End) -> Int? {
+        grants[end.relay.id]?.sockets.unreadBytes(byProvider: end.isProvider)
+    }
+
+    /// Counts a frame that the relay has passed on.
+    func passed(_ header: ChannelHeader, isRefused: Bool, on relay: Relay) {
+        if header.needsRelay || header.kind == .wantDescriptors || isRefused {
+            relay.plainRequests = 0
+        } else if header.kind.isRequest {
+            relay.plainRequests += 1
+            guard relay.plainRequests >= maker.requestsBeforeLane else { return }
+            relay.plainRequests = 0
+            offerLane(to: relay)
+        }
+    }
+
+    func left(_ notice: LaneLeft, from connection: Connection) {
+        guard let end = relays[notice.channel]?.end(isProvider: notice.isProvider), end.connection === connection,
+            end.isOnLane
+        else { return }
+        end.isOnLane = false
+        cut(notice.channel)
+    }
+
+    /// Nothing can be written to the lane once this has returned.
+    func cut(_ channel: ChannelID) {
+        guard let grant = grants.removeValue(forKey: channel) else { return }
+        grant.sockets.cut()
+        grant.consumer.lanesAsConsumer -= 1
+        grant.provider.lanesAsProvider -= 1
+    }
+
+    func cutAll() {
+        let oldestFirst = grants.keys.compactMap { relays[$0] }.sorted { $0.number < $1.number }
+        for relay in oldestFirst { cut(relay.id) }
+    }
+
+    private func offerLane(to relay: Relay) {
+        guard relay.purpose == .service, monitor?.isActive != true, isReady(relay.consumer), isReady(relay.provider),
+            let consumer = relay.consumer.connection, let provider = relay.provider.connection,
+            grants.count < Limits.lanes, consumer.account.lanesAsConsumer < Limits.lanesPerConsumer,
+            provider.account.lanesAsProvider < Limits.lanesPerProvider,
+            let restrictions = restrictions(on: consumer, calling: provider), let lane = maker.makeLane()
+        else { return }
+        grants[relay.id] = Grant(sockets: lane.sockets, consumer: consumer.account, provider: provider.account)
+        consumer.account.lanesAsConsumer += 1
+        provider.account.lanesAsProvider += 1
+        relay.consumer.isOnLane = true
+        relay.provider.isOnLane = true
+        provider.send(
+            LaneOpened(channel: relay.id, isProvider: true, permit: maker.permit, restrictions: restrictions),
+            with: lane.providerEnd)
+        consumer.send(
+            LaneOpened(channel: relay.id, isProvider: false, permit: maker.permit, restrictions: []),
+            with: lane.consumerEnd)
+    }
+
+    /// The relay must owe the end nothing, since it will not learn what the lane delivers.
+    private func isReady(_ end: Relay.End) -> Bool {
+        guard let connection = end.connection, connection.features?.contains(.lanes) == true else { return false }
+        return !end.isOnLane && end.flow.droppedFrom == nil && !connection.transport.isBlocked
+    }
+
+    /// Nil where there are too many to encode on the loop.
+    private func restrictions(on consumer: Connection, calling provider: Connection) -> [Restriction]? {
+        guard let sender = consumer.bundleID, let receiver = provider.bundleID else { return nil }
+        let restrictions = authority.access.rules.restrictions(on: sender, calling: receiver)
+        let names = restrictions.reduce(0) { $0 + 1 + ($1.methods?.count ?? 0) }
+        return names <= Limits.restrictionsPerLane ? restrictions : nil
+    }
+}
