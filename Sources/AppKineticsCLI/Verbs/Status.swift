@@ -15,7 +15,7 @@ extension Verb {
             ["Delegates:", status.delegates.cell],
         ])
         let rows = status.apps.map {
-            [$0.bundleID, $0.pids.cell, String($0.channels), String($0.lanes ?? 0), $0.queue]
+            [$0.bundleID, $0.processes, String($0.channels), String($0.lanes ?? 0), $0.queue]
         }
         let table = Table.render(
             header: ["APP", "PIDS", "CHANNELS", "LANES", "QUEUED"], rows, empty: "No apps are connected.")
@@ -28,11 +28,20 @@ extension Verb {
 extension BrokerStatus {
     fileprivate var lockState: String {
         if lockedOut { return "locked out after \(wrongPasswords) wrong passwords" }
-        return locked ? "locked" : "unlocked"
+        guard locked else { return "unlocked" }
+        guard wrongPasswords > 0 else { return "locked" }
+        return "locked; wrong passwords so far: \(wrongPasswords). See whose with: appkinetics log --event wrongPassword"
     }
 }
 
 extension ConnectedApp {
+    private static let mostPIDsShown: Int = 4
+
+    fileprivate var processes: String {
+        let shown = pids.prefix(Self.mostPIDsShown).cell
+        return pids.count > Self.mostPIDsShown ? "\(shown) and \(pids.count - Self.mostPIDsShown) more" : shown
+    }
+
     fileprivate var queue: String {
         let files = queuedDescriptors > 0 ? " and \(queuedDescriptors) files" : ""
         return (queuedBytes + unreadBytes).byteSize + files + (queueFull ? " (full: it is not reading)" : "")

@@ -238,17 +238,23 @@ package final class ConsumerChannel: Channel {
         let now = context.scheduler.now
         // Those that wait come first, so that ending one does not let another that has also expired be sent.
         let expired = waiting.all.filter { $0.deadline <= now } + numbered.unanswered { $0.deadline <= now }
-        for call in expired { abandon(call, because: timeoutError(for: call)) }
+        let advice = expired.isEmpty ? "" : adviceOnTimeout
+        for call in expired { abandon(call, because: timeoutError(for: call, advice: advice)) }
         deadlineAlarm?.set(noLaterThan: numbered.earliestDeadline)
         for call in waiting.all { deadlineAlarm?.set(noLaterThan: call.deadline) }
     }
 
-    private func timeoutError(for call: PendingCall) -> AppKineticsError {
-        let advice =
-            context.relay == nil
-            ? "The broker is not running. See: appkinetics status" : "Allow more time, or see: appkinetics status"
-        return AppKineticsError(
+    private func timeoutError(for call: PendingCall, advice: String) -> AppKineticsError {
+        AppKineticsError(
             .timedOut, "\(providerName) did not answer within \(call.timeout?.inSeconds ?? "the deadline"). \(advice)")
+    }
+
+    private var adviceOnTimeout: String {
+        if isPeerStopped, let pid = peer?.endpoint.process.pid {
+            return "Its process \(pid) is stopped. Continue it with: kill -CONT \(pid)"
+        }
+        if context.relay == nil, isSuspended { return "The broker is not running. See: appkinetics status" }
+        return "Allow more time, or see: appkinetics status"
     }
 
     private func personAnswered(_ failure: AppKineticsError?) {
