@@ -23,16 +23,24 @@ struct Flow {
     private(set) var droppedFrom: UInt64?
     /// How many of its frames the other end has said that it has.
     private var acknowledged: UInt64 = 0
+    /// One more than the last frame that has passed.
+    private var passed: UInt64 = 0
     /// Windowed frames that the other end has not taken.
     private var backlog: Queue<Waiting> = Queue()
     private var backlogBytes: Int = 0
 
     mutating func offered(_ sequence: UInt64, readerHasRoom: Bool) -> Action {
-        // After a restart a sender repeats frames that had arrived, and forgets them as it learns of that.
-        guard sequence >= acknowledged else { return .ignore }
+        // A sender repeats frames whenever its path changes or it is asked to. Those that the reader has, or will get
+        // from this queue, would only count against the sender's credit a second time.
+        guard sequence >= max(acknowledged, passed) else { return .ignore }
         if let droppedFrom, sequence != max(droppedFrom, acknowledged) { return .ignore }
-        droppedFrom = readerHasRoom ? nil : sequence
-        return readerHasRoom ? .pass : .drop
+        guard readerHasRoom else {
+            droppedFrom = sequence
+            return .drop
+        }
+        droppedFrom = nil
+        passed = sequence &+ 1
+        return .pass
     }
 
     mutating func wasAcknowledged(upTo count: UInt64) { acknowledged = max(acknowledged, count) }

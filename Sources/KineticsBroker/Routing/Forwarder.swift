@@ -31,22 +31,24 @@ final class Forwarder {
         let target = relay.end(isProvider: !header.isFromProvider)
         guard source.connection === sender, !source.isOnLane, let receiver = target.connection else { return }
         let account = receiver.account
-        // Once any sender waits for room, all do, or the fastest would take each bit as it came free.
-        let hasRoom =
-            (account.sendersAwaitingRoom.isEmpty || header.kind == .handshake)
-            && account.usage.hasRoom(forDescriptors: frame.descriptors.count, within: clients.total)
-        switch source.flow.offered(header.sequence, readerHasRoom: hasRoom) {
-        case .pass:
-            target.flow.wasAcknowledged(upTo: header.acknowledged)
-        case .ignore:
-            return
-        case .drop where header.kind == .handshake:
-            // A handshake is not kept by its sender.
-            relays.close(relay, because: .notReading(receiver))
-            return
-        case .drop:
-            account.sendersAwaitingRoom.insert(source)
-            return
+        let hasRoom = account.usage.hasRoom(forDescriptors: frame.descriptors.count, within: clients.total)
+        if header.kind == .handshake {
+            // A handshake has no number and is not kept by its sender, so it cannot be asked for again.
+            guard hasRoom else {
+                relays.close(relay, because: .notReading(receiver))
+                return
+            }
+        } else {
+            // Once any sender waits for room, all do, or the fastest would take each bit as it came free.
+            switch source.flow.offered(header.sequence, readerHasRoom: hasRoom && account.sendersAwaitingRoom.isEmpty) {
+            case .pass:
+                target.flow.wasAcknowledged(upTo: header.acknowledged)
+            case .ignore:
+                return
+            case .drop:
+                account.sendersAwaitingRoom.insert(source)
+                return
+            }
         }
         var mark = header.kind.isRequest ? try mark(for: header.route(in: frame), on: relay) : 0
         if header.wantsForeground, mark == 0, let code = authority.admitForeground(of: receiver, on: relay.purpose) {

@@ -92,10 +92,12 @@ final class Lanes {
             with: lane.consumerEnd)
     }
 
-    /// The relay must owe the end nothing, since it will not learn what the lane delivers.
     private func isReady(_ end: Relay.End) -> Bool {
         guard let connection = end.connection, connection.features?.contains(.lanes) == true else { return false }
-        return !end.isOnLane && end.flow.droppedFrom == nil && !connection.transport.isBlocked
+        // The relay must be waiting for none of the end's frames, since it will not learn what the lane delivers.
+        guard !end.isOnLane, end.flow.droppedFrom == nil else { return false }
+        // Sockets must not pile up here for a process that has stopped reading.
+        return connection.transport.queuedDescriptors == 0
     }
 
     /// Nil where there are too many to encode on the loop.

@@ -48,7 +48,7 @@ final class LaneAuthorityTests: CallingTestCase {
     }
 
     func testRemovalOfTheProviderBindsTheNextRequest() async throws {
-        try await assertCutsLane("app", "remove", provider, "--yes")
+        try await assertCutsLane("app", "remove", provider)
         try await eventually("the channel is over") {
             try app.session.calls.consumer.withLock { $0.channels.isEmpty }
         }
