@@ -23,30 +23,38 @@ struct CallCases {
         ["window64_per_s": try await withTaskExecutorPreference(app.executor) { try await throughput() }]
     }
 
-    func all(broker: Int32) async throws -> Figures {
-        var clock = clockid_t()
-        guard clock_getcpuclockid(broker, &clock) == 0 else { throw AppKineticsError(errno: ESRCH, "time the broker") }
+    func taskRoundTrip(size: Int) async throws -> Figures { try await latency("rtt", size: size) }
+
+    func all(broker: Int32, provider: Int32) async throws -> Figures {
+        let clocks = try [broker, provider, getpid()].map { pid in
+            var clock = clockid_t()
+            guard clock_getcpuclockid(pid, &clock) == 0 else { throw AppKineticsError(errno: ESRCH, "time \(pid)") }
+            return clock
+        }
         let parts = try await withTaskExecutorPreference(app.executor) {
             [
-                try await latency("rtt_64b", size: 64, brokerClock: clock),
+                try await latency("rtt_64b", size: 64, clocks: clocks),
                 try await latency("rtt_64k", size: 64 << 10),
                 try await latency("rtt_1m", size: 1 << 20),
                 try await window(),
             ]
         }
-        var figures = try await latency("rtt_64b_task", size: 64)
+        var figures = try await latency("rtt_64b_task", size: 64, clocks: clocks)
         for part in parts { figures.merge(part) { _, new in new } }
         return figures
     }
 
-    private func latency(_ name: String, size: Int, brokerClock: clockid_t? = nil) async throws -> Figures {
+    /// `clocks` count the CPU time of all the processes that take part, the broker's first.
+    private func latency(_ name: String, size: Int, clocks: [clockid_t] = []) async throws -> Figures {
         let params = Value.bytes(Data(repeating: 120, count: size))
         _ = try await Stopwatch.samples(for: span / 10) { try await echo(params, size: size) }
-        let before = brokerClock.map(readClock)
+        let before = clocks.map(readClock)
         let times = try await Stopwatch.samples(for: span) { try await echo(params, size: size) }
+        let spent = zip(clocks, before).map { Double(readClock($0) - $1) / 1000 / Double(times.count) }
         var figures = ["\(name)_p50_us": times.median, "\(name)_p99_us": times.percentile(99)]
-        if let before, let brokerClock {
-            figures["\(name)_broker_cpu_us"] = Double(readClock(brokerClock) - before) / 1000 / Double(times.count)
+        if let broker = spent.first {
+            figures["\(name)_broker_cpu_us"] = broker
+            figures["\(name)_total_cpu_us"] = spent.reduce(0, +)
         }
         return figures
     }

@@ -8,8 +8,9 @@ typealias Figures = [String: Double]
 /// The apps of the benchmarks, which use only the public library to talk. Each case prints one line of JSON.
 ///
 ///     bench-probe                          provides
-///     bench-probe calls SECONDS PID        each kind of call for that long, and the CPU time of that broker
+///     bench-probe calls SECONDS PID PID    each kind of call for that long, and the CPU time of that broker and provider
 ///     bench-probe round-trip SECONDS SIZE  one kind alone, to profile it
+///     bench-probe task SECONDS SIZE        the same from an ordinary task
 ///     bench-probe window SECONDS           the same for 64 calls in flight
 ///     bench-probe beginnings               connecting, opening a channel and launching
 ///     bench-probe files FOLDER             keeping a large attachment, beside cp in that folder
@@ -30,9 +31,11 @@ enum Probe {
         case nil:
             try await provide(as: app)
         case "calls":
-            try await report(CallCases(app, seconds: number(1)).all(broker: Int32(number(2))))
+            try await report(CallCases(app, seconds: number(1)).all(broker: Int32(number(2)), provider: Int32(number(3))))
         case "round-trip":
             try await report(CallCases(app, seconds: number(1)).roundTrip(size: Int(number(2))))
+        case "task":
+            try await report(CallCases(app, seconds: number(1)).taskRoundTrip(size: Int(number(2))))
         case "window":
             try await report(CallCases(app, seconds: number(1)).window())
         case "beginnings":

@@ -58,9 +58,10 @@ package final class Session: Sendable {
             connection.subscribe(routes.value.apply)
             connection.subscribe(handlers.value.apply)
             connection.subscribe(events.value.apply)
+            let tasks = HandlerTasks(attachments: attachments, on: loop)
+            connection.subscribe(tasks.apply)
             let parts = HandlerRunner.Parts(
-                handlers: handlers.value, routes: routes.value, events: events.value, attachments: attachments,
-                loop: loop)
+                handlers: handlers.value, routes: routes.value, events: events.value, tasks: tasks, loop: loop)
             channels.provider.makeRunner = { HandlerRunner(for: $0, using: parts) }
             let delegate = Delegate(
                 bundleID: settings.bundleID, home: settings.home, broker: broker, provider: provider, options: options)

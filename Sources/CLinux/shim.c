@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/sockios.h>
+#include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -78,6 +80,17 @@ int ak_unread_output(int socket) {
 int ak_unread_input(int socket) {
     int size;
     return ioctl(socket, SIOCINQ, &size) < 0 ? -1 : size;
+}
+
+int ak_usable_cpus(void) {
+    cpu_set_t cpus;
+    // The call fails on a machine with more CPUs than the set holds.
+    return sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? CPU_SETSIZE : CPU_COUNT(&cpus);
+}
+
+bool ak_await_input(int descriptor, long nanoseconds) {
+    struct pollfd wanted = {.fd = descriptor, .events = POLLIN};
+    return ppoll(&wanted, 1, &(struct timespec){.tv_nsec = nanoseconds}, NULL) > 0;
 }
 
 int ak_pidfd_open(pid_t pid) { return syscall(SYS_pidfd_open, pid, 0); }

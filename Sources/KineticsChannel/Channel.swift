@@ -14,7 +14,7 @@ package class Channel: Flushable {
         case closed
     }
 
-    private static let shortestAcknowledgementWait: Duration = Limits.acknowledgement / 4
+    private static let shortestAcknowledgementWait: Int64 = Limits.acknowledgement.nanoseconds / 4
 
     package final let id: ChannelID
     package final let purpose: ChannelPurpose
@@ -28,7 +28,7 @@ package class Channel: Flushable {
     /// Where frames go. It is nil from the loss of the broker until the next one has found the peer.
     private final var transport: (any Transport)?
     /// While there is one, it is the transport.
-    private final var lane: Lane?
+    private(set) final var lane: Lane?
     /// When it lost a lane for which no broker could stand in.
     private final var strandedAt: Instant?
     private final var isFlushPending: Bool = false
@@ -294,7 +294,7 @@ package class Channel: Flushable {
         guard let alarm = acknowledgementAlarm else { return }
         // The alarm is put off before it rings, so that steady traffic is never interrupted, but not for every frame.
         let now = context.scheduler.now
-        if !alarm.isSet || alarm.deadline < now + Self.shortestAcknowledgementWait {
+        if !alarm.isSet || alarm.deadline < now.adding(nanoseconds: Self.shortestAcknowledgementWait) {
             alarm.set(at: now + Limits.acknowledgement)
         }
     }

@@ -42,12 +42,24 @@ package final class Cipher {
         _ plain: UnsafeRawBufferPointer, nonce: Nonce, bound: UnsafeRawBufferPointer,
         into output: UnsafeMutableRawPointer
     ) throws {
+        try beginSealing(nonce: nonce, bound: bound)
+        try continueSealing(plain, into: output)
+        try endSealing(tagInto: output + plain.count)
+    }
+
+    /// These three seal a message that lies in several pieces.
+    package func beginSealing(nonce: Nonce, bound: UnsafeRawBufferPointer) throws {
+        guard begin(nonce: nonce, bound: bound, sealing: true) else { throw libraryFailure("encrypt") }
+    }
+
+    package func continueSealing(_ piece: UnsafeRawBufferPointer, into output: UnsafeMutableRawPointer) throws {
+        guard feed(piece, into: output) else { throw libraryFailure("encrypt") }
+    }
+
+    package func endSealing(tagInto output: UnsafeMutableRawPointer) throws {
         var length: Int32 = 0
-        guard transform(plain, nonce: nonce, bound: bound, into: output, sealing: true) else {
-            throw libraryFailure("encrypt")
-        }
         try require(EVP_EncryptFinal_ex(context, output.assumingMemoryBound(to: UInt8.self), &length), "encrypt")
-        try require(ak_gcm_get_tag(context, output + plain.count), "encrypt")
+        try require(ak_gcm_get_tag(context, output), "encrypt")
     }
 
     /// Writes `sealed.count - tagSize` bytes to `output`. If it returns false, those bytes are not authentic and must
@@ -60,9 +72,8 @@ package final class Cipher {
         guard count >= 0, let start = sealed.baseAddress else { return false }
         var length: Int32 = 0
         let tag = UnsafeMutableRawPointer(mutating: start + count)
-        return transform(
-            UnsafeRawBufferPointer(start: start, count: count), nonce: nonce, bound: bound, into: output, sealing: false
-        )
+        return begin(nonce: nonce, bound: bound, sealing: false)
+            && feed(UnsafeRawBufferPointer(start: start, count: count), into: output)
             && ak_gcm_set_tag(context, tag) == 1
             && EVP_DecryptFinal_ex(context, output.assumingMemoryBound(to: UInt8.self), &length) == 1
     }
@@ -90,22 +101,21 @@ package final class Cipher {
         return plain
     }
 
-    private func transform(
-        _ input: UnsafeRawBufferPointer, nonce: Nonce, bound: UnsafeRawBufferPointer,
-        into output: UnsafeMutableRawPointer, sealing: Bool
-    ) -> Bool {
-        func feed(_ bytes: UnsafeRawBufferPointer, to target: UnsafeMutableRawPointer?) -> Bool {
-            var length: Int32 = 0
-            return bytes.isEmpty
-                || EVP_CipherUpdate(
-                    context, target?.assumingMemoryBound(to: UInt8.self), &length,
-                    bytes.baseAddress?.assumingMemoryBound(to: UInt8.self), Int32(bytes.count)) == 1
-        }
+    private func begin(nonce: Nonce, bound: UnsafeRawBufferPointer, sealing: Bool) -> Bool {
         let isReady = withUnsafeBytes(of: nonce.words) {
             EVP_CipherInit_ex(
                 context, nil, nil, nil, $0.baseAddress?.assumingMemoryBound(to: UInt8.self), sealing ? 1 : 0) == 1
         }
-        return isReady && feed(bound, to: nil) && feed(input, to: output)
+        return isReady && feed(bound, into: nil)
+    }
+
+    /// Without an output, the bytes are only authenticated.
+    private func feed(_ bytes: UnsafeRawBufferPointer, into output: UnsafeMutableRawPointer?) -> Bool {
+        var length: Int32 = 0
+        return bytes.isEmpty
+            || EVP_CipherUpdate(
+                context, output?.assumingMemoryBound(to: UInt8.self), &length,
+                bytes.baseAddress?.assumingMemoryBound(to: UInt8.self), Int32(bytes.count)) == 1
     }
 }
 

@@ -113,6 +113,8 @@ package enum Limits {
     package static let wipeInTheWay: Duration = .seconds(5)
     /// An acknowledgement waits this long for a frame to ride on. Sending each at once would double the traffic.
     package static let acknowledgement: Duration = .milliseconds(5)
+    /// A caller that waits on its own thread keeps that from other tasks. Most handlers that do no I/O are quicker.
+    package static let quickReply: Duration = .microseconds(500)
     /// A busy lane looks for its permit this often, and a new broker waits this long after revoking it.
     package static let lanePermit: Duration = .milliseconds(5)
     /// How long a stopped peer may keep a closing provider, or room that others wait for.

@@ -16,6 +16,8 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
     private static let eventsPerWait: Int = 64
     /// Tasks that keep waking each other must not starve the sockets.
     private static let taskRoundsPerTurn: Int = 8
+    /// With a second CPU, what so many tasks have sent goes out, so that the peer works while the rest run.
+    private let tasksPerFlush: Int = ak_usable_cpus() > 1 ? 16 : .max
 
     /// Room for one read. Handlers share it, so an idle connection needs no buffer of its own.
     package let scratch: UnsafeMutableRawBufferPointer = .allocate(byteCount: 320 << 10, alignment: 64)
@@ -172,7 +174,7 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
         thread.store(0, ordering: .relaxed)
     }
 
-    private var isOwnThread: Bool { pthread_self() == thread.load(ordering: .relaxed) }
+    package var isOwnThread: Bool { pthread_self() == thread.load(ordering: .relaxed) }
     private var hasWork: Bool { !ownJobs.isEmpty || hasPosted.load(ordering: .sequentiallyConsistent) }
 
     private func runWork() {
@@ -183,6 +185,7 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
             for index in 0..<count {
                 let job = ownJobs[index]
                 job.runSynchronously(on: asUnownedTaskExecutor())
+                if (index + 1).isMultiple(of: tasksPerFlush) { withLock { flush() } }
             }
             ownJobs.removeFirst(count)
         }

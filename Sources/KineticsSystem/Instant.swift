@@ -14,7 +14,12 @@ package struct Instant: Comparable, Hashable, Sendable {
 
     /// Saturates, so that any duration a caller names is safe.
     package static func + (instant: Instant, duration: Duration) -> Instant {
-        let (sum, overflowed) = instant.nanoseconds.addingReportingOverflow(duration.nanoseconds)
+        instant.adding(nanoseconds: duration.nanoseconds)
+    }
+
+    /// Taking a `Duration` apart needs a division of 128 bits, which code that runs for each call does without.
+    package func adding(nanoseconds extra: Int64) -> Instant {
+        let (sum, overflowed) = nanoseconds.addingReportingOverflow(extra)
         return overflowed ? .never : Instant(nanoseconds: sum)
     }
 

@@ -38,8 +38,8 @@ package final class FrameStream: BufferedTransport, Flushable {
     private static let reading: Watch.Events = [.readable, .peerClosed, .edgeTriggered]
     private static let firstRetry: Duration = .milliseconds(1)
     private static let slowestRetry: Duration = .milliseconds(500)
-    /// From this size on, copying a frame costs more than a system call of its own.
-    private static let largeFrame: Int = 32 << 10
+    /// So much is written without waiting for the end of the turn, so that the peer can start on a large message.
+    private static let largeOutput: Int = 100 << 10
 
     package let socket: Descriptor
     #if !DEBUG
@@ -112,17 +112,12 @@ package final class FrameStream: BufferedTransport, Flushable {
             parcels.append(Parcel(position: endPosition, descriptors: descriptors, isDispensable: isDispensable))
             queuedDescriptors += descriptors.count
         }
-        let written = descriptors.isEmpty && mark == 0 ? writeAtOnce(frame) : 0
-        if written < frame.count {
-            if output.isEmpty { output = loop.buffers.take() }
-            let start = output.count
-            output.append(
-                contentsOf: UnsafeRawBufferPointer(rebasing: frame[written...]).assumingMemoryBound(to: UInt8.self))
-            if written == 0 {
-                output[start + Frame.descriptorCountOffset] = UInt8(descriptors.count)
-                output[start + Frame.markOffset] = mark
-            }
-        }
+        if output.isEmpty { output = loop.buffers.take() }
+        let start = output.count
+        output.append(contentsOf: frame.assumingMemoryBound(to: UInt8.self))
+        output[start + Frame.descriptorCountOffset] = UInt8(descriptors.count)
+        output[start + Frame.markOffset] = mark
+        if queuedBytes >= Self.largeOutput, !isBlocked, queuedDescriptors == 0 { write() }
         if !isFlushPending, !isBlocked {
             isFlushPending = true
             loop.deferFlush(self)
@@ -194,6 +189,16 @@ package final class FrameStream: BufferedTransport, Flushable {
         }
     }
 
+    /// Keeps the loop from being woken by input, for a thread that will wait for it and then call `readAndWatch`.
+    package func stopWatching() { watch?.change(to: .edgeTriggered) }
+
+    /// Delivers what has come, on this thread, and leaves later input to the loop again.
+    package func readAndWatch() {
+        loop.assertIsLocked()
+        handle(.readable)
+        watch?.change(to: isBlocked ? Self.reading.union(.writable) : Self.reading)
+    }
+
     private func handle(_ events: Watch.Events) {
         if events.contains(.writable) { flush() }
         guard events.rawValue != Watch.Events.writable.rawValue, let delegate else { return }
@@ -258,16 +263,6 @@ package final class FrameStream: BufferedTransport, Flushable {
     }
 
     // MARK: Writing
-
-    /// Returns how much of a large frame the socket has taken straight from the caller. A failure is left to `write`.
-    private func writeAtOnce(_ frame: UnsafeRawBufferPointer) -> Int {
-        guard frame.count >= Self.largeFrame, queuedBytes == 0, frame[Frame.descriptorCountOffset] == 0,
-            frame[Frame.markOffset] == 0
-        else { return 0 }
-        let count = max(0, ak_send(socket.number, frame.baseAddress, frame.count, nil, 0))
-        writtenBytes += count
-        return count
-    }
 
     private func write() {
         while queuedBytes > 0 {

@@ -11,7 +11,7 @@ package struct LanePermit {
 
     package let id: RandomID
     private let path: String
-    private var seenAt: Instant?
+    private var trustedUntil: Instant = Instant(nanoseconds: 0)
 
     package init(_ id: RandomID, in home: Home) {
         self.id = id
@@ -21,9 +21,10 @@ package struct LanePermit {
     /// Ask after the frame has been read, so that one which was written under a later broker cannot pass.
     package mutating func stands() -> Bool {
         let now = Instant.now
-        if let seenAt, now < seenAt + Limits.lanePermit { return true }
-        seenAt = Files.exists(path) ? now : nil
-        return seenAt != nil
+        if now < trustedUntil { return true }
+        guard Files.exists(path) else { return false }
+        trustedUntil = now + Limits.lanePermit
+        return true
     }
 
     // MARK: For the broker

@@ -1,3 +1,4 @@
+import CLinux
 import KineticsChannel
 import KineticsProtocol
 import KineticsSystem
@@ -17,6 +18,8 @@ final class Calls: Sendable {
             continuation.take()?.resume(with: outcome.map { $0 })
         }
     }
+
+    private static let quickReply: Int = Int(Limits.quickReply.nanoseconds)
 
     let consumer: LoopBound<Consumer>
     private let routes: LoopBound<RouteTable>
@@ -72,14 +75,24 @@ final class Calls: Sendable {
         let boundCall = LoopBound(call, on: consumer.loop)
         return try await withTaskCancellationHandler {
             try await withUnsafeThrowingContinuation { continuation in
-                consumer.withLock {
-                    $0.start(call, for: WaitingTask(continuation: continuation, lateAnswer: lateAnswer))
-                }
+                start(call, for: WaitingTask(continuation: continuation, lateAnswer: lateAnswer))
             }
         } onCancel: {
             // The runtime holds the task's lock here, and the loop resumes tasks while it holds its own.
             consumer.post { $0.cancel(boundCall.value) }
         }
+    }
+
+    /// See `QuickReplies` for why a task on another thread than the loop's may read its reply itself.
+    private func start(_ call: PendingCall, for task: WaitingTask) {
+        let wait: (lane: StreamLane, socket: Descriptor)? = consumer.withLock {
+            $0.start(call, for: task)
+            guard !consumer.loop.isOwnThread, let lane = call.laneToItself as? StreamLane else { return nil }
+            return lane.beginWait().map { (lane, $0) }
+        }
+        guard let wait else { return }
+        ak_await_input(wait.socket.number, Self.quickReply)
+        consumer.loop.withLock { wait.lane.endWait(for: call) }
     }
 }
 

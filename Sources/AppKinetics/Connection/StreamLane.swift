@@ -8,6 +8,7 @@ final class StreamLane: LaneSocket, FrameStreamDelegate {
     private let stream: FrameStream
     private var permit: LanePermit
     private var listener: (any LaneListener)?
+    private var quickReplies: QuickReplies = QuickReplies()
 
     init(_ socket: Descriptor, permit: LanePermit, on loop: EventLoop) {
         // The peer can leave descriptors in it that are slow to close.
@@ -32,6 +33,20 @@ final class StreamLane: LaneSocket, FrameStreamDelegate {
     func close() {
         listener = nil
         stream.close()
+    }
+
+    // MARK: Waiting in the caller
+
+    /// Returns the socket, if a caller should wait on it and then call `endWait`. The loop does not read meanwhile.
+    func beginWait() -> Descriptor? {
+        guard quickReplies.shouldWait() else { return nil }
+        stream.stopWatching()
+        return stream.socket
+    }
+
+    func endWait(for call: PendingCall) {
+        stream.readAndWatch()
+        quickReplies.waited(wasAnswered: call.hasEnded)
     }
 
     // MARK: FrameStreamDelegate

@@ -31,7 +31,7 @@ struct MessageBody {
         guard !attachments.isEmpty || foreground.preference != nil || sendersID != nil else {
             writer.beginArray(count: 1)
             try writer.write(params)
-            return OutgoingMessage(kind, route: route, body: writer.bytes)
+            return OutgoingMessage(kind, route: route, body: writer.encoded)
         }
         var options = foreground.options
         if let sendersID { options["id"] = .string(sendersID) }
@@ -45,7 +45,7 @@ struct MessageBody {
                 }))
         if !options.isEmpty { try writer.write(.dictionary(options)) }
         return OutgoingMessage(
-            kind, route: route, body: writer.bytes, descriptors: attachments.map(\.file.descriptor),
+            kind, route: route, body: writer.encoded, descriptors: attachments.map(\.file.descriptor),
             wantsForeground: foreground == .receiver)
     }
 }

@@ -31,6 +31,6 @@ extension OutgoingMessage {
         if wire.domain == "" { wire.domain = route.route.service.id }
         let tooLarge = WireError(AppKineticsError(.limitExceeded, "The provider's error is too large to send."))
         guard let body = (try? [UInt8](cbor: wire)) ?? (try? [UInt8](cbor: tooLarge)) else { return nil }
-        return OutgoingMessage(.failure, body: body)
+        return OutgoingMessage(.failure, body: EncodedValue(body))
     }
 }

@@ -9,7 +9,7 @@ final class HandlerRunner: RequestRunner {
         let handlers: HandlerTable
         let routes: RouteTable
         let events: EventBroadcaster
-        let attachments: AttachmentPreparer
+        let tasks: HandlerTasks
         let loop: EventLoop
     }
 
@@ -57,15 +57,9 @@ final class HandlerRunner: RequestRunner {
         return Work(size: size, handler: run(handler, with: request, on: channel))
     }
 
-    func run(_ handler: Handler, with request: Request, on channel: ProviderChannel) -> LoopTask {
-        let boundChannel = LoopBound(channel, on: parts.loop)
-        let task = Task(executorPreference: parts.loop) { [attachments = parts.attachments] in
-            let answer = await OutgoingMessage.answer(to: request.sender, on: request.route, using: attachments) {
-                try await handler.run(request) ?? (request.expectsReply ? Reply() : nil)
-            }
-            boundChannel.withLock { $0.finish(request.origin.number, with: answer) }
-        }
-        return LoopTask(task, on: parts.loop)
+    func run(_ handler: Handler, with request: Request, on channel: ProviderChannel) -> any Cancellable {
+        parts.tasks.start(
+            HandlerTasks.Job(handler: handler, request: request, channel: LoopBound(channel, on: parts.loop)))
     }
 
     private func destination(of bytes: [UInt8]) throws -> Destination {

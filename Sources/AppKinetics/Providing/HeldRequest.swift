@@ -6,7 +6,7 @@ import KineticsSystem
 final class HeldRequest: Cancellable {
     private enum State {
         case held(Request)
-        case running(LoopTask)
+        case running(any Cancellable)
         case dropped
     }
 

@@ -30,6 +30,9 @@ ssize_t ak_receive(int socket, void *bytes, size_t length, int *descriptors, int
 // The kernel memory taken by what was sent and not yet read, or -1.
 int ak_unread_output(int socket);
 int ak_unread_input(int socket);
+int ak_usable_cpus(void);
+/// Sleeps until the descriptor is readable, or for that long, which must be under a second.
+bool ak_await_input(int descriptor, long nanoseconds);
 
 int ak_pidfd_open(pid_t pid);
 int ak_set_dumpable(bool dumpable);

@@ -41,7 +41,7 @@ struct NumberedCalls {
     private var lastNumber: UInt64 = 0
 
     var hasRoom: Bool { unanswered.count < Limits.unansweredCalls }
-    var hasUnanswered: Bool { !unanswered.isEmpty }
+    var unansweredCount: Int { unanswered.count }
     var isEmpty: Bool { unanswered.isEmpty && answerable.isEmpty }
     var all: [PendingCall] { Self.inOrder(Array(unanswered.values) + answerable.values) }
     var earliestDeadline: Instant { unanswered.values.lazy.map(\.deadline).min() ?? .never }

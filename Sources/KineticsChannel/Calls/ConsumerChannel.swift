@@ -38,6 +38,8 @@ package final class ConsumerChannel: Channel {
         deadlineAlarm = Alarm(on: context.scheduler) { [unowned self] in expireCalls() }
     }
 
+    var unansweredCount: Int { numbered.unansweredCount }
+
     private var providerName: String { peer?.endpoint.bundleID ?? target.address ?? "The authentication delegate" }
 
     private var keepsClosing: AppKineticsError {
@@ -188,7 +190,7 @@ package final class ConsumerChannel: Channel {
             }
         }
         if !waiting.isEmpty { admitWaiting() }
-        guard !numbered.hasUnanswered, waiting.isEmpty else { return }
+        guard numbered.unansweredCount == 0, waiting.isEmpty else { return }
         if !isBusy { deadlineAlarm?.cancel() }
         if hasHeardGoodbye, numbered.isEmpty { close(because: keepsClosing) }
     }

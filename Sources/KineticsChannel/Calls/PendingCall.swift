@@ -41,7 +41,7 @@ package final class PendingCall {
     var caller: (any Caller)?
     /// Kept until delivery, since it goes to another process if the provider says goodbye first.
     private(set) var message: OutgoingMessage?
-    private(set) var hasEnded: Bool = false
+    package private(set) var hasEnded: Bool = false
     private var retries: Int = 0
 
     package init(
@@ -55,6 +55,12 @@ package final class PendingCall {
     }
 
     var isDelivered: Bool { message == nil }
+
+    /// The lane that this call is on, if no other request waits there.
+    package var laneToItself: (any LaneSocket)? {
+        guard !isSend, let channel, channel.unansweredCount == 1 else { return nil }
+        return channel.lane?.socket
+    }
 
     /// Counts one more attempt to reach another process. False once there have been too many, since a provider may
     /// go away every time.

@@ -23,7 +23,7 @@ package final class ChannelEnd {
 
     package enum Urgency: Comparable { case none, soon, now }
 
-    private static let window: UInt64 = UInt64(Limits.windowBytes)
+    private static var window: UInt64 { UInt64(Limits.windowBytes) }
     /// Far more than a peer that acknowledges what it reads can cause.
     private static let maximumUnacknowledged: Int = 65_536
 
@@ -128,7 +128,7 @@ package final class ChannelEnd {
     package func signal(_ kind: ChannelHeader.Kind, about message: UInt64 = 0, body: [UInt8] = []) throws {
         var header = ChannelHeader(channel: id, kind: kind, isFromProvider: isProvider)
         header.messageID = message
-        signals.append(try body.withUnsafeBytes { try seal(header, route: [], body: $0, descriptors: []) })
+        signals.append(try seal(header, route: [], body: EncodedValue(body), part: body.indices, descriptors: []))
     }
 
     package func grantRoom(for message: UInt64) throws {
@@ -161,11 +161,9 @@ package final class ChannelEnd {
                     UInt32(exactly: max(0, message.deadline.nanoseconds - now().nanoseconds) / 1_000_000 + 1) ?? 0
             }
             if fragment.isLast { lastSent = message.id }
-            return try message.body.withUnsafeBytes {
-                try seal(
-                    header, route: fragment.isFirst ? message.route : [],
-                    body: UnsafeRawBufferPointer(rebasing: $0[fragment.body]), descriptors: fragment.descriptors)
-            }
+            return try seal(
+                header, route: fragment.isFirst ? message.route : [], body: message.body, part: fragment.body,
+                descriptors: fragment.descriptors)
         }
     }
 
@@ -178,7 +176,7 @@ package final class ChannelEnd {
     private var creditOwed: UInt64 { withholdsCredit ? 0 : bytesReceived + Self.window - creditGiven }
 
     private func seal(
-        _ header: ChannelHeader, route: [UInt8], body: UnsafeRawBufferPointer, descriptors: [Descriptor]
+        _ header: ChannelHeader, route: [UInt8], body: EncodedValue, part: Range<Int>, descriptors: [Descriptor]
     ) throws -> SealedFrame {
         var header = header
         creditGiven += creditOwed
@@ -189,14 +187,20 @@ package final class ChannelEnd {
         // Spent before anything can fail, so that no nonce is ever used twice.
         framesSent += 1
         let bodyOffset = ChannelHeader.size + route.count
-        let size = bodyOffset + body.count + Cipher.tagSize
-        let bytes = ByteBuffer(capacity: size)
+        let size = bodyOffset + part.count + Cipher.tagSize
+        var bytes = ByteBuffer(capacity: size)
         let start = bytes.extend(by: size)
         header.write(into: UnsafeMutableRawBufferPointer(start: start, count: size))
         (start + ChannelHeader.size).copyMemory(from: route, byteCount: route.count)
         let bound = UnsafeRawBufferPointer(start: start + Frame.prefixSize, count: bodyOffset - Frame.prefixSize)
-        try ciphers.sending.seal(
-            body, nonce: Cipher.Nonce(counter: header.sequence), bound: bound, into: start + bodyOffset)
+        let cipher = ciphers.sending
+        var output = start + bodyOffset
+        try cipher.beginSealing(nonce: Cipher.Nonce(counter: header.sequence), bound: bound)
+        try body.forEachPiece(in: part) { piece in
+            try cipher.continueSealing(piece, into: output)
+            output += piece.count
+        }
+        try cipher.endSealing(tagInto: output)
         let isWindowed = header.kind.isWindowed
         let frame = SealedFrame(
             bytes: bytes, descriptors: descriptors, sequence: header.sequence, isWindowed: isWindowed,
@@ -252,7 +256,7 @@ package final class ChannelEnd {
         let sealed = UnsafeRawBufferPointer(rebasing: frame.bytes[header.bodyOffset...])
         let bound = UnsafeRawBufferPointer(rebasing: frame.bytes[Frame.prefixSize..<header.bodyOffset])
         let size = max(0, sealed.count - Cipher.tagSize)
-        let body = inbox.buffer(for: header, adding: size)
+        var body = inbox.buffer(for: header, adding: size)
         let nonce = Cipher.Nonce(counter: header.sequence)
         guard ciphers.receiving.open(sealed, nonce: nonce, bound: bound, into: body.extend(by: size)) else {
             throw AppKineticsError(.damaged, "A frame was changed on its way, so the channel was closed.")

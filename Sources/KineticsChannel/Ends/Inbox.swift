@@ -10,7 +10,7 @@ struct Inbox {
         let header: ChannelHeader
         let mark: UInt8
         let route: [UInt8]
-        let body: ByteBuffer
+        var body: ByteBuffer
         var descriptors: [Descriptor] = []
         var lostDescriptors: Bool = false
 
@@ -25,17 +25,18 @@ struct Inbox {
 
     /// The parameters, and room for the names and keys of the attachments.
     private static let maximumBody: Int = Limits.parameterBytes + (2 << 20)
-    /// The most that is set aside for a message on the evidence of the one before.
-    private static let largestGuess: Int = 2 << 20
+    /// The buffer of the process's last large message. The allocator would give a freed one back to the kernel, and
+    /// faulting its pages in again takes longer than decrypting into them.
+    private static let spare: Guarded<ByteBuffer?> = Guarded(nil)
+    private static let largestSpare: Int = 2 << 20
 
     private var unfinished: Parts?
     private var room: Room?
     /// Kept so that a run of requests for one method shares one array.
     private var lastRoute: [UInt8] = []
-    /// The size of the last message that took several frames.
-    private var lastLargeSize: Int = 0
 
-    var unfinishedBytes: Int { unfinished?.body.count ?? 0 }
+    /// The memory that a message takes which has partly arrived.
+    var unfinishedBytes: Int { unfinished?.body.capacity ?? 0 }
 
     mutating func roomWanted(for message: UInt64, descriptors: Int) throws {
         guard room == nil, unfinished == nil, (1...Limits.attachmentsPerMessage).contains(descriptors) else {
@@ -60,8 +61,7 @@ struct Inbox {
     func buffer(for header: ChannelHeader, adding size: Int) -> ByteBuffer {
         if header.kind == .continuation, let unfinished { return unfinished.body }
         guard header.hasMore else { return ByteBuffer(capacity: size) }
-        // No frame says how much will follow. Large messages tend to be alike, and a right guess spares all copying.
-        return ByteBuffer(capacity: max(size, min(lastLargeSize, Self.largestGuess)))
+        return Self.spare.withLock { $0?.reuse() == true ? $0.take() : nil } ?? ByteBuffer(capacity: 2 * size)
     }
 
     /// `body` is what `buffer` returned for this frame.
@@ -73,7 +73,8 @@ struct Inbox {
                 throw AppKineticsError.violation("a stray or oversized continuation")
             }
             message = consume begun
-            if !header.hasMore { lastLargeSize = body.count }
+            message.body = body
+            if !header.hasMore, body.capacity <= Self.largestSpare { Self.spare.withLock { $0 = body } }
         } else {
             guard unfinished == nil, room?.message ?? header.messageID == header.messageID else {
                 throw AppKineticsError.violation("one message in the middle of another")

@@ -7,7 +7,7 @@ import KineticsSystem
 package final class OutgoingMessage {
     package let kind: ChannelHeader.Kind
     package let route: [UInt8]
-    package let body: [UInt8]
+    package let body: EncodedValue
     package let descriptors: [Descriptor]
     package let wantsForeground: Bool
     #if !DEBUG
@@ -20,7 +20,7 @@ package final class OutgoingMessage {
     package var deadline: Instant = .never
 
     package init(
-        _ kind: ChannelHeader.Kind, id: UInt64 = 0, route: [UInt8] = [], body: [UInt8], descriptors: [Descriptor] = [],
+        _ kind: ChannelHeader.Kind, id: UInt64 = 0, route: [UInt8] = [], body: EncodedValue, descriptors: [Descriptor] = [],
         wantsForeground: Bool = false
     ) {
         self.kind = kind

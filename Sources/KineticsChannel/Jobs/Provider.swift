@@ -14,7 +14,7 @@ package final class Provider {
     package private(set) var isRetiring: Bool = false
     /// Requests that are not finished yet, whether or not anyone still waits for them.
     package private(set) var runningHandlers: Int = 0
-    /// When the last request was finished.
+    /// When the last running request was finished.
     package private(set) var lastActivity: Instant
 
     private let context: ChannelContext
@@ -64,7 +64,7 @@ package final class Provider {
 
     func handlerReturned() {
         runningHandlers -= 1
-        lastActivity = context.scheduler.now
+        if runningHandlers == 0 { lastActivity = context.scheduler.now }
     }
 
     func stop() {

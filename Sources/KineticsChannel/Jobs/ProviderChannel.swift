@@ -76,7 +76,9 @@ package final class ProviderChannel: Channel {
             throw runner.refusal(numbered: Int(request.mark), of: try Route(bytes: request.route))
         }
         try consumerLoad.check()
-        let deadline = request.timeout == 0 ? Instant.never : context.scheduler.now + .milliseconds(request.timeout)
+        let deadline =
+            request.timeout == 0
+            ? Instant.never : context.scheduler.now.adding(nanoseconds: Int64(request.timeout) * 1_000_000)
         let work = try runner.start(request, leases: leases, deadline: deadline, on: self)
         jobs[request.id] = Job(
             size: work.size, deadline: deadline, isSend: request.kind == .send, handler: work.handler)

@@ -3,37 +3,45 @@ import KineticsModel
 
 /// Writes RFC 8949 CBOR with definite lengths, the shortest heads and 64-bit floats.
 package struct CBORWriter {
-    package private(set) var bytes: [UInt8] = []
+    /// A byte string of this size is worth a piece of its own.
+    private static let bulkSize: Int = 16 << 10
+
+    package private(set) var encoded: EncodedValue = EncodedValue([])
     private var budget: ValueBudget = ValueBudget()
 
-    package init() { bytes.reserveCapacity(200) }
+    package init() { encoded.bytes.reserveCapacity(200) }
 
     package static func encode(_ value: Value) throws -> [UInt8] {
         var writer = CBORWriter()
         try writer.write(value)
-        return writer.bytes
+        return writer.encoded.array
     }
 
     package mutating func beginArray(count: Int) { head(.array, UInt64(count)) }
 
     /// Writes one value. The parameter limits apply to each value separately.
     package mutating func write(_ value: Value) throws {
-        budget = ValueBudget(start: bytes.count)
+        budget = ValueBudget(start: encoded.count)
         try write(value, depth: 0)
-        try budget.checkSize(upTo: bytes.count)
+        try budget.checkSize(upTo: encoded.count)
     }
 
     private mutating func write(_ value: Value, depth: Int) throws {
         try budget.countItems(1)
         switch value {
-        case .null: bytes.append(0xF6)
-        case .bool(let flag): bytes.append(flag ? 0xF5 : 0xF4)
+        case .null: encoded.bytes.append(0xF6)
+        case .bool(let flag): encoded.bytes.append(flag ? 0xF5 : 0xF4)
         case .integer(let number) where number < 0: head(.negative, UInt64(~number))
         case .integer(let number): head(.unsigned, UInt64(number))
         case .double(let number):
-            bytes.append(0xFB)
+            encoded.bytes.append(0xFB)
             append(number.bitPattern, size: 8)
         case .string(let text): try write(text)
+        case .bytes(let data) where data.count >= Self.bulkSize:
+            try budget.checkSize(upTo: encoded.count + data.count)
+            head(.bytes, UInt64(data.count))
+            encoded.bulk.append((encoded.bytes.count, data))
+            encoded.bulkSize += data.count
         case .bytes(let data): try data.withUnsafeBytes { try write(.bytes, $0) }
         case .array(let elements):
             try ValueBudget.checkDepth(depth + 1)
@@ -55,17 +63,17 @@ package struct CBORWriter {
     }
 
     private mutating func write(_ type: MajorType, _ content: UnsafeRawBufferPointer) throws {
-        try budget.checkSize(upTo: bytes.count + content.count)
+        try budget.checkSize(upTo: encoded.count + content.count)
         // A little more is reserved than is needed, so that the fields after a large item do not force a copy of it.
-        if content.count > bytes.capacity { bytes.reserveCapacity(bytes.count + content.count + 64) }
+        if content.count > encoded.bytes.capacity { encoded.bytes.reserveCapacity(encoded.bytes.count + content.count + 64) }
         head(type, UInt64(content.count))
-        bytes.append(contentsOf: content.assumingMemoryBound(to: UInt8.self))
+        encoded.bytes.append(contentsOf: content.assumingMemoryBound(to: UInt8.self))
     }
 
     private mutating func head(_ type: MajorType, _ argument: UInt64) {
         let high = type.rawValue << 5
         if argument < 24 {
-            bytes.append(high | UInt8(argument))
+            encoded.bytes.append(high | UInt8(argument))
             return
         }
         let exponent: UInt8 =
@@ -75,12 +83,12 @@ package struct CBORWriter {
             case ...0xFFFF_FFFF: 2
             default: 3
             }
-        bytes.append(high | (24 + exponent))
+        encoded.bytes.append(high | (24 + exponent))
         append(argument, size: 1 << Int(exponent))
     }
 
     private mutating func append(_ number: UInt64, size: Int) {
-        for index in (0..<size).reversed() { bytes.append(UInt8(truncatingIfNeeded: number >> UInt64(8 * index))) }
+        for index in (0..<size).reversed() { encoded.bytes.append(UInt8(truncatingIfNeeded: number >> UInt64(8 * index))) }
     }
 }
 

@@ -8,6 +8,9 @@ package struct Frame {
     package enum Kind: UInt8 {
         case hello = 1
         case handshake, control, controlPart, channel
+
+        // As for `ChannelHeader.Kind`, the standard library's own would stay generic.
+        package static func == (left: Kind, right: Kind) -> Bool { left.rawValue == right.rawValue }
     }
 
     package static let prefixSize: Int = 8

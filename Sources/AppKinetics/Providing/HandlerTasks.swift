@@ -1,0 +1,106 @@
+import KineticsChannel
+import KineticsSystem
+
+/// The tasks that run handlers. One that is done waits for the next request, since making a task and ending it would
+/// be a tenth of a call's cost.
+final class HandlerTasks {
+    struct Job {
+        let handler: Handler
+        let request: Request
+        let channel: LoopBound<ProviderChannel>
+    }
+
+    /// One task. Cancelling it cancels the job that it has.
+    private final class Worker: Cancellable {
+        var task: LoopTask?
+        /// Set while it waits. It is resumed with nil to end it.
+        var nextJob: UnsafeContinuation<Job?, Never>?
+        /// A task stays cancelled, so this one gets no further job.
+        private(set) var isCancelled: Bool = false
+
+        func cancel() {
+            isCancelled = true
+            task?.cancel()
+        }
+    }
+
+    private static let mostIdle: Int = 64
+
+    private let attachments: AttachmentPreparer
+    private let loop: EventLoop
+    private var idle: [Worker] = []
+    private var hasEnded: Bool = false
+
+    init(attachments: AttachmentPreparer, on loop: EventLoop) {
+        self.attachments = attachments
+        self.loop = loop
+    }
+
+    /// Jobs begin in the order of these calls. Each ends with its channel's `finish`.
+    func start(_ job: Job) -> any Cancellable {
+        // Seen from another thread, an idle task may not have suspended yet, and would then run ahead of its turn.
+        if loop.isOwnThread, let worker = idle.popLast() {
+            worker.nextJob.take()?.resume(returning: job)
+            return worker
+        }
+        let worker = Worker()
+        // The task takes the job out, or it would keep that request and its attachments for as long as it lives.
+        let first = Guarded<Job?>(job)
+        let bound = LoopBound((tasks: self, worker: worker), on: loop)
+        let task = Task.detached(executorPreference: loop) { [attachments] in
+            await HandlerTasks.work(from: first, as: bound, using: attachments)
+        }
+        worker.task = LoopTask(task, on: loop)
+        return worker
+    }
+
+    func apply(_ change: SessionChange) {
+        guard case .ended = change else { return }
+        hasEnded = true
+        for worker in idle { dismiss(worker) }
+        idle = []
+    }
+
+    private static func work(
+        from first: Guarded<Job?>, as bound: LoopBound<(tasks: HandlerTasks, worker: Worker)>,
+        using attachments: AttachmentPreparer
+    ) async {
+        var next = first.withLock { $0.take() }
+        while let job = next.take() {
+            let channel = job.channel
+            let number = job.request.origin.number
+            var answer = await answer(consume job, using: attachments)
+            let isSpent = Task.isCancelled
+            next = await withUnsafeContinuation { continuation in
+                bound.withLock {
+                    channel.value.finish(number, with: answer.take())
+                    $0.tasks.rest($0.worker, until: continuation, isSpent: isSpent)
+                }
+            }
+        }
+    }
+
+    @inline(__always) private static func answer(_ job: consuming Job, using attachments: AttachmentPreparer) async
+        -> OutgoingMessage?
+    {
+        let request = job.request
+        let handler = job.handler
+        return await OutgoingMessage.answer(to: request.sender, on: request.route, using: attachments) {
+            try await handler.run(request) ?? (request.expectsReply ? Reply() : nil)
+        }
+    }
+
+    private func rest(_ worker: Worker, until continuation: UnsafeContinuation<Job?, Never>, isSpent: Bool) {
+        worker.nextJob = continuation
+        if isSpent || worker.isCancelled || hasEnded || idle.count >= Self.mostIdle {
+            dismiss(worker)
+        } else {
+            idle.append(worker)
+        }
+    }
+
+    private func dismiss(_ worker: Worker) {
+        worker.task = nil
+        worker.nextJob.take()?.resume(returning: nil)
+    }
+}
