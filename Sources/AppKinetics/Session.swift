@@ -38,7 +38,11 @@ package final class Session: Sendable {
         let context = ChannelContext(
             bundleID: settings.bundleID, scheduler: loop, descriptorBudget: DescriptorBudget(on: loop),
             isStopped: { $0.process.isStopped == true }, log: { Log.note($0) },
-            makeLane: { StreamLane($0, permit: LanePermit($1.permit, in: settings.home), on: loop) })
+            makeLane: { socket, notice in
+                guard !Workers.isDiscardingBackedUp else { return nil }
+                let permit = notice.isProvider ? LanePermit(notice.permit, in: settings.home) : nil
+                return StreamLane(socket, permit: permit, on: loop)
+            })
         let channels = ChannelSet(context: context)
         let connector = Connector(
             bundleID: settings.bundleID, home: settings.home, viaAdminSocket: settings.viaAdminSocket, loop: loop)

@@ -82,6 +82,13 @@ int ak_unread_input(int socket) {
     return ioctl(socket, SIOCINQ, &size) < 0 ? -1 : size;
 }
 
+// Older headers lack it. This is its number on x86, Arm and RISC-V.
+#ifndef SO_PASSRIGHTS
+#define SO_PASSRIGHTS 83
+#endif
+
+void ak_refuse_descriptors(int socket) { setsockopt(socket, SOL_SOCKET, SO_PASSRIGHTS, &(int){0}, sizeof(int)); }
+
 int ak_usable_cpus(void) {
     cpu_set_t cpus;
     // The call fails on a machine with more CPUs than the set holds.

@@ -32,6 +32,9 @@ package class Channel: Flushable {
     /// When it lost a lane for which no broker could stand in.
     private final var strandedAt: Instant?
     private final var isFlushPending: Bool = false
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private final var acknowledgementAlarm: Alarm?
     #if !DEBUG
         @exclusivity(unchecked)
@@ -172,7 +175,14 @@ package class Channel: Flushable {
         lane != nil || strandedAt.map { context.scheduler.now < $0 + Limits.resumption } == true
     }
 
-    /// The broker asks for the frames from `sequence` on. A new broker does not have the last one's lane.
+    /// The next broker has answered. It does not have the lane, and so could not cut it.
+    final func giveUpOrphanLane() {
+        guard lane?.isOrphan == true else { return }
+        lane?.socket.drain()
+        leaveLane()
+    }
+
+    /// The broker asks for the frames from `sequence` on.
     final func resend(from sequence: UInt64) {
         guard let relay = context.relay else { return }
         leaveLane()
@@ -183,6 +193,7 @@ package class Channel: Flushable {
     func resume(on transport: any Transport, from sequence: UInt64) {
         self.transport = transport
         strandedAt = nil
+        end?.preferSmallPieces(lane?.socket.runsBesidePeer == true)
         room?.restartWait()
         for frame in end?.framesToResend(from: sequence) ?? [] { transport.send(frame) }
         scheduleFlush()
@@ -190,7 +201,7 @@ package class Channel: Flushable {
 
     // MARK: Lanes
 
-    /// `socket` is nil where it was lost on the way. The broker ignores this end until it has left the lane.
+    /// `socket` is nil where it was lost on the way.
     final func enterLane(_ socket: (any LaneSocket)?, restrictions: [Restriction]) {
         guard let socket, let end, lane == nil, !end.needsRelay else {
             returnToRelay()

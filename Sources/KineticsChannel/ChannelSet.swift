@@ -66,6 +66,7 @@ package final class ChannelSet {
     package func attaching(to relay: ChannelContext.Relay) {
         context.relay = relay
         consumer.refusal = nil
+        for channel in all { channel.giveUpOrphanLane() }
     }
 
     /// The broker has accepted this process, so the channels that waited for a broker are asked for.

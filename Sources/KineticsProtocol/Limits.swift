@@ -40,6 +40,8 @@ package enum Limits {
     package static let lanes: Int = 512
     /// The broker encodes them on its loop for each new lane.
     package static let restrictionsPerLane: Int = 256
+    /// Each report takes a share of the provider's budget in the broker, which a consumer must not be able to use up.
+    package static let refusalsPerLane: Int = 16
 
     // MARK: An app, in a provider
 

@@ -17,7 +17,7 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
     /// Tasks that keep waking each other must not starve the sockets.
     private static let taskRoundsPerTurn: Int = 8
     /// With a second CPU, what so many tasks have sent goes out, so that the peer works while the rest run.
-    private let tasksPerFlush: Int = ak_usable_cpus() > 1 ? 16 : .max
+    private let tasksPerFlush: Int = ShortWaits.hasSecondCPU ? 16 : .max
 
     /// Room for one read. Handlers share it, so an idle connection needs no buffer of its own.
     package let scratch: UnsafeMutableRawBufferPointer = .allocate(byteCount: 320 << 10, alignment: 64)
@@ -41,6 +41,7 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
     #endif
     private var flushes: [any Flushable] = []
     private var isFlushUrgent: Bool = false
+    private var isFlushHeld: Bool = false
     private var isStopping: Bool = false
     private var ownWatches: [Watch] = []
 
@@ -83,7 +84,7 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
         try process.withLock { loop in
             if let loop { return loop }
             let started = try EventLoop()
-            try startThread(named: "kinetics-loop") { started.run() }
+            try startThread(named: "kinetics-loop") { started.run(polls: true) }
             loop = started
             return started
         }
@@ -146,29 +147,43 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
     /// Has what was put off run before any task does.
     package func hurryFlush() { isFlushUrgent = true }
 
+    /// Has what was put off wait until all the tasks of this turn have run, unless it is hurried.
+    package func holdFlush() { isFlushHeld = true }
+
     /// Makes `run` return.
     package func stop() { post { self.isStopping = true } }
 
-    package func run() {
+    /// With `polls`, it does not sleep at once while events follow each other closely. See `ShortWaits`.
+    package func run(polls: Bool = false) {
         thread.store(pthread_self(), ordering: .relaxed)
         let events = UnsafeMutablePointer<epoll_event>.allocate(capacity: Self.eventsPerWait)
         defer { events.deallocate() }
-        var count = 0
+        var count: Int32 = 0
+        var shortWaits = ShortWaits()
         while true {
             withLock {
-                for index in 0..<max(0, count) { dispatch(events[index]) }
+                for index in 0..<Int(max(0, count)) { dispatch(events[index]) }
                 if isFlushUrgent || !hasWork { flush() }
             }
             // Tasks run before anything is written, so that their frames go out together.
             if hasWork {
                 runWork()
-                withLock { flush() }
+                withLock {
+                    isFlushHeld = false
+                    flush()
+                }
             }
             if isStopping { break }
-            // `post` does the same two steps the other way round, so one of the two sees the other.
-            isWaiting.store(true, ordering: .sequentiallyConsistent)
-            count = Int(ak_wait(poller.number, events, Int32(Self.eventsPerWait), hasWork ? 0 : -1))
-            isWaiting.store(false, ordering: .relaxed)
+            if polls, !hasWork {
+                shortWaits.wait {
+                    count = ak_wait(poller.number, events, Int32(Self.eventsPerWait), 0)
+                    return count > 0 || hasWork
+                } sleeping: {
+                    count = wait(for: events)
+                }
+            } else {
+                count = wait(for: events)
+            }
         }
         withLock { ownWatches = [] }
         thread.store(0, ordering: .relaxed)
@@ -176,6 +191,13 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
 
     package var isOwnThread: Bool { pthread_self() == thread.load(ordering: .relaxed) }
     private var hasWork: Bool { !ownJobs.isEmpty || hasPosted.load(ordering: .sequentiallyConsistent) }
+
+    private func wait(for events: UnsafeMutablePointer<epoll_event>) -> Int32 {
+        // `post` does the same two steps the other way round, so one of the two sees the other.
+        isWaiting.store(true, ordering: .sequentiallyConsistent)
+        defer { isWaiting.store(false, ordering: .relaxed) }
+        return ak_wait(poller.number, events, Int32(Self.eventsPerWait), hasWork ? 0 : -1)
+    }
 
     private func runWork() {
         for _ in 0..<Self.taskRoundsPerTurn {
@@ -185,9 +207,15 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
             for index in 0..<count {
                 let job = ownJobs[index]
                 job.runSynchronously(on: asUnownedTaskExecutor())
-                if (index + 1).isMultiple(of: tasksPerFlush) { withLock { flush() } }
+                if (index + 1).isMultiple(of: tasksPerFlush) { flushEarly() }
             }
             ownJobs.removeFirst(count)
+        }
+    }
+
+    private func flushEarly() {
+        withLock {
+            if !isFlushHeld { flush() }
         }
     }
 

@@ -106,6 +106,9 @@ package final class Workers: @unchecked Sendable {
         if !shared.enqueue(job) { job() }
     }
 
+    /// Whether so many closes wait that no peer should be given the means to add to them.
+    package static var isDiscardingBackedUp: Bool { discarding.lock.withLock { discarding.jobs.count >= 128 } }
+
     /// Drops the last reference to something on a worker, where its release may block.
     package static func discard(_ value: consuming some Sendable) {
         let box = Guarded(Optional(consume value))

@@ -15,6 +15,9 @@ package enum UnixSocket {
         return (Descriptor(ends[0], name: "a socket"), Descriptor(ends[1], name: "a socket"))
     }
 
+    /// Makes it an error to send descriptors to this end. Before Linux 6.16 it does nothing.
+    package static func refuseDescriptors(on socket: Descriptor) { ak_refuse_descriptors(socket.number) }
+
     /// Neither end can write afterwards, whoever else holds them. What was written can still be read.
     package static func shutDown(_ socket: Descriptor) { shutdown(socket.number, Int32(SHUT_RDWR)) }
 

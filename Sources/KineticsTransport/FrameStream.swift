@@ -38,8 +38,9 @@ package final class FrameStream: BufferedTransport, Flushable {
     private static let reading: Watch.Events = [.readable, .peerClosed, .edgeTriggered]
     private static let firstRetry: Duration = .milliseconds(1)
     private static let slowestRetry: Duration = .milliseconds(500)
-    /// So much is written without waiting for the end of the turn, so that the peer can start on a large message.
-    private static let largeOutput: Int = 100 << 10
+    /// So much is written without waiting for the end of the turn, so that the peer can start on a large message. On one
+    /// CPU that gains only a warm cache, and each write costs two changes of process.
+    private let largeOutput: Int = ShortWaits.hasSecondCPU ? 16 << 10 : 100 << 10
 
     package let socket: Descriptor
     #if !DEBUG
@@ -78,16 +79,18 @@ package final class FrameStream: BufferedTransport, Flushable {
         @exclusivity(unchecked)
     #endif
     private var outputOffset: Int = 0
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var parcels: Queue<Parcel> = Queue()
     private var isFlushPending: Bool = false
     private var isPeerGone: Bool = false
     private var retry: Alarm?
     private var retryDelay: Duration = FrameStream.firstRetry
 
-    /// With `takesLanes`, a control frame may bring a socket. Otherwise only regular files are taken.
-    package init(_ socket: Descriptor, takesLanes: Bool = false, on loop: EventLoop) {
+    package init(_ socket: Descriptor, taking wanted: WantedDescriptors = .files, on loop: EventLoop) {
         self.socket = socket
-        arrivals = DescriptorInbox(takesLanes: takesLanes)
+        arrivals = DescriptorInbox(taking: wanted)
         self.loop = loop
     }
 
@@ -117,7 +120,7 @@ package final class FrameStream: BufferedTransport, Flushable {
         output.append(contentsOf: frame.assumingMemoryBound(to: UInt8.self))
         output[start + Frame.descriptorCountOffset] = UInt8(descriptors.count)
         output[start + Frame.markOffset] = mark
-        if queuedBytes >= Self.largeOutput, !isBlocked, queuedDescriptors == 0 { write() }
+        if queuedBytes >= largeOutput, !isBlocked, queuedDescriptors == 0 { write() }
         if !isFlushPending, !isBlocked {
             isFlushPending = true
             loop.deferFlush(self)
@@ -230,7 +233,7 @@ package final class FrameStream: BufferedTransport, Flushable {
         -> Reading
     {
         let carried = unfinishedInput.count
-        let (count, hadDescriptors) = arrivals.read(
+        let (count, hadDescriptors) = try arrivals.read(
             socket, into: UnsafeMutableRawBufferPointer(rebasing: scratch[carried...]))
         guard count > 0 else { return count < 0 && errno == EAGAIN ? .nothing : .end }
         // A short read has emptied the socket (epoll(7)), unless descriptors ended it.

@@ -1,4 +1,3 @@
-import CLinux
 import KineticsChannel
 import KineticsProtocol
 import KineticsSystem
@@ -18,8 +17,6 @@ final class Calls: Sendable {
             continuation.take()?.resume(with: outcome.map { $0 })
         }
     }
-
-    private static let quickReply: Int = Int(Limits.quickReply.nanoseconds)
 
     let consumer: LoopBound<Consumer>
     private let routes: LoopBound<RouteTable>
@@ -85,14 +82,14 @@ final class Calls: Sendable {
 
     /// See `QuickReplies` for why a task on another thread than the loop's may read its reply itself.
     private func start(_ call: PendingCall, for task: WaitingTask) {
-        let wait: (lane: StreamLane, socket: Descriptor)? = consumer.withLock {
+        let begun: (lane: StreamLane, wait: ReplyWait)? = consumer.withLock {
             $0.start(call, for: task)
             guard !consumer.loop.isOwnThread, let lane = call.laneToItself as? StreamLane else { return nil }
             return lane.beginWait().map { (lane, $0) }
         }
-        guard let wait else { return }
-        ak_await_input(wait.socket.number, Self.quickReply)
-        consumer.loop.withLock { wait.lane.endWait(for: call) }
+        guard var begun else { return }
+        begun.wait.run()
+        consumer.loop.withLock { begun.lane.endWait(begun.wait, for: call) }
     }
 }
 

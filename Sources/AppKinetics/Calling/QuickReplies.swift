@@ -1,3 +1,7 @@
+import CLinux
+import KineticsProtocol
+import KineticsSystem
+
 /// Decides when a caller waits on its own thread for a reply that should come at once.
 ///
 /// That spares two changes of thread, which are a third of a short call. But the thread belongs to a pool that other
@@ -28,6 +32,23 @@ struct QuickReplies {
         } else {
             pauseLeft = pause
             pause = min(4 * pause, Self.longestPause)
+        }
+    }
+}
+
+/// One such wait, which runs without the loop's lock.
+struct ReplyWait {
+    private static let longest: Int = Int(Limits.quickReply.nanoseconds)
+
+    let socket: Descriptor
+    var shortWaits: ShortWaits
+
+    mutating func run() {
+        let number = socket.number
+        shortWaits.wait {
+            ak_await_input(number, 0)
+        } sleeping: {
+            ak_await_input(number, Self.longest)
         }
     }
 }

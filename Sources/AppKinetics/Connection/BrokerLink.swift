@@ -12,7 +12,7 @@ package final class BrokerLink: Sendable {
 
     private init(_ socket: Descriptor, isAdministrator: Bool, on loop: EventLoop) throws {
         self.isAdministrator = isAdministrator
-        state = LoopBound(LinkState(FrameStream(socket, takesLanes: true, on: loop), on: loop), on: loop)
+        state = LoopBound(LinkState(FrameStream(socket, taking: .filesAndLanes, on: loop), on: loop), on: loop)
         try state.withLock { try $0.stream.start(delegate: $0) }
     }
 

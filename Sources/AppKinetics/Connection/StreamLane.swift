@@ -6,18 +6,24 @@ import KineticsTransport
 /// A lane on a real socket. It ends by itself once a new broker has revoked its permit.
 final class StreamLane: LaneSocket, FrameStreamDelegate {
     private let stream: FrameStream
-    private var permit: LanePermit
+    /// Only a provider has one, since it is requests that a new broker must have a say in.
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
+    private var permit: LanePermit?
     private var listener: (any LaneListener)?
     private var quickReplies: QuickReplies = QuickReplies()
+    private var shortWaits: ShortWaits = ShortWaits()
 
-    init(_ socket: Descriptor, permit: LanePermit, on loop: EventLoop) {
+    init(_ socket: Descriptor, permit: LanePermit?, on loop: EventLoop) {
         // The peer can leave descriptors in it that are slow to close.
         socket.closeOnWorker()
-        stream = FrameStream(socket, on: loop)
+        stream = FrameStream(socket, taking: .nothing, on: loop)
         self.permit = permit
     }
 
     var queuedBytes: Int { stream.queuedBytes }
+    var runsBesidePeer: Bool { ShortWaits.hasSecondCPU }
 
     func start(listener: any LaneListener) throws {
         try stream.start(delegate: self)
@@ -37,22 +43,23 @@ final class StreamLane: LaneSocket, FrameStreamDelegate {
 
     // MARK: Waiting in the caller
 
-    /// Returns the socket, if a caller should wait on it and then call `endWait`. The loop does not read meanwhile.
-    func beginWait() -> Descriptor? {
+    /// Nil unless a caller should wait for its reply, and then call `endWait`. The loop does not read meanwhile.
+    func beginWait() -> ReplyWait? {
         guard quickReplies.shouldWait() else { return nil }
         stream.stopWatching()
-        return stream.socket
+        return ReplyWait(socket: stream.socket, shortWaits: shortWaits)
     }
 
-    func endWait(for call: PendingCall) {
+    func endWait(_ wait: ReplyWait, for call: PendingCall) {
         stream.readAndWatch()
+        shortWaits = wait.shortWaits
         quickReplies.waited(wasAnswered: call.hasEnded)
     }
 
     // MARK: FrameStreamDelegate
 
     func received(_ frame: Frame) throws {
-        if permit.stands() {
+        if permit?.stands() != false {
             try listener?.received(frame)
         } else {
             stream.close()

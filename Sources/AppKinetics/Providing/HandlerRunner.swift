@@ -48,7 +48,12 @@ final class HandlerRunner: RequestRunner {
             sender: sender, route: destination.route, body: consume body, expectsReply: message.kind == .call,
             origin: Request.Origin(channel: channel.id, number: message.id, deadline: deadline))
         // The sender of a send waits only for the acknowledgement, so that goes out before the handler runs.
-        if message.kind == .send { parts.loop.hurryFlush() }
+        // A call's goes after its handler has begun, so that a kill in between does not leave it "delivered".
+        if message.kind == .send {
+            parts.loop.hurryFlush()
+        } else {
+            parts.loop.holdFlush()
+        }
         guard let handler = destination.handler else {
             let held = HeldRequest(request, on: channel, runner: self)
             parts.handlers.hold(held)

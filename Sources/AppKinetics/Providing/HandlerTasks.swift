@@ -28,6 +28,9 @@ final class HandlerTasks {
 
     private let attachments: AttachmentPreparer
     private let loop: EventLoop
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     private var idle: [Worker] = []
     private var hasEnded: Bool = false
 

@@ -15,7 +15,8 @@
 #include <sys/timerfd.h>
 #include <sys/types.h>
 
-enum { AK_MAX_DESCRIPTORS = 16 };
+// The most that the kernel passes in one message (SCM_MAX_FD).
+enum { AK_MAX_DESCRIPTORS = 253 };
 
 extern const int AK_O_PATH;
 extern const int AK_O_TMPFILE;
@@ -30,6 +31,7 @@ ssize_t ak_receive(int socket, void *bytes, size_t length, int *descriptors, int
 // The kernel memory taken by what was sent and not yet read, or -1.
 int ak_unread_output(int socket);
 int ak_unread_input(int socket);
+void ak_refuse_descriptors(int socket);
 int ak_usable_cpus(void);
 /// Sleeps until the descriptor is readable, or for that long, which must be under a second.
 bool ak_await_input(int descriptor, long nanoseconds);

@@ -67,7 +67,7 @@ final class Monitor {
 
     func observe(_ frame: Frame, header: ChannelHeader, isRefused: Bool, on relay: Relay) {
         guard !relay.purpose.isUnlockTraffic else { return }
-        if header.kind.isRequest, !header.isFromProvider {
+        if header.isConsumersRequest {
             guard open[relay.id]?.count ?? 0 < Self.callsPerChannel else {
                 dropped += 1
                 return

@@ -20,7 +20,7 @@ struct SessionOperations {
         operations.perform(OpenChannel.self, for: .attached, router.opener.open)
         operations.perform(ChannelClosed.self, for: .attached, router.relays.close)
         operations.perform(LaneLeft.self, for: .attached, router.lanes.left)
-        operations.perform(LaneRefused.self, for: .attached, router.forwarder.audit)
+        operations.perform(LaneRefused.self, for: .attached, router.laneAudit.record)
     }
 
     private func attach(_ request: Attach, on connection: Connection) async throws -> Attached {

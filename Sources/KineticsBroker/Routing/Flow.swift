@@ -43,6 +43,14 @@ struct Flow {
         return .pass
     }
 
+    /// The sender has been on a lane, where frames were delivered and acknowledged unseen. It now starts again with the
+    /// first that is not.
+    mutating func senderLeftLane() {
+        droppedFrom = nil
+        backlog = Queue()
+        backlogBytes = 0
+    }
+
     mutating func wasAcknowledged(upTo count: UInt64) { acknowledged = max(acknowledged, count) }
 
     /// Notes a windowed frame that waits for a blocked reader, who has taken `written` bytes so far.

@@ -1,4 +1,3 @@
-import FoundationEssentials
 import KineticsModel
 import KineticsProtocol
 import KineticsSystem
@@ -29,7 +28,7 @@ final class Forwarder {
         }
         let source = relay.end(isProvider: header.isFromProvider)
         let target = relay.end(isProvider: !header.isFromProvider)
-        guard source.connection === sender, !source.isOnLane, let receiver = target.connection else { return }
+        guard source.connection === sender, let receiver = target.connection else { return }
         let account = receiver.account
         let hasRoom = account.usage.hasRoom(forDescriptors: frame.descriptors.count, within: clients.total)
         if header.kind == .handshake {
@@ -50,7 +49,7 @@ final class Forwarder {
                 return
             }
         }
-        var mark = header.kind.isRequest ? try mark(for: header.route(in: frame), on: relay) : 0
+        var mark = header.isConsumersRequest ? try mark(for: header.route(in: frame), on: relay) : 0
         if header.wantsForeground, mark == 0, let code = authority.admitForeground(of: receiver, on: relay.purpose) {
             mark = UInt8(code.rawValue)
         }
@@ -85,14 +84,6 @@ final class Forwarder {
             guard let sequence = source.flow.droppedFrom else { continue }
             source.connection?.send(Resend(channel: source.relay.id, isProvider: source.isProvider, sequence: sequence))
         }
-    }
-
-    /// The provider's word is not taken for it. The route is audited only if policy does refuse it.
-    func audit(_ notice: LaneRefused, from connection: Connection) throws {
-        guard let relay = relays[notice.channel], relay.provider.connection === connection, relay.provider.isOnLane
-        else { return }
-        guard notice.route.count <= Route.maximumSize else { throw AppKineticsError.violation("an overlong route") }
-        _ = try notice.route.withUnsafeBytes { try mark(for: $0, on: relay) }
     }
 
     /// A refused request is forwarded all the same, marked, so that the channel's sequence has no gap.

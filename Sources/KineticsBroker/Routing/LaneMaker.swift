@@ -62,13 +62,16 @@ final class SocketPairMaker: LaneMaker {
     func revokePermit() { try? ownPermit.revoke() }
 
     func makeLane() -> NewLane? {
+        guard isIssued, !Workers.isDiscardingBackedUp else { return nil }
         // A whole window fits, so that a large message is written without waiting.
-        guard isIssued, let ends = try? UnixSocket.pair(holding: 2 * Limits.windowBytes) else { return nil }
+        guard let ends = try? UnixSocket.pair(holding: 2 * Limits.windowBytes) else { return nil }
         // The kernel gives out the lowest free number. Connections need descriptors more than lanes do.
         guard ends.second.number < DescriptorLimit.current / 2 else { return nil }
-        // An app can leave descriptors in a lane that are slow to close.
-        ends.first.closeOnWorker()
-        ends.second.closeOnWorker()
+        for end in [ends.first, ends.second] {
+            // An app could leave descriptors in a lane that are slow to close. Not every kernel can forbid that.
+            UnixSocket.refuseDescriptors(on: end)
+            end.closeOnWorker()
+        }
         return NewLane(consumerEnd: ends.first, providerEnd: ends.second, sockets: KeptEnd(socket: ends.first))
     }
 }

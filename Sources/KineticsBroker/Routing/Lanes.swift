@@ -4,8 +4,7 @@ import KineticsSystem
 
 /// Gives busy channels a socket pair of their own, and cuts it whenever the broker has to see their frames again.
 ///
-/// An end that changes its path begins the new one with all its unacknowledged frames, so no path has a gap. For
-/// that reason the relay can ignore an end from the moment that it is offered a lane until it says that it has left.
+/// An end that changes its path begins the new one with all its unacknowledged frames, so no path has a gap.
 final class Lanes {
     private struct Grant {
         let sockets: any LaneSockets
@@ -16,13 +15,15 @@ final class Lanes {
     private let relays: Relays
     private let authority: any RoutingAuthority
     private let maker: any LaneMaker
+    private let audit: LaneAudit
     private let monitor: Monitor?
     private var grants: [ChannelID: Grant] = [:]
 
-    init(relays: Relays, authority: any RoutingAuthority, maker: any LaneMaker, monitor: Monitor?) {
+    init(relays: Relays, authority: any RoutingAuthority, maker: any LaneMaker, audit: LaneAudit, monitor: Monitor?) {
         self.relays = relays
         self.authority = authority
         self.maker = maker
+        self.audit = audit
         self.monitor = monitor
         relays.closings.subscribe(self) { $0.cut($1.relay.id) }
         monitor?.starts.subscribe(self) { lanes, _ in lanes.cutAll() }
@@ -43,7 +44,7 @@ final class Lanes {
     func passed(_ header: ChannelHeader, isRefused: Bool, on relay: Relay) {
         if header.needsRelay || header.kind == .wantDescriptors || isRefused {
             relay.plainRequests = 0
-        } else if header.kind.isRequest {
+        } else if header.isConsumersRequest {
             relay.plainRequests += 1
             guard relay.plainRequests >= maker.requestsBeforeLane else { return }
             relay.plainRequests = 0
@@ -56,6 +57,7 @@ final class Lanes {
             end.isOnLane
         else { return }
         end.isOnLane = false
+        end.flow.senderLeftLane()
         cut(notice.channel)
     }
 
@@ -63,6 +65,7 @@ final class Lanes {
     func cut(_ channel: ChannelID) {
         guard let grant = grants.removeValue(forKey: channel) else { return }
         grant.sockets.cut()
+        audit.laneEnded(for: channel)
         grant.consumer.lanesAsConsumer -= 1
         grant.provider.lanesAsProvider -= 1
     }
@@ -75,10 +78,16 @@ final class Lanes {
     private func offerLane(to relay: Relay) {
         guard relay.purpose == .service, monitor?.isActive != true, isReady(relay.consumer), isReady(relay.provider),
             let consumer = relay.consumer.connection, let provider = relay.provider.connection,
-            grants.count < Limits.lanes, consumer.account.lanesAsConsumer < Limits.lanesPerConsumer,
-            provider.account.lanesAsProvider < Limits.lanesPerProvider,
-            let restrictions = restrictions(on: consumer, calling: provider), let lane = maker.makeLane()
+            let sender = consumer.bundleID, let receiver = provider.endpoint
         else { return }
+        guard grants.count < Limits.lanes, consumer.account.lanesAsConsumer < Limits.lanesPerConsumer,
+            provider.account.lanesAsProvider < Limits.lanesPerProvider
+        else { return }
+        let restrictions = authority.access.rules.restrictions(on: sender, calling: receiver.bundleID)
+        let names = restrictions.reduce(0) { $0 + 1 + ($1.methods?.count ?? 0) }
+        guard names <= Limits.restrictionsPerLane, let lane = maker.makeLane() else { return }
+
+        audit.laneOpened(for: relay.id, from: sender, to: receiver)
         grants[relay.id] = Grant(sockets: lane.sockets, consumer: consumer.account, provider: provider.account)
         consumer.account.lanesAsConsumer += 1
         provider.account.lanesAsProvider += 1
@@ -94,17 +103,7 @@ final class Lanes {
 
     private func isReady(_ end: Relay.End) -> Bool {
         guard let connection = end.connection, connection.features?.contains(.lanes) == true else { return false }
-        // The relay must be waiting for none of the end's frames, since it will not learn what the lane delivers.
-        guard !end.isOnLane, end.flow.droppedFrom == nil else { return false }
         // Sockets must not pile up here for a process that has stopped reading.
-        return connection.transport.queuedDescriptors == 0
-    }
-
-    /// Nil where there are too many to encode on the loop.
-    private func restrictions(on consumer: Connection, calling provider: Connection) -> [Restriction]? {
-        guard let sender = consumer.bundleID, let receiver = provider.bundleID else { return nil }
-        let restrictions = authority.access.rules.restrictions(on: sender, calling: receiver)
-        let names = restrictions.reduce(0) { $0 + 1 + ($1.methods?.count ?? 0) }
-        return names <= Limits.restrictionsPerLane ? restrictions : nil
+        return !end.isOnLane && connection.transport.queuedDescriptors == 0
     }
 }

@@ -7,6 +7,7 @@ import KineticsSystem
 /// Routing touches no socket, clock or disk of its own, so the simulation runs it as it is.
 final class Router {
     let relays: Relays
+    let laneAudit: LaneAudit
     let lanes: Lanes
     let forwarder: Forwarder
     let opener: Opener
@@ -21,7 +22,8 @@ final class Router {
         self.clients = clients
         relays = Relays()
         directory = Directory(authority: authority, clients: clients, returning: returning)
-        lanes = Lanes(relays: relays, authority: authority, maker: laneMaker, monitor: monitor)
+        laneAudit = LaneAudit(authority: authority, audit: clients.audit)
+        lanes = Lanes(relays: relays, authority: authority, maker: laneMaker, audit: laneAudit, monitor: monitor)
         forwarder = Forwarder(relays: relays, clients: clients, authority: authority, lanes: lanes, monitor: monitor)
         opener = Opener(relays: relays, directory: directory, launcher: launcher, clients: clients)
         resumer = Resumer(relays: relays, directory: directory, clients: clients, on: host)

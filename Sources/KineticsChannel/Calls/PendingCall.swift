@@ -38,6 +38,9 @@ package final class PendingCall {
     /// Its number on the channel, or zero while it waits for one.
     var number: UInt64 = 0
     var channel: ConsumerChannel?
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
     var caller: (any Caller)?
     /// Kept until delivery, since it goes to another process if the provider says goodbye first.
     private(set) var message: OutgoingMessage?

@@ -114,6 +114,8 @@ package final class ChannelEnd {
 
     // MARK: Sending
 
+    func preferSmallPieces(_ isPreferred: Bool) { outbox.prefersSmallPieces = isPreferred }
+
     package func enqueue(_ message: OutgoingMessage) { outbox.append(message) }
 
     /// Takes back a message that has not left whole. False where it has.

@@ -27,8 +27,11 @@ struct Outbox {
         var descriptors: Int = 0
     }
 
-    private static let bytesPerFrame: Int = Limits.sealedBytesPerFrame - 16
+    private static var largestPiece: Int { Limits.sealedBytesPerFrame - 16 }
+    private static var smallPiece: Int { 24 << 10 }
 
+    /// Where the peer has a CPU of its own and no relay is between, it can open one piece while the next is sealed.
+    var prefersSmallPieces: Bool = false
     private(set) var queuedBytes: Int = 0
     private var messages: Queue<OutgoingMessage> = Queue()
     private var progress: Progress = Progress()
@@ -54,7 +57,10 @@ struct Outbox {
             progress.room = .asked
             return .askForRoom(message: message.id, descriptors: message.descriptors.count)
         }
-        let body = progress.bytes..<min(message.body.count, progress.bytes + Self.bytesPerFrame)
+        // Only the start and the end of a message are not overlapped, so a long one needs no small pieces.
+        let isSmall = prefersSmallPieces && message.body.count <= Limits.windowBytes
+        let piece = isSmall ? Self.smallPiece : Self.largestPiece
+        let body = progress.bytes..<min(message.body.count, progress.bytes + piece)
         let descriptors =
             progress.descriptors..<min(message.descriptors.count, progress.descriptors + Limits.descriptorsPerFrame)
         let fragment = Fragment(

@@ -3,9 +3,6 @@ import KineticsProtocol
 
 /// One end of a channel's lane. The broker sees nothing of what passes here, so this makes the checks that it would.
 final class Lane: LaneListener {
-    /// Each report takes a share of this app's budget in the broker, which a consumer must not be able to use up.
-    private static let mostReports: Int = 16
-
     let socket: any LaneSocket
     /// Set once the broker that made the lane has gone.
     var isOrphan: Bool = false
@@ -31,14 +28,14 @@ final class Lane: LaneListener {
         guard header.channel == channel.id, header.isFromProvider != channel.isProvider else {
             throw AppKineticsError.violation("a frame on another channel's lane")
         }
-        guard !header.needsRelay, frame.descriptors.isEmpty else {
+        guard !header.needsRelay else {
             throw AppKineticsError.violation("descriptors or a request for the foreground on a lane")
         }
         // The mark is the broker's word, so the one that the peer has written counts for nothing.
         var frame = frame
         frame.mark = header.kind.isRequest && !restrictions.isEmpty ? mark(for: header.route(in: frame)) : 0
         channel.receive(frame, header: header)
-        if reports >= Self.mostReports, !isOrphan { channel.leaveLane() }
+        if reports >= Limits.refusalsPerLane, !isOrphan { channel.leaveLane() }
     }
 
     func laneEnded(error: AppKineticsError?) {

@@ -4,6 +4,8 @@ import KineticsProtocol
 /// One end of a socket that leads straight to a channel's peer.
 package protocol LaneSocket: Transport {
     var queuedBytes: Int { get }
+    /// Whether the peer can read while this end goes on writing.
+    var runsBesidePeer: Bool { get }
     /// The socket keeps the listener until it ends or is closed.
     func start(listener: any LaneListener) throws
     /// Hands over what the peer has written so far, and closes.

@@ -94,6 +94,8 @@ package struct ChannelHeader {
         guard bodyOffset <= bytes.count else { throw AppKineticsError.violation("a route that runs past its frame") }
     }
 
+    package var isConsumersRequest: Bool { kind.isRequest && !isFromProvider }
+
     /// Descriptors count against the broker's limits, and only the broker knows who may come to the front.
     package var needsRelay: Bool { descriptorCount > 0 || wantsForeground }
 

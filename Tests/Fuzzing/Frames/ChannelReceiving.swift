@@ -78,7 +78,7 @@ final class ChannelReceiving {
         end.enqueue(
             OutgoingMessage(
                 end.isProvider ? .reply : .call, id: 1, route: end.isProvider ? [] : route,
-                body: [UInt8](repeating: 0, count: Int(choice & 7) * 50_000),
+                body: EncodedValue([UInt8](repeating: 0, count: Int(choice & 7) * 50_000)),
                 descriptors: choice & 128 == 0 ? [] : [attachment]))
     }
 

@@ -64,6 +64,18 @@ final class ReleaseCallTests: ReleaseTestCase {
         }
     }
 
+    func testLaneIsGivenUpToAnOldBroker() async throws {
+        _ = try await makeHome(broker: .new)
+        let driver = try await world.addConsumer()
+        try addTestApp(.new)
+        try startTestApp(.new)
+        let lane = try await world.earnLane(for: driver, to: Release.new.app)
+        try world.stopBroker(SIGKILL)
+        _ = try await startBroker(.old)
+        try await eventually("the lane is given up") { lane.isShutDown }
+        expect(try await driver.ask("echo", 1, of: Release.new.app).params, 1)
+    }
+
     func testServeAnswersTheOtherReleasesAppsAndCommands() async throws {
         for broker in Release.allCases {
             for server in Release.allCases {

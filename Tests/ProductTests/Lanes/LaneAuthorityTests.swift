@@ -57,7 +57,7 @@ final class LaneAuthorityTests: CallingTestCase {
 
     func testRuleCostsNoLaneAndIsKeptWithoutABroker() async throws {
         try world.cli("policy", "set", "accessRules", denyDescribe)
-        try world.cli("policy", "set", "disabled", #"[{"service": "\#(testService)", "methods": ["fail"]}]"#)
+        try world.cli("policy", "set", "disabled", #"[{"service": "\#(testService)", "methods": ["record"]}]"#)
         let lane = try await world.earnLane(for: app)
         await expectError(.notAllowed, delivered: .no, saying: consumer) { try await app.ask("describe") }
         XCTAssertFalse(lane.isShutDown)
@@ -66,9 +66,24 @@ final class LaneAuthorityTests: CallingTestCase {
         }
 
         try world.stopBroker(SIGKILL)
-        await expectError(.methodDisabled, delivered: .no) { try await app.ask("fail") }
+        await expectError(.methodDisabled, delivered: .no) { try await app.ask("record", 1) }
         await expectError(.notAllowed, delivered: .no) { try await app.ask("describe") }
         expect(try await app.ask("recorded").params, [])
+    }
+
+    func testConsumerThatClosesAtOnceStillHasItsRefusalAudited() async throws {
+        let app = try app
+        try world.cli("policy", "set", "accessRules", denyDescribe)
+        try await world.earnLane(for: app)
+        try process.freeze()
+        await expectError(.timedOut) { try await app.ask("describe", timeout: .milliseconds(50)) }
+        // Without its link, it cannot repeat the request through the relay as it closes.
+        app.session.broker.connection.withLock { $0.link }?.close()
+        try await eventually("the channel is over") { try await world.lanes(of: provider) == 0 }
+        try process.signal(SIGCONT)
+        try await eventually("the refusal is audited") {
+            try world.cli("log", "--event", "refused").output.contains("describe")
+        }
     }
 
     func testConsumerThatKeepsTryingRefusedRoutesGoesBackToTheRelay() async throws {

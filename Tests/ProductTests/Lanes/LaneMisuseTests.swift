@@ -11,7 +11,6 @@ import XCTest
 final class LaneMisuseTests: CallingTestCase {
     private struct Misuse {
         let cause: String
-        var passesSocket: Bool = false
         let bytes: (ChannelID) -> [UInt8]
     }
 
@@ -23,7 +22,7 @@ final class LaneMisuseTests: CallingTestCase {
         Misuse(cause: "the foreground on a lane") { frame(on: $0) { $0.wantsForeground = true } },
         Misuse(cause: "a frame out of order") { frame(on: $0) { $0.sequence = .max } },
         Misuse(cause: "a handshake out of turn") { frame(on: $0) { $0.kind = .handshake } },
-        Misuse(cause: "descriptors", passesSocket: true) { frame(on: $0) { _ in } },
+        Misuse(cause: "descriptors or a request") { frame(on: $0) { $0.descriptorCount = 1 } },
     ]
 
     func testMisuseEndsOnlyTheOffendersChannel() async throws {
@@ -35,11 +34,7 @@ final class LaneMisuseTests: CallingTestCase {
             let lane = try await world.earnLane(for: app)
             let waiting = try startWaitingCall(Int64(number))
             let channel = try XCTUnwrap(app.session.calls.consumer.withLock { $0.channels.keys.first })
-            let bytes = misuse.bytes(channel)
-            try EventLoop.shared().withLock {
-                let passed = misuse.passesSocket ? [lane.number] : []
-                try systemCall("write") { ak_send(lane.number, bytes, bytes.count, passed, Int32(passed.count)) }
-            }
+            try lane.write(misuse.bytes(channel))
             await expectError(.protocolViolation, saying: misuse.cause) { try await waiting.value }
             try process.awaitLine("cancelled \(number)")
         }
@@ -47,6 +42,33 @@ final class LaneMisuseTests: CallingTestCase {
             try await bystander.ask("descriptors").params == descriptors
         }
         XCTAssertFalse(bystandersLane.isShutDown)
+    }
+
+    func testDescriptorOnALaneIsRefusedByTheKernelOrEndsTheChannel() async throws {
+        let lane = try await world.earnLane(for: app)
+        let waiting = try startWaitingCall()
+        guard ak_send(lane.number, [UInt8(0)], 1, [lane.number], 1) == 1 else {
+            XCTAssertEqual(errno, EPERM)
+            return
+        }
+        await expectError(.protocolViolation, saying: "descriptors") { try await waiting.value }
+    }
+
+    func testProviderCanReportOnlyAFewRefusalsAndIsNamedInEach() async throws {
+        let liar = try await world.addConsumer("com.example.liar")
+        try await liar.provide(testService) { _ in Reply() }
+        try world.cli("policy", "set", "disabled", #"[{"service": "com.example.secret"}]"#)
+        try await world.earnLane(for: app, to: liar.bundleID)
+        let channel = try XCTUnwrap(liar.session.provider.withLock { $0.channels.keys.first })
+        // The first is not refused by policy at all.
+        for service in [testService] + Array(repeating: "com.example.secret", count: 100) {
+            let route = try Route(service: service, version: "1", method: "read")
+            liar.session.broker.connection.withLock { $0.notify(LaneRefused(channel: channel, route: route.bytes)) }
+        }
+        // The broker handles a connection's messages in order.
+        _ = try await liar.providers(of: testService)
+        let entries = try world.cli("log", "--event", "refused").output.fields(separatedBy: "\n")
+        XCTAssertEqual(entries.count { $0.contains("Reported by com.example.liar") }, Limits.refusalsPerLane - 1)
     }
 
     func testConsumerThatStopsReadingItsLaneHoldsUpNobody() async throws {

@@ -1,4 +1,5 @@
 import Foundation
+import KineticsChannel
 import KineticsProtocol
 import KineticsSystem
 import XCTest
@@ -78,6 +79,42 @@ final class LaneTests: CallingTestCase {
         expect(try await world.lanes(of: consumer), 0)
     }
 
+    func testSendsAroundTheOfferOfALaneArriveAlthoughTheirSenderNeverTakesIt() async throws {
+        let app = try app
+        try await app.ask("echo")
+        let route = try Route(service: testService, version: "1", method: "record").bytes
+        let count = Int64(Limits.requestsBeforeLane + 8)
+        try app.session.calls.consumer.withLock { calls in
+            for number in 0..<count {
+                let message = try MessageBody(params: .integer(number)).message(.send, route: route)
+                calls.start(PendingCall(message, to: .init(purpose: .service, address: provider), timeout: nil), for: Nobody())
+            }
+            app.session.end(because: AppKineticsError(.cancelled, "It has exited."))
+        }
+        let other = try await world.addConsumer("com.example.other")
+        try await eventually("all have arrived") {
+            try await other.ask("recorded").params == .array((0..<count).map { .integer($0) })
+        }
+    }
+
+    func testTasksThatCallWithoutPauseShareTheirThreads() async throws {
+        let app = try app
+        try await world.earnLane(for: app)
+        // There are more of them than threads, and none stops before all have begun.
+        let tasks = 4 * ProcessInfo.processInfo.activeProcessorCount
+        let begun = Guarded(0)
+        try await withThrowingDiscardingTaskGroup { group in
+            for number in 0..<Int64(tasks) {
+                group.addTask {
+                    begun.withLock { $0 += 1 }
+                    repeat {
+                        expect(try await app.ask("echo", .integer(number)).params, .integer(number))
+                    } while begun.value < tasks
+                }
+            }
+        }
+    }
+
     func testProviderThatExitsOnALaneFailsItsCallAndIsLaunchedAgain() async throws {
         try await world.earnLane(for: app)
         await expectError(.providerExited) { try await app.ask("exit") }
@@ -125,4 +162,9 @@ final class LaneTests: CallingTestCase {
         try await eventually("the broker has closed them") { try await world.status().descriptors <= descriptors }
         try await world.earnLane(for: app)
     }
+}
+
+private struct Nobody: Caller {
+    func sendWasDelivered() {}
+    func ended(with outcome: Result<Answer, any Error>) {}
 }

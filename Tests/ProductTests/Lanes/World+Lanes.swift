@@ -17,7 +17,7 @@ extension World {
             for _ in 0..<Limits.requestsBeforeLane { try await app.ask("echo", of: callee) }
             return try await lanes(of: app.bundleID) > 0
         }
-        // The broker ignores both ends from its offer on, so this answer shows that both have taken the lane.
+        // Whatever the broker relays now comes after its offer, so this answer shows that both ends have the lane.
         try await app.ask("echo", of: callee)
         let number = try XCTUnwrap(Self.socketPairEnds().first { before[$0.key] == nil }?.value)
         return Descriptor(try systemCall("copy a lane") { fcntl(number, F_DUPFD_CLOEXEC, 0) }, name: "a lane")

@@ -11,4 +11,11 @@ final class FlowTests: XCTestCase {
         XCTAssertEqual((8...9).map { flow.offered($0, readerHasRoom: true) }, [.pass, .pass])
         XCTAssertEqual((7...10).map { flow.offered($0, readerHasRoom: true) }, [.ignore, .ignore, .ignore, .pass])
     }
+
+    func testSenderGoesOnAfterALaneHasDeliveredWhatWasDropped() {
+        var flow = Flow()
+        XCTAssertEqual(flow.offered(7, readerHasRoom: false), .drop)
+        flow.senderLeftLane()
+        XCTAssertEqual(flow.offered(21, readerHasRoom: true), .pass)
+    }
 }

@@ -67,7 +67,7 @@ final class ChannelBench {
             -> Outcome
         {
             let message = OutgoingMessage(
-                .call, route: try Route(service: "a.b", version: "1", method: "m").bytes, body: body,
+                .call, route: try Route(service: "a.b", version: "1", method: "m").bytes, body: EncodedValue(body),
                 descriptors: Array(repeating: try Descriptor.inMemory(), count: files))
             let target = Consumer.Target(purpose: .service, address: provider.peer.endpoint.bundleID)
             let outcome = Outcome()
@@ -77,7 +77,7 @@ final class ChannelBench {
 
         func send(to provider: App) throws {
             let message = OutgoingMessage(
-                .send, route: try Route(service: "a.b", version: "1", method: "m").bytes, body: [])
+                .send, route: try Route(service: "a.b", version: "1", method: "m").bytes, body: EncodedValue([]))
             let target = Consumer.Target(purpose: .service, address: provider.peer.endpoint.bundleID)
             channels.consumer.start(PendingCall(message, to: target, timeout: nil, needing: nil), for: Outcome())
         }
@@ -98,7 +98,7 @@ final class ChannelBench {
         }
 
         func answerAll(with body: [UInt8]) {
-            for job in running { job.channel.finish(job.number, with: OutgoingMessage(.reply, body: body)) }
+            for job in running { job.channel.finish(job.number, with: OutgoingMessage(.reply, body: EncodedValue(body))) }
             running = []
         }
 

@@ -15,7 +15,7 @@ private final class Peer {
 
     func call(_ id: UInt64, body: [UInt8] = [1, 2, 3], descriptors: [Descriptor] = []) throws {
         let route = try Route(service: "a.b", version: "1", method: "m").bytes
-        end.enqueue(OutgoingMessage(.call, id: id, route: route, body: body, descriptors: descriptors))
+        end.enqueue(OutgoingMessage(.call, id: id, route: route, body: EncodedValue(body), descriptors: descriptors))
     }
 
     func drain() throws -> [SealedFrame] {
@@ -91,7 +91,7 @@ final class ChannelEndTests: XCTestCase {
 
     func testAcknowledgementDoesNotWaitForCredit() throws {
         let (consumer, provider) = try stalled()
-        provider.end.enqueue(OutgoingMessage(.reply, id: 9, body: randomBytes(Limits.windowBytes / 2)))
+        provider.end.enqueue(OutgoingMessage(.reply, id: 9, body: EncodedValue(randomBytes(Limits.windowBytes / 2))))
         try consumer.exchange(with: provider)
         XCTAssertEqual(provider.end.lastDelivered, 9)
         XCTAssertEqual(consumer.end.queuedMessages, 1)
@@ -167,7 +167,7 @@ final class ChannelEndTests: XCTestCase {
             try consumer.end.signal(.cancel, about: id + 100)
             _ = try consumer.drain()
             try provider.receive(consumer.end.framesToResend(from: 0))
-            provider.end.enqueue(OutgoingMessage(.reply, id: id, body: []))
+            provider.end.enqueue(OutgoingMessage(.reply, id: id, body: EncodedValue([])))
             try consumer.exchange(with: provider)
         }
         for peer in [consumer, provider] {

@@ -11,6 +11,7 @@ final class LaneCheckTests: XCTestCase {
         var written: [[UInt8]] = []
         var listener: (any LaneListener)?
         var queuedBytes: Int = 0
+        let runsBesidePeer: Bool = false
 
         func start(listener: any LaneListener) { self.listener = listener }
         func drain() { close() }

@@ -1,3 +1,4 @@
+import CLinux
 import KineticsModel
 import KineticsProtocol
 import KineticsSystem
@@ -17,9 +18,9 @@ final class FrameStreamTests: XCTestCase {
         var error: AppKineticsError?
         private let changed: DispatchSemaphore = DispatchSemaphore(value: 0)
 
-        init(_ socket: Descriptor, takesLanes: Bool = false) throws {
+        init(_ socket: Descriptor, taking wanted: WantedDescriptors = .files) throws {
             loop = try EventLoop.shared()
-            stream = FrameStream(socket, takesLanes: takesLanes, on: loop)
+            stream = FrameStream(socket, taking: wanted, on: loop)
             try loop.withLock { try stream.start(delegate: self) }
         }
 
@@ -134,7 +135,7 @@ final class FrameStreamTests: XCTestCase {
 
     func testSocketIsTakenOnlyWithAControlFrameAndOnlyWhereLanesAre() throws {
         for takesLanes in [false, true] {
-            let (reader, peer) = try connect(takesLanes: takesLanes)
+            let (reader, peer) = try connect(taking: takesLanes ? .filesAndLanes : .files)
             let writer = try Recorder(peer)
             defer { for end in [reader, writer] { end.close() } }
             let socket = try UnixSocket.pair(holding: 0).first
@@ -147,8 +148,20 @@ final class FrameStreamTests: XCTestCase {
         }
     }
 
+    func testUnwantedDescriptorsEndTheStreamBeforeTheirFrameIsWhole() throws {
+        let file = try Descriptor.inMemory()
+        for (wanted, count): (WantedDescriptors, Int) in [(.nothing, 1), (.files, 17), (.filesAndLanes, 253)] {
+            let (reader, peer) = try connect(taking: wanted)
+            defer { reader.close() }
+            let numbers = Array(repeating: file.number, count: count)
+            try systemCall("write") { ak_send(peer.number, [UInt8(0)], 1, numbers, Int32(count)) }
+            try reader.wait { reader.hasEnded }
+            XCTAssertEqual(reader.error?.code, .protocolViolation)
+        }
+    }
+
     func testLaneThatMayNotPassHoldsUpNoFrame() throws {
-        let (reader, peer) = try connect(takesLanes: true)
+        let (reader, peer) = try connect(taking: .filesAndLanes)
         let writer = try Recorder(peer)
         defer { for end in [reader, writer] { end.close() } }
         let socket = try UnixSocket.pair(holding: 0).first
@@ -175,8 +188,8 @@ final class FrameStreamTests: XCTestCase {
         }
     }
 
-    private func connect(takesLanes: Bool = false) throws -> (Recorder, Descriptor) {
+    private func connect(taking wanted: WantedDescriptors = .files) throws -> (Recorder, Descriptor) {
         let ends = try UnixSocket.pair(holding: 100_000)
-        return (try Recorder(ends.first, takesLanes: takesLanes), ends.second)
+        return (try Recorder(ends.first, taking: wanted), ends.second)
     }
 }

@@ -99,8 +99,7 @@ final class SimulatedBroker {
     private func forward(_ frame: Frame, from sender: Connection) throws {
         let header = try ChannelHeader(frame)
         let source = router.relays[header.channel]?.end(isProvider: header.isFromProvider)
-        let isRelayed = source?.connection === sender && source?.isOnLane == false
-        let reader = isRelayed ? source?.other.connection?.transport : nil
+        let reader = source?.connection === sender ? source?.other.connection?.transport : nil
         let queuedBefore = reader?.queuedBytes
         try router.forwarder.forward(frame, from: sender)
         guard let reader, reader.queuedBytes == queuedBefore else { return }

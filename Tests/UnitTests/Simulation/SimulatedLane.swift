@@ -10,6 +10,7 @@ final class SimulatedLane: LaneSockets {
     final class End: LaneSocket {
         /// Stands for this end on its way from the broker to the app.
         let descriptor: Descriptor
+        let runsBesidePeer: Bool
         fileprivate(set) var isStarted: Bool = false
         fileprivate var unread: [[UInt8]] = []
         private let lane: SimulatedLane
@@ -19,9 +20,11 @@ final class SimulatedLane: LaneSockets {
         fileprivate init(of lane: SimulatedLane) throws {
             self.lane = lane
             descriptor = try Descriptor.inMemory()
+            runsBesidePeer = lane.world.time.oneIn(2)
         }
 
-        var queuedBytes: Int { 0 }
+        /// Now and then it seems backed up, and is left for that reason.
+        var queuedBytes: Int { world.time.oneIn(100) ? .max : 0 }
         private var world: Simulation { lane.world }
 
         func start(listener: any LaneListener) throws {

@@ -133,7 +133,7 @@ final class Simulation {
         let fileCount = time.oneIn(6) ? time.pick(time.oneIn(8) ? 1...Limits.attachmentsPerMessage : 1...40) : 0
         let message = OutgoingMessage(
             time.oneIn(8) ? .send : .call, route: route.bytes,
-            body: [UInt8(number)] + Self.noise.dropFirst(number).prefix(size),
+            body: EncodedValue([UInt8(number)] + Self.noise.dropFirst(number).prefix(size)),
             descriptors: Array(repeating: file, count: fileCount))
         let timeout: Duration? = time.oneIn(6) ? .microseconds(time.pick(1...40_000)) : nil
         calls.append(Call(message: message, deadline: timeout.map { time.now + $0 } ?? .never))
@@ -207,7 +207,7 @@ final class Simulation {
         let body = message.body.array
         guard let number = body.first.map(Int.init), number < calls.count,
             calls[number].message.descriptors.count == message.descriptors.count,
-            calls[number].message.body.withUnsafeBytes(body.matches)
+            calls[number].message.body.array.withUnsafeBytes(body.matches)
         else { throw Breach("A message was corrupted.") }
         return number
     }
