@@ -1,7 +1,9 @@
 SWIFT_FILES := Package.swift Sources ServiceDefinitions Tests Benchmarks examples
 SHELL_SCRIPTS = $(shell grep -rlzE '^\#!/bin/(ba)?sh' .ci scripts packaging examples Benchmarks)
 COMPAT_TESTS := ProductTests.ReleaseCallTests,ProductTests.ReleaseHomeTests,ProductTests.ReleaseUpgradeTests
-STATIC_BUILD := swift build -c release --static-swift-stdlib --scratch-path .build/static $(STATIC_FLAGS)
+# Otherwise the programs look up generic types by name as they run, which is a tenth of a short command's time.
+QUICK_START := -Xswiftc -Xfrontend -Xswiftc -disable-concrete-type-metadata-mangled-name-accessors
+STATIC_BUILD := swift build -c release --static-swift-stdlib --scratch-path .build/static $(QUICK_START) $(STATIC_FLAGS)
 
 .PHONY: build demo test compat power-cuts interruptions soak sanitize test-tutorial docs lint format fuzz api-check bench bench-limits clean
 

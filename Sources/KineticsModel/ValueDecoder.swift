@@ -54,11 +54,14 @@ struct ValueDecoder: Decoder, SingleValueDecodingContainer {
             ) { ISO8601.date(from: $0) as? Target }
         case is URL.Type:
             try convert(expect(value.string, "a URL"), to: "a well-formed URL") { URL(string: $0) as? Target }
-        case let integer as any FixedWidthInteger.Type:
-            try convert(expect(value.integer, "an integer that fits \(type)"), to: "an integer that fits \(type)") {
-                integer.init(exactly: $0) as? Target
-            }
-        default: try Target(from: self)
+        default: try decodeIfInteger(type) ?? Target(from: self)
+        }
+    }
+
+    private func decodeIfInteger<Target>(_ type: Target.Type) throws -> Target? {
+        guard let integer = integerType(type) else { return nil }
+        return try convert(expect(value.integer, "an integer that fits \(type)"), to: "an integer that fits \(type)") {
+            integer.init(exactly: $0) as? Target
         }
     }
 
@@ -147,4 +150,10 @@ private struct Elements: UnkeyedDecodingContainer {
         currentIndex += 1
         return decoded
     }
+}
+
+/// Nil unless it is a fixed-width integer. The first cast of a type to a protocol searches the whole program, which
+/// for all the broker's messages would be a tenth of a command's time. So types that hold references are ruled out first.
+func integerType<Candidate>(_ type: Candidate.Type) -> (any FixedWidthInteger.Type)? {
+    _isPOD(type) ? type as? any FixedWidthInteger.Type : nil
 }

@@ -45,7 +45,7 @@ private final class ValueEncoder: Encoder, SingleValueEncodingContainer {
         case is Float.Type: leaf = (source as? Float).map { .double(Double($0)) }
         case is Date.Type: leaf = (source as? Date).map { .string(ISO8601.string(from: $0)) }
         case is URL.Type: leaf = (source as? URL).map { .string($0.absoluteString) }
-        case is any FixedWidthInteger.Type:
+        case _ where integerType(Source.self) != nil:
             guard let integer = (source as? any FixedWidthInteger).flatMap({ Int64(exactly: $0) }) else {
                 throw AppKineticsError(.invalidParams, "\(codingPath.field) does not fit a signed 64-bit integer.")
             }

@@ -16,7 +16,7 @@ package struct Queue<Element> {
 
     @inlinable package mutating func append(_ element: consuming Element) {
         if used == slots.count {
-            slots = elements + Array(repeating: nil, count: max(1, used))
+            slots = (0..<used).map { slots[slot($0)] } + Array(repeating: nil, count: max(1, used))
             head = 0
         }
         slots[slot(used)] = element

@@ -9,12 +9,15 @@ package struct DefinitionLibrary: Sendable {
         try? ServiceDefinition(JSONReader.read($0, source: "A built-in definition"))
     }
 
+    /// A call to any other service is spared the parsing.
+    private static let builtInPrefix: String = "com.good."
+
     private let added: [ServiceDefinition]
 
     package init(added documents: [Value] = []) { added = documents.compactMap { try? ServiceDefinition($0) } }
 
     package subscript(key: ServiceKey) -> ServiceDefinition? {
-        added.first { $0.key == key } ?? Self.builtIn.first { $0.key == key }
+        added.first { $0.key == key } ?? Self.builtIn(for: key.id).first { $0.key == key }
     }
 
     package var all: [ServiceDefinition] {
@@ -23,7 +26,13 @@ package struct DefinitionLibrary: Sendable {
         }
     }
 
-    package func newestVersion(of service: String) -> Version? { all.last { $0.key.id == service }?.key.version }
+    package func newestVersion(of service: String) -> Version? {
+        (added + Self.builtIn(for: service)).filter { $0.key.id == service }.map(\.key.version).max()
+    }
 
     package func isAdded(_ key: ServiceKey) -> Bool { added.contains { $0.key == key } }
+
+    private static func builtIn(for service: String) -> [ServiceDefinition] {
+        service.hasPrefix(builtInPrefix) ? builtIn : []
+    }
 }

@@ -69,7 +69,11 @@ package struct Candidacy: Codable, Sendable {
 package struct OpenChannel: Notice {
     package static let name: String = "open"
     package static let displayVariables: [String] = ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"]
-    package static var ownDisplay: [String: String] { Environment.all.filter { displayVariables.contains($0.key) } }
+    package static var ownDisplay: [String: String] {
+        var display: [String: String] = [:]
+        for name in displayVariables { display[name] = Environment[name] }
+        return display
+    }
 
     package var channel: ChannelID
     package var purpose: ChannelPurpose

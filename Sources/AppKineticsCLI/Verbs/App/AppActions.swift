@@ -24,9 +24,9 @@ extension Verb {
 
     private static func action(_ action: ConsoleAction, done: String, summary: String, options: [Option] = []) -> Verb {
         Verb(
-            name: "app \(action)", summary: summary, operands: [Operand("BUNDLE")], options: options,
+            name: "app \(action.rawValue)", summary: summary, operands: [Operand("BUNDLE")], options: options,
             isDestructive: action != .unblock,
-            example: "appkinetics app \(action) com.example.notes"
+            example: "appkinetics app \(action.rawValue) com.example.notes"
         ) { invocation in
             let bundleID = try await invocation.app(invocation.arguments[0]).registration.bundleID
             let request = ActOnApp(bundleID: bundleID, action: action, message: invocation.arguments.value("--message"))
