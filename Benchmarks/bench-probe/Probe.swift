@@ -31,7 +31,8 @@ enum Probe {
         case nil:
             try await provide(as: app)
         case "calls":
-            try await report(CallCases(app, seconds: number(1)).all(broker: Int32(number(2)), provider: Int32(number(3))))
+            try await report(
+                CallCases(app, seconds: number(1)).all(broker: Int32(number(2)), provider: Int32(number(3))))
         case "round-trip":
             try await report(CallCases(app, seconds: number(1)).roundTrip(size: Int(number(2))))
         case "task":

@@ -20,7 +20,9 @@ package struct ByteBuffer: @unchecked Sendable {
     package mutating func extend(by extra: Int) -> UnsafeMutableRawPointer {
         if used + extra > capacity {
             var larger = ByteBuffer(capacity: max(used + extra, 2 * capacity))
-            withUnsafeBytes { UnsafeMutableRawBufferPointer(start: larger.extend(by: used), count: used).copyMemory(from: $0) }
+            withUnsafeBytes {
+                UnsafeMutableRawBufferPointer(start: larger.extend(by: used), count: used).copyMemory(from: $0)
+            }
             self = larger
         }
         defer { used += extra }

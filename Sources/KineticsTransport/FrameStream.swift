@@ -39,8 +39,8 @@ package final class FrameStream: BufferedTransport, Flushable {
     private static let firstRetry: Duration = .milliseconds(1)
     private static let slowestRetry: Duration = .milliseconds(500)
     /// So much is written without waiting for the end of the turn, so that the peer can start on a large message. On one
-    /// CPU that gains only a warm cache, and each write costs two changes of process.
-    private let largeOutput: Int = ShortWaits.hasSecondCPU ? 16 << 10 : 100 << 10
+    /// CPU it could not, and each write would cost two changes of process.
+    private let largeOutput: Int = ShortWaits.hasSecondCPU ? 16 << 10 : .max
 
     package let socket: Descriptor
     #if !DEBUG

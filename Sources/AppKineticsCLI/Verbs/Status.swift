@@ -30,7 +30,8 @@ extension BrokerStatus {
         if lockedOut { return "locked out after \(wrongPasswords) wrong passwords" }
         guard locked else { return "unlocked" }
         guard wrongPasswords > 0 else { return "locked" }
-        return "locked; wrong passwords so far: \(wrongPasswords). See whose with: appkinetics log --event wrongPassword"
+        return
+            "locked; wrong passwords so far: \(wrongPasswords). See whose with: appkinetics log --event wrongPassword"
     }
 }
 

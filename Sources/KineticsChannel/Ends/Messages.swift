@@ -20,7 +20,8 @@ package final class OutgoingMessage {
     package var deadline: Instant = .never
 
     package init(
-        _ kind: ChannelHeader.Kind, id: UInt64 = 0, route: [UInt8] = [], body: EncodedValue, descriptors: [Descriptor] = [],
+        _ kind: ChannelHeader.Kind, id: UInt64 = 0, route: [UInt8] = [], body: EncodedValue,
+        descriptors: [Descriptor] = [],
         wantsForeground: Bool = false
     ) {
         self.kind = kind

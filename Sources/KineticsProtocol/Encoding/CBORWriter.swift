@@ -65,7 +65,9 @@ package struct CBORWriter {
     private mutating func write(_ type: MajorType, _ content: UnsafeRawBufferPointer) throws {
         try budget.checkSize(upTo: encoded.count + content.count)
         // A little more is reserved than is needed, so that the fields after a large item do not force a copy of it.
-        if content.count > encoded.bytes.capacity { encoded.bytes.reserveCapacity(encoded.bytes.count + content.count + 64) }
+        if content.count > encoded.bytes.capacity {
+            encoded.bytes.reserveCapacity(encoded.bytes.count + content.count + 64)
+        }
         head(type, UInt64(content.count))
         encoded.bytes.append(contentsOf: content.assumingMemoryBound(to: UInt8.self))
     }
@@ -88,7 +90,9 @@ package struct CBORWriter {
     }
 
     private mutating func append(_ number: UInt64, size: Int) {
-        for index in (0..<size).reversed() { encoded.bytes.append(UInt8(truncatingIfNeeded: number >> UInt64(8 * index))) }
+        for index in (0..<size).reversed() {
+            encoded.bytes.append(UInt8(truncatingIfNeeded: number >> UInt64(8 * index)))
+        }
     }
 }
 

@@ -26,7 +26,8 @@ package struct EncodedValue: Sendable {
         func visit(_ piece: UnsafeRawBufferPointer) throws {
             let wanted = range.clamped(to: offset..<offset + piece.count)
             if !wanted.isEmpty {
-                try body(UnsafeRawBufferPointer(rebasing: piece[wanted.lowerBound - offset..<wanted.upperBound - offset]))
+                try body(
+                    UnsafeRawBufferPointer(rebasing: piece[wanted.lowerBound - offset..<wanted.upperBound - offset]))
             }
             offset += piece.count
         }

@@ -87,7 +87,8 @@ final class LaneTests: CallingTestCase {
         try app.session.calls.consumer.withLock { calls in
             for number in 0..<count {
                 let message = try MessageBody(params: .integer(number)).message(.send, route: route)
-                calls.start(PendingCall(message, to: .init(purpose: .service, address: provider), timeout: nil), for: Nobody())
+                calls.start(
+                    PendingCall(message, to: .init(purpose: .service, address: provider), timeout: nil), for: Nobody())
             }
             app.session.end(because: AppKineticsError(.cancelled, "It has exited."))
         }

@@ -98,7 +98,9 @@ final class ChannelBench {
         }
 
         func answerAll(with body: [UInt8]) {
-            for job in running { job.channel.finish(job.number, with: OutgoingMessage(.reply, body: EncodedValue(body))) }
+            for job in running {
+                job.channel.finish(job.number, with: OutgoingMessage(.reply, body: EncodedValue(body)))
+            }
             running = []
         }
 

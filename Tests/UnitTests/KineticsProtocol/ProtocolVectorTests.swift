@@ -200,7 +200,8 @@ final class ProtocolVectorTests: XCTestCase {
         let first = try XCTUnwrap(parts.first)
         let route = try first.route.map { try Route(service: $0[0], version: $0[1], method: $0[2]) }
         let message = OutgoingMessage(
-            try kind(of: first), id: first.messageID, route: route?.bytes ?? [], body: EncodedValue(parts.flatMap(\.plaintext.bytes)),
+            try kind(of: first), id: first.messageID, route: route?.bytes ?? [],
+            body: EncodedValue(parts.flatMap(\.plaintext.bytes)),
             descriptors: try (0..<first.descriptors).map { _ in try Descriptor.inMemory() })
         // The time that is left is rounded up to whole milliseconds.
         if first.timeout > 0 { message.deadline = Instant(nanoseconds: Int64(first.timeout) * 1_000_000 - 1) }

@@ -32,7 +32,8 @@ final class SimulatedRunner: RequestRunner {
         time.after(isHeavy ? 1...20_000 : 1...4000) { [self] in
             if channel.end?.withholdsCredit == true { world.note("credit was withheld") }
             if isHeavy { hasHeavyRequest = false }
-            let reply = OutgoingMessage(.reply, body: EncodedValue(request.body.array), descriptors: request.descriptors)
+            let reply = OutgoingMessage(
+                .reply, body: EncodedValue(request.body.array), descriptors: request.descriptors)
             withExtendedLifetime(leases) { channel.finish(request.id, with: reply) }
         }
         return Work(size: isHeavy ? Limits.unansweredBytes + 1 : request.body.count, handler: Handler(world: world))
