@@ -43,7 +43,7 @@ public final class Application: Sendable {
     /// The service definitions that are in force.
     package var definitions: DefinitionLibrary { session.routes.withLock { $0.definitions } }
 
-    /// The library's thread. Calls made from a task that prefers it save two thread switches each.
+    /// The library's thread. Calls made from a task that prefers it need no change of thread.
     ///
     /// ```swift
     /// try await withTaskExecutorPreference(app.executor) { try await syncEverything(app) }

@@ -75,6 +75,9 @@ public struct Request: Sendable {
 /// A provider's answer.
 public struct Reply: Sendable {
     /// The parameters. Use ``Value/decode(_:)`` for a `Decodable` type.
+    ///
+    /// Long `Data` is sent from where it lies, after the handler has returned. So one that was made with `bytesNoCopy`
+    /// must own its memory.
     public var params: Value
     /// The files that go with it.
     public var attachments: [Attachment]

@@ -39,6 +39,8 @@ package final class Session: Sendable {
             bundleID: settings.bundleID, scheduler: loop, descriptorBudget: DescriptorBudget(on: loop),
             isStopped: { $0.process.isStopped == true }, log: { Log.note($0) },
             makeLane: { socket, notice in
+                // The peer can leave descriptors in it that are slow to close.
+                socket.closeOnWorker()
                 guard !Workers.isDiscardingBackedUp else { return nil }
                 let permit = notice.isProvider ? LanePermit(notice.permit, in: settings.home) : nil
                 return StreamLane(socket, permit: permit, on: loop)

@@ -23,7 +23,7 @@ public struct AppKineticsError: Error, Hashable, Sendable, CustomStringConvertib
 
     /// The kind of failure.
     public let code: Code
-    /// The cause and, where there is one, the fix. It never holds parameters or secrets.
+    /// The cause and, where there is one, the fix. It holds no secret and no parameter's value.
     public let message: String
     /// Whether the provider got the request.
     public package(set) var delivered: Delivery

@@ -7,11 +7,13 @@ final class LimitsManualTests: XCTestCase {
         String(decoding: try Files.read("\(Checkout.root)/\(path)", limit: 1 << 20), as: UTF8.self)
     }
 
-    /// Bytes, a count or milliseconds, from either the source's spelling or the manual's.
+    /// Bytes, a count or microseconds, from either the source's spelling or the manual's.
     private func amount(_ spelling: Substring) throws -> Int {
         let numbers = spelling.filter { $0 != "_" && $0 != "," }.matches(of: /\d+/).compactMap { Int($0.output) }
         let base = spelling.contains("<<") ? numbers[0] << numbers[1] : numbers.reduce(1, *)
-        let units: [String: Int] = ["KiB": 1 << 10, "MiB": 1 << 20, " s": 1000, ".seconds": 1000]
+        let units: [String: Int] = [
+            "KiB": 1 << 10, "MiB": 1 << 20, " s": 1_000_000, ".seconds": 1_000_000, " ms": 1000, ".milliseconds": 1000,
+        ]
         return base * (units.first { spelling.contains($0.key) }?.value ?? 1)
     }
 

@@ -16,8 +16,6 @@ final class StreamLane: LaneSocket, FrameStreamDelegate {
     private var shortWaits: ShortWaits = ShortWaits()
 
     init(_ socket: Descriptor, permit: LanePermit?, on loop: EventLoop) {
-        // The peer can leave descriptors in it that are slow to close.
-        socket.closeOnWorker()
         stream = FrameStream(socket, taking: .nothing, on: loop)
         self.permit = permit
     }

@@ -48,7 +48,7 @@ final class HandlerRunner: RequestRunner {
             sender: sender, route: destination.route, body: consume body, expectsReply: message.kind == .call,
             origin: Request.Origin(channel: channel.id, number: message.id, deadline: deadline))
         // The sender of a send waits only for the acknowledgement, so that goes out before the handler runs.
-        // A call's goes after its handler has begun, so that a kill in between does not leave it "delivered".
+        // For a call the loop holds it back until the handler has begun, since a kill may come in between.
         if message.kind == .send {
             parts.loop.hurryFlush()
         } else {

@@ -70,13 +70,14 @@ final class HandlerTasks {
     ) async {
         var next = first.withLock { $0.take() }
         while let job = next.take() {
-            let channel = job.channel
+            // These are taken out again, or the task would keep them while it waits.
+            var channel: LoopBound<ProviderChannel>? = job.channel
             let number = job.request.origin.number
             var answer = await answer(consume job, using: attachments)
             let isSpent = Task.isCancelled
             next = await withUnsafeContinuation { continuation in
                 bound.withLock {
-                    channel.value.finish(number, with: answer.take())
+                    channel.take()?.value.finish(number, with: answer.take())
                     $0.tasks.rest($0.worker, until: continuation, isSpent: isSpent)
                 }
             }

@@ -99,6 +99,7 @@ package final class ChannelEnd {
 
     package var wantsToSend: Bool { acknowledgement == .now || outbox.count > 0 || !signals.isEmpty }
     package var unfinishedBytes: Int { inbox.unfinishedBytes }
+    var unfinishedMemory: Int { inbox.unfinishedMemory }
     package var queuedMessages: Int { outbox.count }
     package var queuedBytes: Int { outbox.queuedBytes }
     /// Whether the peer has everything that it needs. A last lone acknowledgement is never itself acknowledged.

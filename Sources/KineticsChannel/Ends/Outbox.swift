@@ -27,7 +27,7 @@ struct Outbox {
         var descriptors: Int = 0
     }
 
-    private static var largestPiece: Int { Limits.sealedBytesPerFrame - 16 }
+    static var largestPiece: Int { Limits.sealedBytesPerFrame - 16 }
     private static var smallPiece: Int { 24 << 10 }
 
     /// Where the peer has a CPU of its own and no relay is between, it can open one piece while the next is sealed.

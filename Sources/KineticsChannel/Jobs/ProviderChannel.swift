@@ -163,8 +163,10 @@ package final class ProviderChannel: Channel {
         guard end.unfinishedBytes == 0 || !purpose.isUnlockTraffic else {
             throw AppKineticsError.violation("an oversized request")
         }
+        // What one frame could have held is let through in pieces too, and refused once it is whole.
+        let isGrowing = end.unfinishedBytes >= Outbox.largestPiece
         // A refusal would not stop either of these from growing, so the channel is closed instead.
-        if end.unfinishedBytes > 0 || end.unacknowledgedBytes > 2 * Limits.windowBytes { try consumerLoad.check() }
+        if isGrowing || end.unacknowledgedBytes > 2 * Limits.windowBytes { try consumerLoad.check() }
     }
 
     override func resume(on transport: any Transport, from sequence: UInt64) {
@@ -210,7 +212,7 @@ package final class ProviderChannel: Channel {
     /// Buffers count against the app but not the channel. Otherwise withheld credit could keep a request that has
     /// partly arrived from ever being completed.
     private func chargeBuffers() {
-        let bytes = end.map { $0.unfinishedBytes + $0.queuedBytes + $0.unacknowledgedBytes } ?? 0
+        let bytes = end.map { $0.unfinishedMemory + $0.queuedBytes + $0.unacknowledgedBytes } ?? 0
         consumerLoad.total.bytes += bytes - bufferedBytes
         bufferedBytes = bytes
     }

@@ -83,7 +83,7 @@ final class LaneMisuseTests: CallingTestCase {
         expect(try await world.lanes(of: provider), 1)
         let bulk = Value.string(String(repeating: "x", count: 20_000))
         let calls = (0..<50).map { _ in Task { try await forward("wait", bulk) } }
-        for _ in calls { _ = try process.readLine() }
+        for _ in calls { try process.awaitLine("started \(bulk)") }
 
         caller.freeze()
         try await app.ask("release")

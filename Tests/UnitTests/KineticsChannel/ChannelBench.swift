@@ -30,6 +30,8 @@ final class ChannelBench {
         private(set) var requests: [IncomingMessage] = []
         private(set) var requestFramesSent = 0
         private(set) var cancellations = 0
+        /// The memory that each request is said to take, beyond its body.
+        var extraWeight = 0
         /// A stopped app reads nothing until it goes on.
         var isStopped = false {
             didSet { readInput() }
@@ -131,7 +133,7 @@ final class ChannelBench {
         {
             requests.append(request)
             running.append((channel, request.id, leases))
-            return Work(size: request.body.count, handler: self)
+            return Work(size: request.body.count + extraWeight, handler: self)
         }
 
         func cancel() { cancellations += 1 }

@@ -11,7 +11,7 @@ final class LaneCheckTests: XCTestCase {
         var written: [[UInt8]] = []
         var listener: (any LaneListener)?
         var queuedBytes: Int = 0
-        let runsBesidePeer: Bool = false
+        let runsBesidePeer: Bool = true
 
         func start(listener: any LaneListener) { self.listener = listener }
         func drain() { close() }
@@ -68,6 +68,20 @@ final class LaneCheckTests: XCTestCase {
         XCTAssertNil(providerEnd.listener)
         XCTAssertEqual(bench.notices, [LaneLeft.name])
         XCTAssertEqual(call.reply, [7])
+    }
+
+    func testRequestInSmallPiecesIsRefusedOverTheLimitAndTheChannelStays() throws {
+        let (consumer, provider) = try openLane(restrictions: [])
+        provider.extraWeight = Limits.requestBytesPerConsumer + 1
+        let heavy = try consumer.call(provider)
+        let refused = try consumer.call(provider, body: randomBytes(60_000))
+        try bench.run()
+        try consumerEnd.pass(to: providerEnd)
+        provider.answerAll(with: [7])
+        try bench.run()
+        try providerEnd.pass(to: consumerEnd)
+        XCTAssertEqual(refused.error?.code, .limitExceeded)
+        XCTAssertEqual(heavy.reply, [7])
     }
 
     private func openLane(restrictions: [Restriction]) throws -> (ChannelBench.App, ChannelBench.App) {
