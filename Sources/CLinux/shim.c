@@ -57,6 +57,11 @@ ssize_t ak_send(int socket, const void *bytes, size_t length, const int *descrip
     return sendmsg(socket, &message, MSG_NOSIGNAL);
 }
 
+ssize_t ak_send_pieces(int socket, const struct iovec *pieces, int count) {
+    struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
+    return syscall(SYS_sendmsg, socket, &message, MSG_NOSIGNAL);
+}
+
 ssize_t ak_receive(int socket, void *bytes, size_t length, int *descriptors, int *count, bool *truncated) {
     control_buffer control;
     struct iovec vector = {bytes, length};

@@ -83,6 +83,11 @@ package final class FrameStream: BufferedTransport, Flushable {
         @exclusivity(unchecked)
     #endif
     private var parcels: Queue<Parcel> = Queue()
+    /// These come before all of `output`.
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
+    private var kept: KeptFrames = KeptFrames()
     private var isFlushPending: Bool = false
     private var isPeerGone: Bool = false
     private var retry: Alarm?
@@ -101,7 +106,7 @@ package final class FrameStream: BufferedTransport, Flushable {
     }
 
     package var isOpen: Bool { watch != nil }
-    package var queuedBytes: Int { output.count - outputOffset }
+    package var queuedBytes: Int { kept.byteCount + output.count - outputOffset }
     package var unreadBytes: Int { UnixSocket.unreadBytes(of: socket) }
     private var endPosition: Int { writtenBytes + queuedBytes }
     package var unfinishedBytes: Int { unfinishedInput.count }
@@ -120,6 +125,20 @@ package final class FrameStream: BufferedTransport, Flushable {
         output.append(contentsOf: frame.assumingMemoryBound(to: UInt8.self))
         output[start + Frame.descriptorCountOffset] = UInt8(descriptors.count)
         output[start + Frame.markOffset] = mark
+        scheduleWrite()
+    }
+
+    package func send(keeping frame: ByteBuffer) {
+        guard frame.count >= KeptFrames.smallest, output.isEmpty, isOpen, !isPeerGone else {
+            frame.withUnsafeBytes { send($0, descriptors: [], mark: 0) }
+            return
+        }
+        loop.assertIsLocked()
+        kept.append(frame)
+        scheduleWrite()
+    }
+
+    private func scheduleWrite() {
         if queuedBytes >= largeOutput, !isBlocked, queuedDescriptors == 0 { write() }
         if !isFlushPending, !isBlocked {
             isFlushPending = true
@@ -267,7 +286,21 @@ package final class FrameStream: BufferedTransport, Flushable {
 
     // MARK: Writing
 
+    /// Whatever the socket does not take goes to the front of `output`, which nothing has been written from yet.
+    private func writeKept() {
+        let keptBytes = kept.byteCount
+        // Descriptors must go with the first byte of their frame, so a write stops before them.
+        let length = (parcels.first?.position ?? endPosition) - writtenBytes - keptBytes
+        let (written, rest) = output.withUnsafeBytes {
+            kept.write(to: socket, before: UnsafeRawBufferPointer(rebasing: $0[..<length]))
+        }
+        output.insert(contentsOf: rest, at: 0)
+        outputOffset = max(0, written - keptBytes)
+        writtenBytes += written
+    }
+
     private func write() {
+        if kept.byteCount > 0 { writeKept() }
         while queuedBytes > 0 {
             let parcel = parcels.first.flatMap { $0.position == writtenBytes ? $0 : nil }
             let numbers = parcel?.descriptors.map(\.number) ?? []

@@ -32,6 +32,8 @@ final class StreamLane: LaneSocket, FrameStreamDelegate {
         stream.send(frame, descriptors: descriptors, mark: mark)
     }
 
+    func send(keeping frame: ByteBuffer) { stream.send(keeping: frame) }
+
     func drain() { stream.drain() }
 
     func close() {

@@ -12,6 +12,7 @@
 #include <sys/inotify.h>
 #include <sys/random.h>
 #include <sys/signalfd.h>
+#include <sys/uio.h>
 #include <sys/timerfd.h>
 #include <sys/types.h>
 
@@ -26,6 +27,7 @@ int ak_accept(int listener);
 int ak_peer_credentials(int socket, pid_t *pid, uid_t *uid);
 int ak_wait(int poller, struct epoll_event *events, int capacity, int timeout);
 ssize_t ak_send(int socket, const void *bytes, size_t length, const int *descriptors, int count);
+ssize_t ak_send_pieces(int socket, const struct iovec *pieces, int count);
 // `descriptors` has room for AK_MAX_DESCRIPTORS.
 ssize_t ak_receive(int socket, void *bytes, size_t length, int *descriptors, int *count, bool *truncated);
 // The kernel memory taken by what was sent and not yet read, or -1.

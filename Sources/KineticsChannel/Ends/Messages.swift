@@ -77,6 +77,10 @@ package struct SealedFrame {
 
 extension Transport {
     func send(_ frame: SealedFrame) {
-        frame.bytes.withUnsafeBytes { send($0, descriptors: frame.descriptors, mark: 0) }
+        if frame.descriptors.isEmpty {
+            send(keeping: frame.bytes)
+        } else {
+            frame.bytes.withUnsafeBytes { send($0, descriptors: frame.descriptors, mark: 0) }
+        }
     }
 }

@@ -4,6 +4,8 @@ import KineticsSystem
 package protocol Transport: AnyObject {
     /// The frame is copied. `mark` is for the broker alone: see `Frame.mark`.
     func send(_ frame: UnsafeRawBufferPointer, descriptors: [Descriptor], mark: UInt8)
+    /// For a frame without descriptors that will not change, which the transport may keep instead of copying it.
+    func send(keeping frame: ByteBuffer)
 }
 
 /// A transport whose reader may fall behind. The broker decides by these figures what more to queue for that reader.
@@ -21,6 +23,8 @@ package protocol BufferedTransport: Transport {
 }
 
 extension Transport {
+    package func send(keeping frame: ByteBuffer) { frame.withUnsafeBytes { send($0, descriptors: [], mark: 0) } }
+
     @inline(__always) package func send(_ frame: [UInt8], descriptors: [Descriptor] = []) {
         frame.withUnsafeBytes { send($0, descriptors: descriptors, mark: 0) }
     }

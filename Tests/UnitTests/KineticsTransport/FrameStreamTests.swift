@@ -3,6 +3,7 @@ import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 import KineticsTransport
+import TestSupport
 import XCTest
 
 final class FrameStreamTests: XCTestCase {
@@ -82,6 +83,34 @@ final class FrameStreamTests: XCTestCase {
         try reader.wait { reader.payloads.count == batches.count }
         XCTAssertTrue(reader.payloads == payloads)
         XCTAssertEqual(try reader.descriptors.map { try $0.flatMap { try $0.readToEnd(limit: 1) } }, batches)
+    }
+
+    func testKeptAndCopiedFramesArriveInOrderWhereverTheSocketFillsUp() throws {
+        var generator = SeededGenerator(state: 1)
+        for _ in 0..<50 {
+            let (reader, peer) = try connect()
+            let writer = try Recorder(peer)
+            defer { for end in [reader, writer] { end.close() } }
+            let payloads = (0..<12).map { _ in
+                randomBytes([10, 20_000, 60_000].randomElement(using: &generator) ?? 0)
+            }
+            let withFile = Int.random(in: payloads.indices, using: &generator)
+            try writer.loop.withLock {
+                for (index, payload) in payloads.enumerated() {
+                    let frame = Frame.make(.channel, payload: payload)
+                    var buffer = ByteBuffer(capacity: frame.count)
+                    buffer.extend(by: frame.count).copyMemory(from: frame, byteCount: frame.count)
+                    if index == withFile {
+                        writer.stream.send(frame, descriptors: [try .inMemory()])
+                    } else {
+                        writer.stream.send(keeping: buffer)
+                    }
+                }
+            }
+            try reader.wait { reader.payloads.count == payloads.count }
+            XCTAssertTrue(reader.payloads == payloads)
+            XCTAssertEqual(reader.descriptors.firstIndex { !$0.isEmpty }, withFile)
+        }
     }
 
     func testMalformedPrefixEndsTheStream() throws {
