@@ -130,8 +130,8 @@ final class BrokerParts {
         let handlers = ConnectionReader.Handlers(
             clients: clients, greeter: greeter, operations: operations, forwarder: router.forwarder, states: states)
         let listeners = try listen(configuration, acceptor: Acceptor(handlers: handlers, loop: loop), audit: audit)
-        // Whoever deletes the app socket has most likely deleted the permit beside it too.
-        for listener in listeners { listener.rebindings.subscribe(laneMaker) { maker, _ in maker.issuePermit() } }
+        // The permit lies beside the app socket, and may be deleted like it.
+        for listener in listeners { listener.checks.subscribe(laneMaker) { maker, _ in maker.issuePermit() } }
         // This comes last, so that the last broker's lanes go on until their apps can connect to this one.
         let quiet = try laneMaker.takeOver()
         serve(through: listeners, from: quiet, on: loop, onServing: configuration.onServing) {

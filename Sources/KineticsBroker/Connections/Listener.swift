@@ -8,8 +8,8 @@ final class Listener {
     private static let pause: Duration = .milliseconds(100)
     private static let pollWithoutInotify: Duration = .seconds(2)
 
-    /// Reports that the socket had vanished, and is back.
-    let rebindings: Changes<Void> = Changes()
+    /// Reports that something in the socket's folder may have been deleted, once the socket itself has been seen to.
+    let checks: Changes<Void> = Changes()
     private let home: Home
     private let acceptor: Acceptor
     private let audit: any Auditing
@@ -80,13 +80,13 @@ final class Listener {
     }
 
     private func check() {
+        defer { checks.report(()) }
         watch?.change(to: interest)
         if folderWatch == nil { checkup.set(after: Self.pollWithoutInotify) }
         guard !isStillBound, Files.exists(home.data) else { return }
         do {
             try bind()
             audit.note("The socket \(path.quoted) had vanished, and is bound again.")
-            rebindings.report(())
         } catch {
             checkup.set(after: Self.pollWithoutInotify)
         }

@@ -38,7 +38,7 @@ final class SocketPairMaker: LaneMaker {
 
     let requestsBeforeLane: Int = Limits.requestsBeforeLane
     private let home: Home
-    private let ownPermit: LanePermit
+    private var ownPermit: LanePermit
     private var isIssued: Bool = false
 
     init(home: Home) {
@@ -57,7 +57,7 @@ final class SocketPairMaker: LaneMaker {
     }
 
     /// Without a permit, as on a full disk, every channel stays on the relay.
-    func issuePermit() { isIssued = (try? ownPermit.issue()) != nil }
+    func issuePermit() { isIssued = ownPermit.stands() || (try? ownPermit.issue()) != nil }
 
     func revokePermit() { try? ownPermit.revoke() }
 

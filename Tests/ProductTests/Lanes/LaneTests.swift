@@ -116,6 +116,16 @@ final class LaneTests: CallingTestCase {
         }
     }
 
+    func testDeletedPermitIsIssuedAgain() async throws {
+        let folder = Path.parent(of: world.home.appSocket)
+        let permit = try folder + "/" + XCTUnwrap(Files.list(folder).first { $0.hasPrefix("permit-") })
+        try Files.remove(permit)
+        try await eventually("it is back") { Files.exists(permit) }
+        try await world.earnLane(for: app)
+        try world.stopBroker(SIGKILL)
+        expect(try await app.ask("echo", 1).params, 1)
+    }
+
     func testProviderThatExitsOnALaneFailsItsCallAndIsLaunchedAgain() async throws {
         try await world.earnLane(for: app)
         await expectError(.providerExited) { try await app.ask("exit") }
