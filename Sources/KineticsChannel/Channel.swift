@@ -149,7 +149,8 @@ package class Channel: Flushable {
         }
         _ = try handshake.read(message)
         if isProvider { sendHandshake(try handshake.write()) }
-        phase = .established(ChannelEnd(id: id, isProvider: isProvider, ciphers: try handshake.split()))
+        phase = .established(
+            ChannelEnd(id: id, isProvider: isProvider, ciphers: try handshake.split(), spare: context.spareBuffer))
         established()
     }
 

@@ -23,6 +23,7 @@ package final class ChannelContext {
     let bundleID: String
     let scheduler: any Scheduler
     let descriptorBudget: DescriptorBudget
+    let spareBuffer: SpareBuffer
     /// Whether a peer's process is known to be stopped. One that is hidden may well be running.
     let isStopped: (Endpoint) -> Bool
     let log: (String) -> Void
@@ -42,6 +43,7 @@ package final class ChannelContext {
         self.bundleID = bundleID
         self.scheduler = scheduler
         self.descriptorBudget = descriptorBudget
+        spareBuffer = SpareBuffer(on: scheduler)
         self.isStopped = isStopped
         self.log = log
         self.makeLane = makeLane

@@ -96,7 +96,6 @@ package final class ChannelSet {
         provider.stop()
         context.relay = nil
         context.keys = [:]
-        Inbox.dropSpare()
     }
 
     private var all: [Channel] { consumer.channels.oldestFirst + provider.channels.oldestFirst }

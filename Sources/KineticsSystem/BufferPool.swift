@@ -2,6 +2,7 @@
 /// no memory and a busy one does not allocate.
 package final class BufferPool {
     private static let maximumSpares: Int = 4
+    /// Of all the spares together.
     private static let maximumCapacity: Int = 512 << 10
 
     #if !DEBUG
@@ -13,7 +14,8 @@ package final class BufferPool {
 
     /// Leaves `buffer` empty.
     package func recycle(_ buffer: inout [UInt8]) {
-        if spares.count < Self.maximumSpares, (1...Self.maximumCapacity).contains(buffer.capacity) {
+        let total = spares.reduce(buffer.capacity) { $0 + $1.capacity }
+        if spares.count < Self.maximumSpares, buffer.capacity > 0, total <= Self.maximumCapacity {
             buffer.removeAll(keepingCapacity: true)
             spares.append(buffer)
         }

@@ -69,7 +69,7 @@ package final class ChannelEnd {
     #if !DEBUG
         @exclusivity(unchecked)
     #endif
-    private var inbox: Inbox = Inbox()
+    private var inbox: Inbox
     #if !DEBUG
         @exclusivity(unchecked)
     #endif
@@ -87,10 +87,11 @@ package final class ChannelEnd {
     private var creditHeld: UInt64 = ChannelEnd.window
     private var creditGiven: UInt64 = ChannelEnd.window
 
-    package init(id: ChannelID, isProvider: Bool, ciphers: Handshake.Ciphers) {
+    package init(id: ChannelID, isProvider: Bool, ciphers: Handshake.Ciphers, spare: SpareBuffer? = nil) {
         self.id = id
         self.isProvider = isProvider
         self.ciphers = ciphers
+        inbox = Inbox(spare: spare)
     }
 
     package static func prologue(for channel: ChannelID, consumer: String, provider: String) -> [UInt8] {

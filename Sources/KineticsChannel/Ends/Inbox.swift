@@ -25,23 +25,19 @@ struct Inbox {
 
     /// The parameters, and room for the names and keys of the attachments.
     private static let maximumBody: Int = Limits.parameterBytes + (2 << 20)
-    /// The buffer of the process's last large message. The allocator would give a freed one back to the kernel, and
-    /// faulting its pages in again takes longer than decrypting into them.
-    private static let spare: Guarded<ByteBuffer?> = Guarded(nil)
-    private static let spareSizes: ClosedRange<Int> = (128 << 10)...(2 << 20)
 
+    private let spare: SpareBuffer?
     private var unfinished: Parts?
     private var room: Room?
     /// Kept so that a run of requests for one method shares one array.
     private var lastRoute: [UInt8] = []
     private var borrowedBytes: Int = 0
 
+    init(spare: SpareBuffer?) { self.spare = spare }
+
     var unfinishedBytes: Int { unfinished?.body.count ?? 0 }
     /// The same, unless that message holds the spare buffer, all of which is in memory.
     var unfinishedMemory: Int { unfinished == nil ? 0 : max(unfinishedBytes, borrowedBytes) }
-
-    /// The spare buffer holds plaintext, which should not outlast its app.
-    static func dropSpare() { spare.withLock { $0 = nil } }
 
     mutating func roomWanted(for message: UInt64, descriptors: Int) throws {
         guard room == nil, unfinished == nil, (1...Limits.attachmentsPerMessage).contains(descriptors) else {
@@ -67,7 +63,7 @@ struct Inbox {
         if header.kind == .continuation, let unfinished { return unfinished.body }
         guard header.hasMore else { return ByteBuffer(capacity: size) }
         // A peer must not be able to hold the spare buffer with a few bytes.
-        let borrowed = size < Outbox.largestPiece ? nil : Self.spare.withLock { $0?.reuse() == true ? $0.take() : nil }
+        let borrowed = size < Outbox.largestPiece ? nil : spare?.take()
         borrowedBytes = borrowed?.capacity ?? 0
         return borrowed ?? ByteBuffer(capacity: 4 * size)
     }
@@ -82,7 +78,7 @@ struct Inbox {
             }
             message = consume begun
             message.body = body
-            if !header.hasMore, Self.spareSizes.contains(body.capacity) { Self.spare.withLock { $0 = body } }
+            if !header.hasMore { spare?.keep(body) }
         } else {
             guard unfinished == nil, room?.message ?? header.messageID == header.messageID else {
                 throw AppKineticsError.violation("one message in the middle of another")
