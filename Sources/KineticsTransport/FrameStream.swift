@@ -1,4 +1,3 @@
-import CLinux
 import Glibc
 import KineticsModel
 import KineticsProtocol
@@ -24,14 +23,6 @@ extension FrameStreamDelegate {
 
 /// Frames and their descriptors over one socket.
 package final class FrameStream: BufferedTransport, Flushable {
-    private struct Parcel {
-        /// Where the frame starts, counted from the start of the stream.
-        let position: Int
-        let descriptors: [Descriptor]
-        /// A lane is only an offer, so its notice goes without the socket rather than hold up the frames behind it.
-        let isDispensable: Bool
-    }
-
     private enum Reading { case data, nothing, end }
 
     /// Edge-triggered, which spares the kernel a second poll of the socket for every read.
@@ -43,14 +34,6 @@ package final class FrameStream: BufferedTransport, Flushable {
     private let largeOutput: Int = ShortWaits.hasSecondCPU ? 16 << 10 : .max
 
     package let socket: Descriptor
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
-    package private(set) var writtenBytes: Int = 0
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
-    package private(set) var queuedDescriptors: Int = 0
     #if !DEBUG
         @exclusivity(unchecked)
     #endif
@@ -74,20 +57,7 @@ package final class FrameStream: BufferedTransport, Flushable {
     #if !DEBUG
         @exclusivity(unchecked)
     #endif
-    private var output: [UInt8] = []
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
-    private var outputOffset: Int = 0
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
-    private var parcels: Queue<Parcel> = Queue()
-    /// These come before all of `output`.
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
-    private var kept: KeptFrames = KeptFrames()
+    private var output: OutputQueue = OutputQueue()
     private var isFlushPending: Bool = false
     private var isPeerGone: Bool = false
     private var retry: Alarm?
@@ -106,35 +76,24 @@ package final class FrameStream: BufferedTransport, Flushable {
     }
 
     package var isOpen: Bool { watch != nil }
-    package var queuedBytes: Int { kept.byteCount + output.count - outputOffset }
+    package var queuedBytes: Int { output.queuedBytes }
+    package var writtenBytes: Int { output.writtenBytes }
+    package var queuedDescriptors: Int { output.queuedDescriptors }
     package var unreadBytes: Int { UnixSocket.unreadBytes(of: socket) }
-    private var endPosition: Int { writtenBytes + queuedBytes }
     package var unfinishedBytes: Int { unfinishedInput.count }
     package var unfinishedDescriptors: Int { arrivals.descriptorCount }
 
     package func send(_ frame: UnsafeRawBufferPointer, descriptors: [Descriptor], mark: UInt8) {
         loop.assertIsLocked()
         guard isOpen, !isPeerGone else { return }
-        if !descriptors.isEmpty {
-            let isDispensable = Frame(frame).kind == .control
-            parcels.append(Parcel(position: endPosition, descriptors: descriptors, isDispensable: isDispensable))
-            queuedDescriptors += descriptors.count
-        }
-        if output.isEmpty { output = loop.buffers.take() }
-        let start = output.count
-        output.append(contentsOf: frame.assumingMemoryBound(to: UInt8.self))
-        output[start + Frame.descriptorCountOffset] = UInt8(descriptors.count)
-        output[start + Frame.markOffset] = mark
+        output.append(frame, descriptors: descriptors, mark: mark, using: loop.buffers)
         scheduleWrite()
     }
 
     package func send(keeping frame: ByteBuffer) {
-        guard frame.count >= KeptFrames.smallest, output.isEmpty, isOpen, !isPeerGone else {
-            frame.withUnsafeBytes { send($0, descriptors: [], mark: 0) }
-            return
-        }
         loop.assertIsLocked()
-        kept.append(frame)
+        guard isOpen, !isPeerGone else { return }
+        output.append(keeping: frame, using: loop.buffers)
         scheduleWrite()
     }
 
@@ -286,77 +245,35 @@ package final class FrameStream: BufferedTransport, Flushable {
 
     // MARK: Writing
 
-    /// Whatever the socket does not take goes to the front of `output`, which nothing has been written from yet.
-    private func writeKept() {
-        let keptBytes = kept.byteCount
-        // Descriptors must go with the first byte of their frame, so a write stops before them.
-        let length = (parcels.first?.position ?? endPosition) - writtenBytes - keptBytes
-        let (written, rest) = output.withUnsafeBytes {
-            kept.write(to: socket, before: UnsafeRawBufferPointer(rebasing: $0[..<length]))
-        }
-        output.insert(contentsOf: rest, at: 0)
-        outputOffset = max(0, written - keptBytes)
-        writtenBytes += written
-    }
-
     private func write() {
-        if kept.byteCount > 0 { writeKept() }
         while queuedBytes > 0 {
-            let parcel = parcels.first.flatMap { $0.position == writtenBytes ? $0 : nil }
-            let numbers = parcel?.descriptors.map(\.number) ?? []
-            if parcel != nil, delegate?.mayPass(descriptors: numbers.count) == false {
-                if dispense(with: parcel) { continue }
-                return retryLater()
-            }
-            let next = parcel == nil ? parcels.first : parcels.second
-            let length = (next?.position ?? endPosition) - writtenBytes
-            let count = output.withUnsafeBytes {
-                ak_send(
-                    socket.number, $0.baseAddress?.advanced(by: outputOffset), length, numbers, Int32(numbers.count))
-            }
-            if count < 0 {
-                switch errno {
-                case EINTR: continue
-                case EAGAIN: return waitUntilWritable()
-                // The user has too many descriptors in flight. The socket still polls writable.
-                case ETOOMANYREFS, ENOBUFS, ENOMEM:
-                    if dispense(with: parcel) { continue }
-                    return retryLater()
-                default:
-                    // What the peer said before it went is still to be read. If it has not gone, it must not wait.
-                    UnixSocket.shutDown(socket)
-                    isPeerGone = true
-                    return discardOutput()
-                }
-            }
-            if parcel != nil {
-                parcels.popFirst()
-                queuedDescriptors -= numbers.count
+            let descriptors = output.nextDescriptors
+            let mayPass = descriptors == 0 || delegate?.mayPass(descriptors: descriptors) != false
+            switch mayPass ? output.write(to: socket) : ETOOMANYREFS {
+            case 0:
+                guard descriptors > 0 else { continue }
                 retryDelay = Self.firstRetry
-                delegate?.passed(descriptors: numbers.count)
+                delegate?.passed(descriptors: descriptors)
+            case EINTR: continue
+            case EAGAIN: return waitUntilWritable()
+            // The app or the user has too many descriptors in flight. The socket still polls writable.
+            case ETOOMANYREFS, ENOBUFS, ENOMEM:
+                if !output.dispenseWithDescriptors() { return retryLater() }
+            default:
+                // What the peer said before it went is still to be read. If it has not gone, it must not wait.
+                UnixSocket.shutDown(socket)
+                isPeerGone = true
+                return discardOutput()
             }
-            outputOffset += count
-            writtenBytes += count
         }
         discardOutput()
-    }
-
-    /// Takes the descriptors off the next frame, if it can do without them.
-    private func dispense(with parcel: Parcel?) -> Bool {
-        guard let parcel, parcel.isDispensable else { return false }
-        parcels.popFirst()
-        queuedDescriptors -= parcel.descriptors.count
-        output[outputOffset + Frame.descriptorCountOffset] = 0
-        return true
     }
 
     /// Being edge-triggered, the watch then reports each time that the peer has read something.
     private func waitUntilWritable() {
         isBlocked = true
         watch?.change(to: Self.reading.union(.writable))
-        guard outputOffset * 2 >= output.count else { return }
-        output.removeFirst(outputOffset)
-        outputOffset = 0
+        output.compact()
     }
 
     /// The peer's next read usually makes room. Where the room is held by others, only time tells.
@@ -372,13 +289,7 @@ package final class FrameStream: BufferedTransport, Flushable {
     }
 
     private func discardOutput() {
-        writtenBytes = endPosition
-        loop.buffers.recycle(&output)
-        outputOffset = 0
-        if queuedDescriptors > 0 {
-            parcels = Queue()
-            queuedDescriptors = 0
-        }
+        output.removeAll(returningTo: loop.buffers)
         guard isBlocked else { return }
         isBlocked = false
         retry.take()?.cancel()
