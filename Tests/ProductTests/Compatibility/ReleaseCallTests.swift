@@ -65,12 +65,12 @@ final class ReleaseCallTests: ReleaseTestCase {
     }
 
     func testLaneIsGivenUpToAnOldBroker() async throws {
-        _ = try await makeHome(broker: .new)
+        let broker = try await makeHome(broker: .new)
         let driver = try await world.addConsumer()
         try addTestApp(.new)
         try startTestApp(.new)
         let lane = try await world.earnLane(for: driver, to: Release.new.app)
-        try world.stopBroker(SIGKILL)
+        try broker.finish(after: SIGKILL)
         _ = try await startBroker(.old)
         try await eventually("the lane is given up") { lane.isShutDown }
         expect(try await driver.ask("echo", 1, of: Release.new.app).params, 1)

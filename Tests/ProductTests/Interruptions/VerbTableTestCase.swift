@@ -81,6 +81,11 @@ class VerbTableTestCase: ProductTestCase {
         var brokerCalls = 0
         try broker.step()
         for verb in verbs {
+            // The old code works until a new one has been shown, so `recover` can succeed in the middle of making one.
+            // That leaves the same as making it afterwards, for which a person types the password that they have just set.
+            if verbs.map(\.name) == ["recover", "recovery-code create"], succeeded == [true] {
+                try world.script("askpass", "echo \(HomeTemplate.newPassword.shellWord)")
+            }
             let (process, command) = try world.startStepping(verb.words, input: verb.input)
             commandCalls = 0
             while let stepper = try Stepper.nextCall(of: [command, broker], until: process)?.stepper {
