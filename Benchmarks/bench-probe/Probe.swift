@@ -24,8 +24,9 @@ enum Probe {
     static let service: String = "com.example.bench"
 
     static func main() async throws {
-        let app = try await Application.authorize()
         let arguments = Environment.arguments
+        // Repeated calls show how long the broker holds them up, which on a lane it could not.
+        let app = try await arguments.first == "repeat" ? authorizeWithoutLanes() : Application.authorize()
         func number(_ index: Int) -> Double { Double(arguments[index]) ?? 0 }
         switch arguments.first {
         case nil:
@@ -66,6 +67,12 @@ enum Probe {
         var apps: [Application] = []
         for _ in 0..<count { apps.append(try await Application.authorize()) }
         return apps
+    }
+
+    private static func authorizeWithoutLanes() async throws -> Application {
+        var authorizer = Authorizer(bundleID: nil, home: try Home.locate())
+        authorizer.features = []
+        return try await authorizer.run()
     }
 
     private static func provide(as app: Application) async throws {
