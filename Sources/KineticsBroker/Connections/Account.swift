@@ -2,9 +2,6 @@
 final class Account {
     /// Oldest first.
     var connections: [Connection] = []
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
     var usage: Usage = Usage()
     /// Channels that the app has opened.
     var channels: Int = 0
@@ -13,9 +10,6 @@ final class Account {
     /// Channels that it has asked to resume, whose peers are still away.
     var resumptions: Int = 0
     /// Senders whose frames to this app were dropped for lack of room, and who will be asked for them again.
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
     var sendersAwaitingRoom: Set<Relay.End> = []
     let controlBudget: ControlBudget = ControlBudget()
     /// An app has one read of the disk running at a time, so that it cannot take all the workers.

@@ -23,9 +23,6 @@ final class Clients {
     let closings: Changes<Connection> = Changes()
     let changes: Changes<Change> = Changes()
     let audit: any Auditing
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
     private(set) var total: Usage = Usage()
     /// Only apps that have a connection are here.
     private(set) var accounts: [String: Account] = [:]

@@ -33,13 +33,7 @@ final class Connection {
     /// The app that its hello named, for the audit log.
     var claimedApp: String?
     var activation: Activator.Admission?
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
     var account: Account
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
     var usage: Usage = Usage()
     var relayEnds: Set<Relay.End> = []
     var sentState: AppState?

@@ -8,13 +8,7 @@ final class Relay {
         unowned let relay: Relay
         let isProvider: Bool
         /// Nil while the channel opens, or while this end has yet to come back after a restart.
-        #if !DEBUG
-            @exclusivity(unchecked)
-        #endif
         private(set) var connection: Connection?
-        #if !DEBUG
-            @exclusivity(unchecked)
-        #endif
         var flow: Flow = Flow()
         /// From the offer of a lane until this end says that it has left it.
         var isOnLane: Bool = false
@@ -75,20 +69,11 @@ final class Relay {
     var state: State
     /// What the consumer asked for, which may be a URL scheme.
     var address: String?
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
     var verdict: Verdict?
     /// Requests in a row that a lane could have carried.
     var plainRequests: Int = 0
     // Set by the initializer. They need the relay, so they cannot be constants.
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
     private(set) var consumer: End!
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
     private(set) var provider: End!
 
     init(id: ChannelID, number: Int, purpose: ChannelPurpose, state: State) {

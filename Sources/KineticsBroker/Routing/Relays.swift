@@ -6,9 +6,6 @@ import KineticsSystem
 final class Relays {
     /// Reports a relay that is about to close, while its state and its ends are as they were.
     let closings: Changes<(relay: Relay, reason: AppKineticsError)> = Changes()
-    #if !DEBUG
-        @exclusivity(unchecked)
-    #endif
     private var relays: [ChannelID: Relay] = [:]
     private var addedCount: Int = 0
     /// Those for unlock traffic, which a change of delegate bears on.
