@@ -77,8 +77,7 @@ final class BrokerParts {
         let laneMaker = SocketPairMaker(home: home)
         let router = Router(
             authority: gatekeeper, clients: clients, launcher: launcher, returning: returning, laneMaker: laneMaker,
-            monitor: monitor,
-            on: loop)
+            monitor: monitor, on: loop)
         stopActions.append(router.stop)
 
         // What clients may ask.

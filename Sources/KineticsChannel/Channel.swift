@@ -186,8 +186,12 @@ package class Channel: Flushable {
     /// The broker asks for the frames from `sequence` on.
     final func resend(from sequence: UInt64) {
         guard let relay = context.relay else { return }
-        leaveLane()
-        resume(on: relay.transport, from: sequence)
+        if lane == nil {
+            resume(on: relay.transport, from: sequence)
+        } else {
+            // Leaving sends all that is unacknowledged.
+            leaveLane()
+        }
     }
 
     /// Writes to `transport` from now on, beginning with the unacknowledged frames from `sequence` on.

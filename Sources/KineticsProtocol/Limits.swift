@@ -31,7 +31,7 @@ package enum Limits {
 
     // MARK: Lanes
 
-    /// Setting up a lane costs about what it saves in ten calls, so a short exchange is better off without.
+    /// Setting up a lane takes a socket pair and two notices, which a short exchange would not win back.
     package static let requestsBeforeLane: Int = 32
     /// Each takes a descriptor at both ends. One calling app gets at most half of a provider's.
     package static let lanesPerConsumer: Int = 32

@@ -1,8 +1,8 @@
 import KineticsChannel
 import KineticsSystem
 
-/// The tasks that run handlers. One that is done waits for the next request, since making a task and ending it would
-/// be a tenth of a call's cost.
+/// The tasks that run handlers. One that is done waits for the next request, since making a task and ending it costs
+/// more than waking one.
 final class HandlerTasks {
     struct Job {
         let handler: Handler

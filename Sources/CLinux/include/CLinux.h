@@ -12,8 +12,8 @@
 #include <sys/inotify.h>
 #include <sys/random.h>
 #include <sys/signalfd.h>
-#include <sys/uio.h>
 #include <sys/timerfd.h>
+#include <sys/uio.h>
 #include <sys/types.h>
 
 // The most that the kernel passes in one message (SCM_MAX_FD).

@@ -73,11 +73,9 @@ final class StreamReading: FrameStreamDelegate {
     }
 
     private init(_ pieces: [Piece]) throws {
-        var ends: [Int32] = [-1, -1]
-        try systemCall("make a socket pair") { socketpair(AF_UNIX, Int32(SOCK_STREAM.rawValue), 0, &ends) }
-        let socket = Descriptor(ends[0], name: "a socket")
-        peer = Descriptor(ends[1], name: "a socket")
-        try socket.setNonblocking()
+        let ends = try UnixSocket.pair(holding: 2 * Self.longestInput)
+        let socket = ends.first
+        peer = ends.second
         loop = try EventLoop()
         stream = FrameStream(socket, on: loop)
         attachment = try .inMemory()
