@@ -11,6 +11,10 @@ package enum Identifier {
         try check(text, as: "service ID", example: "com.example.greetings")
     }
 
+    package static func checkTopic(_ text: String) throws {
+        try check(text, as: "topic", example: "com.example.notes.changed")
+    }
+
     package static func checkMethod(_ text: String) throws {
         guard (1...maximumLength).contains(text.utf8.count), !text.unicodeScalars.contains(where: \.isControl) else {
             throw AppKineticsError(

@@ -13,8 +13,14 @@ package struct DefinitionLibrary: Sendable {
     private static let builtInPrefix: String = "com.good."
 
     private let added: [ServiceDefinition]
+    /// Where several definitions describe one topic, the one with the highest version counts.
+    package let topics: [String: ServiceDefinition.Topic]
 
-    package init(added documents: [Value] = []) { added = documents.compactMap { try? ServiceDefinition($0) } }
+    package init(added documents: [Value] = []) {
+        added = documents.compactMap(Self.stored)
+        let lowestFirst = added.sorted { ($0.key.version, $0.key.id) < ($1.key.version, $1.key.id) }
+        topics = Dictionary(lowestFirst.flatMap { $0.topics.map { ($0.key, $0.value) } }) { _, higher in higher }
+    }
 
     package subscript(key: ServiceKey) -> ServiceDefinition? {
         added.first { $0.key == key } ?? Self.builtIn(for: key.id).first { $0.key == key }
@@ -31,6 +37,12 @@ package struct DefinitionLibrary: Sendable {
     }
 
     package func isAdded(_ key: ServiceKey) -> Bool { added.contains { $0.key == key } }
+
+    /// Release 0.1.0 stored whatever a definition had under "topics", and its methods must stay in force.
+    private static func stored(_ document: Value) -> ServiceDefinition? {
+        if let definition = try? ServiceDefinition(document) { return definition }
+        return try? ServiceDefinition(.dictionary(document.dictionary?.filter { $0.key != "topics" } ?? [:]))
+    }
 
     private static func builtIn(for service: String) -> [ServiceDefinition] {
         service.hasPrefix(builtInPrefix) ? builtIn : []

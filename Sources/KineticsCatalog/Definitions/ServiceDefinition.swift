@@ -9,12 +9,13 @@ package struct ServiceDefinition: Sendable {
         private let label: String
         private let parameters: Schema?
         private let result: Schema?
+        private let items: Schema?
         private let attachments: CountRange
 
         fileprivate init(_ value: Value, at path: String, label: String) throws {
             let fields = try Fields(
                 value, at: path,
-                known: ["title", "description", "parameters", "attachments", "reply", "result", "errors"])
+                known: ["title", "description", "parameters", "attachments", "reply", "result", "items", "errors"])
             self.label = label
             _ = try fields.string("description")
             replying =
@@ -23,6 +24,7 @@ package struct ServiceDefinition: Sendable {
                 } ?? .always
             parameters = try fields["parameters"].map { try Schema($0, at: fields.path(to: "parameters")) }
             result = try fields["result"].map { try Schema($0, at: fields.path(to: "result")) }
+            items = try fields["items"].map { try Schema($0, at: fields.path(to: "items")) }
             attachments = try CountRange(
                 Fields(
                     fields["attachments"] ?? [:], at: fields.path(to: "attachments"),
@@ -34,7 +36,11 @@ package struct ServiceDefinition: Sendable {
             }
         }
 
-        package func checkRequest(params: Value, attachments count: Int) throws {
+        /// Whether it answers with items. It then takes no plain call.
+        package var streams: Bool { items != nil }
+
+        package func checkRequest(params: Value, attachments count: Int, isStream: Bool = false) throws {
+            if streams, !isStream { throw ServiceDefinition.onlyStreams(label) }
             if let complaint = parameters?.complaint(about: params) { throw mismatch("request", complaint) }
             guard attachments.contains(count) else {
                 throw mismatch("request", "the number of attachments must be \(attachments), not \(count)")
@@ -46,14 +52,37 @@ package struct ServiceDefinition: Sendable {
             if params != .null, let complaint = result?.complaint(about: params) { throw mismatch("reply", complaint) }
         }
 
+        package func checkItem(params: Value) throws {
+            guard let items else { throw mismatch("item", "its definition has no \"items\"") }
+            if let complaint = items.complaint(about: params) { throw mismatch("item", complaint) }
+        }
+
         private func mismatch(_ what: String, _ complaint: String) -> AppKineticsError {
             AppKineticsError(.invalidParams, "The \(what) does not fit \(label): \(complaint).")
+        }
+    }
+
+    package final class Topic: Sendable {
+        private let name: String
+        private let parameters: Schema?
+
+        fileprivate init(_ value: Value, at path: String, name: String) throws {
+            let fields = try Fields(value, at: path, known: ["title", "description", "parameters"])
+            self.name = name
+            _ = try fields.string("description")
+            parameters = try fields["parameters"].map { try Schema($0, at: fields.path(to: "parameters")) }
+        }
+
+        package func checkEvent(params: Value) throws {
+            guard let complaint = parameters?.complaint(about: params) else { return }
+            throw AppKineticsError(.invalidParams, "The event does not fit the topic \(name): \(complaint).")
         }
     }
 
     package let key: ServiceKey
     package let title: String
     package let methods: [String: Method]
+    package let topics: [String: Topic]
     /// The document as it was read.
     package let document: Value
 
@@ -66,7 +95,10 @@ package struct ServiceDefinition: Sendable {
         key = try fields.checking("service-id") { try ServiceKey(id: id, version: version) }
         title = try fields.string("title")?.trimmed ?? id
         let declared = try Fields(fields["methods"] ?? [:], at: "methods")
-        guard !declared.entries.isEmpty else { throw fields.problem("methods", "must name at least one method.") }
+        topics = try Self.topics(in: fields)
+        guard !declared.entries.isEmpty || !topics.isEmpty else {
+            throw fields.problem("methods", "must name at least one method, unless \"topics\" names a topic.")
+        }
         var methods: [String: Method] = [:]
         for (name, value) in declared.entries {
             try declared.checking(name) { try Identifier.checkMethod(name) }
@@ -74,6 +106,24 @@ package struct ServiceDefinition: Sendable {
         }
         self.methods = methods
         self.document = document
+    }
+
+    /// The error for a plain call or a send to a method that answers with items.
+    package static func onlyStreams(_ method: String) -> AppKineticsError {
+        AppKineticsError(
+            .invalidParams,
+            "The method \(method) answers with a stream. Ask for one with app.stream, or with: appkinetics call --stream"
+        )
+    }
+
+    private static func topics(in fields: Fields) throws -> [String: Topic] {
+        let declared = try Fields(fields["topics"] ?? [:], at: "topics")
+        var topics: [String: Topic] = [:]
+        for (name, value) in declared.entries {
+            try declared.checking(name) { try Identifier.checkTopic(name) }
+            topics[name] = try Topic(value, at: declared.path(to: name), name: name)
+        }
+        return topics
     }
 
     package func method(named name: String) throws -> Method {
