@@ -38,7 +38,7 @@ final class Definitions {
     }
 
     private static func replacing(_ key: ServiceKey, in documents: [Value], with document: Value?) throws -> [Value] {
-        var changed = documents.filter { (try? ServiceDefinition($0))?.key != key }
+        var changed = documents.filter { ServiceDefinition(stored: $0)?.key != key }
         if let document {
             changed.append(document)
         } else if changed.count == documents.count {

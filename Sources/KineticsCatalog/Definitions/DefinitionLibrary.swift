@@ -17,7 +17,7 @@ package struct DefinitionLibrary: Sendable {
     package let topics: [String: ServiceDefinition.Topic]
 
     package init(added documents: [Value] = []) {
-        added = documents.compactMap(Self.stored)
+        added = documents.compactMap(ServiceDefinition.init(stored:))
         let lowestFirst = added.sorted { ($0.key.version, $0.key.id) < ($1.key.version, $1.key.id) }
         topics = Dictionary(lowestFirst.flatMap { $0.topics.map { ($0.key, $0.value) } }) { _, higher in higher }
     }
@@ -37,12 +37,6 @@ package struct DefinitionLibrary: Sendable {
     }
 
     package func isAdded(_ key: ServiceKey) -> Bool { added.contains { $0.key == key } }
-
-    /// Release 0.1.0 stored whatever a definition had under "topics", and its methods must stay in force.
-    private static func stored(_ document: Value) -> ServiceDefinition? {
-        if let definition = try? ServiceDefinition(document) { return definition }
-        return try? ServiceDefinition(.dictionary(document.dictionary?.filter { $0.key != "topics" } ?? [:]))
-    }
 
     private static func builtIn(for service: String) -> [ServiceDefinition] {
         service.hasPrefix(builtInPrefix) ? builtIn : []

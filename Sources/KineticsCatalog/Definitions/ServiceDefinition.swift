@@ -108,6 +108,13 @@ package struct ServiceDefinition: Sendable {
         self.document = document
     }
 
+    /// Release 0.1.0 stored whatever a definition had under "topics", and its methods must stay in force.
+    package init?(stored document: Value) {
+        let withoutTopics = Value.dictionary(document.dictionary?.filter { $0.key != "topics" } ?? [:])
+        guard let definition = (try? Self(document)) ?? (try? Self(withoutTopics)) else { return nil }
+        self = definition
+    }
+
     /// The error for a plain call or a send to a method that answers with items.
     package static func onlyStreams(_ method: String) -> AppKineticsError {
         AppKineticsError(
