@@ -132,7 +132,7 @@ extension Application {
 
     /// Lifts the idle lock for a request that wants the foreground. Then readies its attachments, and takes the time
     /// for that out of its timeout.
-    private func prepare(
+    func prepare(
         _ body: inout MessageBody, on route: KnownRoute, for address: String, within timeout: inout Duration?
     ) async throws {
         if ForegroundService.raisesReceiver(route.route.service.id), body.foreground != .receiver {

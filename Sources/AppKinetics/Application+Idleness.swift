@@ -4,9 +4,10 @@ import KineticsSystem
 extension Application {
     /// Runs a process that the broker launched from the registration with this revision. It returns, with the app closed
     /// and no request lost, once it has had nothing to do for `limit`, or once the registration has changed.
-    package func serveUntilIdle(for limit: Duration?, launchedAs revision: Int, start: () async throws -> Void)
-        async throws
-    {
+    /// `finish` runs once it takes no more work.
+    package func serveUntilIdle(
+        for limit: Duration?, launchedAs revision: Int, start: () async throws -> Void, finish: () async -> Void = {}
+    ) async throws {
         let retired = Promise<Void>()
         session.broker.connection.withLock { connection in
             let idleness = Idleness(limit: limit, connection: connection, provider: session.provider) { [session] in
@@ -21,14 +22,27 @@ extension Application {
                 case .ended(let reason):
                     idleness.stopWatching()
                     retired.fail(reason)
-                case .definitions, .outage: break
+                case .definitions, .missed, .outage: break
                 }
             }
         }
         try await start()
         try await retired.value
+        await finish()
         try await session.waitUntilSettled(atMost: nil)
         await close()
+    }
+
+    /// Counts `body` as a running handler, so that the process is not idle and `close` waits for it.
+    package func whileBusy<Result>(_ body: () async throws -> Result) async rethrows -> Result {
+        session.provider.withLock { $0.handlerStarted() }
+        defer {
+            session.provider.withLock { provider in
+                provider.handlerReturned()
+                provider.progress.report(())
+            }
+        }
+        return try await body()
     }
 }
 

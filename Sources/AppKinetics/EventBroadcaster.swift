@@ -73,7 +73,7 @@ final class EventBroadcaster {
             endReason = reason
             broadcast(standing)
             for listener in listeners.values { listener.finish() }
-        case .definitions, .outage: break
+        case .definitions, .missed, .outage: break
         }
     }
 

@@ -1,3 +1,4 @@
+import KineticsCatalog
 import KineticsProtocol
 import KineticsSystem
 
@@ -23,21 +24,26 @@ public struct Request: Sendable {
         let route: KnownRoute
         let body: MessageBody
         let origin: Origin
+        let outlet: Outlet?
 
-        init(sender: String, route: KnownRoute, body: consuming MessageBody, origin: Origin) {
+        init(sender: String, route: KnownRoute, body: consuming MessageBody, origin: Origin, outlet: Outlet?) {
             self.sender = sender
             self.route = route
             self.body = body
             self.origin = origin
+            self.outlet = outlet
         }
     }
 
-    /// True for a call, and false for a send.
+    /// True for a call or a stream, and false for a send.
     public let expectsReply: Bool
     private let contents: Contents
 
-    init(sender: String, route: KnownRoute, body: consuming MessageBody, expectsReply: Bool, origin: Origin) {
-        contents = Contents(sender: sender, route: route, body: body, origin: origin)
+    init(
+        sender: String, route: KnownRoute, body: consuming MessageBody, expectsReply: Bool, origin: Origin,
+        outlet: Outlet? = nil
+    ) {
+        contents = Contents(sender: sender, route: route, body: body, origin: origin, outlet: outlet)
         self.expectsReply = expectsReply
     }
 
@@ -69,6 +75,37 @@ public struct Request: Sendable {
     /// The error to throw for a method that the handler does not have.
     public var methodNotFound: AppKineticsError {
         AppKineticsError(.methodNotFound, "\(service) has no method \(method.quoted).")
+    }
+
+    /// Whether the handler may ``yield(_:attachments:)``: the caller has asked for a stream, and the method's
+    /// definition, if there is one, describes items.
+    public var isStream: Bool { contents.outlet?.isStream == true }
+
+    /// Sends the next item of a stream. It waits while the reader is behind.
+    ///
+    /// ```swift
+    /// for try await line in lines { try await request.yield(.string(line)) }
+    /// ```
+    ///
+    /// It throws once the caller has gone, for a request that is no stream, and for an item that is past the limits or
+    /// does not fit the definition. Let the error end the handler, and the caller gets it after the earlier items.
+    public func yield(_ params: Value, attachments: [Attachment] = []) async throws {
+        try route.method?.checkItem(params: params)
+        guard let outlet = contents.outlet, outlet.isStream else {
+            throw ServiceDefinition.onlyStreams("\(method) of \(service)")
+        }
+        if attachments.isEmpty {
+            try await outlet.yield(params)
+        } else {
+            try await outlet.yield(params, with: attachments, to: sender)
+        }
+    }
+
+    /// Tells the caller how far the work has got, from 0 to 1. It never waits, and may be called from any thread.
+    ///
+    /// Only the latest note counts, and the message is cut to 256 bytes. A caller that has not asked is sent nothing.
+    public func reportProgress(_ fraction: Double, _ message: String = "") {
+        contents.outlet?.report(CallProgress(fraction: fraction, message: message))
     }
 }
 

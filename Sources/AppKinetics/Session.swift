@@ -28,6 +28,8 @@ package final class Session: Sendable {
     let calls: Calls
     let provider: LoopBound<Provider>
     let handlers: LoopBound<HandlerTable>
+    let publisher: LoopBound<Publisher>
+    let mailboxes: LoopBound<Mailboxes>
     let foregroundRequests: ForegroundRequests
     let attachments: AttachmentPreparer
 
@@ -56,6 +58,8 @@ package final class Session: Sendable {
         events = LoopBound(EventBroadcaster(on: loop), on: loop)
         calls = Calls(consumer: LoopBound(channels.consumer, on: loop), routes: routes, events: events)
         provider = LoopBound(channels.provider, on: loop)
+        publisher = LoopBound(channels.publisher, on: loop)
+        mailboxes = LoopBound(Mailboxes(of: settings.bundleID, isResident: settings.isResident), on: loop)
         foregroundRequests = ForegroundRequests(events: events)
         handlers = LoopBound(HandlerTable(of: settings.bundleID, foreground: foregroundRequests, on: loop), on: loop)
         attachments = AttachmentPreparer(broker: broker)
@@ -64,11 +68,17 @@ package final class Session: Sendable {
             connection.subscribe(routes.value.apply)
             connection.subscribe(handlers.value.apply)
             connection.subscribe(events.value.apply)
+            connection.subscribe(mailboxes.value.apply)
+            connection.subscribe(StreamWarden(provider: channels.provider, broker: broker).apply)
             let tasks = HandlerTasks(attachments: attachments, on: loop)
             connection.subscribe(tasks.apply)
             let parts = HandlerRunner.Parts(
-                handlers: handlers.value, routes: routes.value, events: events.value, tasks: tasks, loop: loop)
-            channels.provider.makeRunner = { HandlerRunner(for: $0, using: parts) }
+                handlers: handlers.value, routes: routes.value, events: events.value, tasks: tasks,
+                attachments: attachments, loop: loop)
+            channels.provider.makeRunner = { [mailboxes = mailboxes.value] channel in
+                guard channel.purpose == .topic else { return HandlerRunner(for: channel, using: parts) }
+                return EventRunner(for: channel, mailboxes: mailboxes, routes: parts.routes)
+            }
             let delegate = Delegate(
                 bundleID: settings.bundleID, home: settings.home, broker: broker, provider: provider, options: options)
             handlers.value.delegateHandler = { try await delegate.handle($0) }
@@ -97,8 +107,17 @@ package final class Session: Sendable {
     func close(gracePeriod: Duration) async {
         retire()
         try? await waitUntilSettled(atMost: gracePeriod)
-        end(because: AppKineticsError(.cancelled, "\(settings.bundleID) has been closed."))
+        await stopPublishing()
+        end(because: closure)
         try? await waitUntilSettled(atMost: Self.cleanUpPeriod)
+    }
+
+    private var closure: AppKineticsError { AppKineticsError(.cancelled, "\(settings.bundleID) has been closed.") }
+
+    /// The broker must have the count of undelivered events before this process hangs up. Any answer shows that it has.
+    private func stopPublishing() async {
+        guard publisher.withLock({ $0.stop() }) else { return }
+        try? await loop.withTimeout(Self.cleanUpPeriod) { [broker] in try await broker.announce { _ in } }
     }
 
     /// Tells the broker, and then the consumers, to take their requests elsewhere.
@@ -107,6 +126,7 @@ package final class Session: Sendable {
             broker.connection.value.announce(Presence())
             handlers.value.endStartUp()
             provider.value.retire()
+            mailboxes.value.end(because: closure)
         }
     }
 

@@ -59,9 +59,12 @@ final class BrokerParts {
                 registry: registry, policies: policies, appPolicies: appPolicies, definitions: definitions,
                 offers: offers, lock: lock, backgroundKeys: backgroundKeys, delegation: delegation),
             clients: clients, on: loop)
+        let subscriptions = Subscriptions(
+            roll: SubscriberRoll(volatileFolder: volatileFolder), registry: registry, clients: clients, on: loop)
+        stopActions.append(subscriptions.stop)
         let gatekeeper = Gatekeeper(
             registry: registry, policies: policies, lock: lock, backgroundKeys: backgroundKeys, delegation: delegation,
-            clients: clients, returning: returning)
+            clients: clients, returning: returning, subscriptions: subscriptions)
 
         // Launching and routing.
         subscribers.append(
@@ -90,7 +93,11 @@ final class BrokerParts {
             isDevelopment: isDevelopment, registry: registry, accessKeys: accessKeys, policies: policies, lock: lock,
             delegation: delegation, maintenance: maintenance, audit: audit)
         let operations = Operations(turns: turns, disk: disk, delegation: delegation, states: states, audit: audit)
-        SessionOperations(turns: turns, activator: activator, states: states, authority: gatekeeper, router: router)
+        SessionOperations(
+            turns: turns, activator: activator, states: states, authority: gatekeeper, router: router, audit: audit
+        )
+        .add(to: operations)
+        TopicOperations(authority: gatekeeper, subscriptions: subscriptions, monitor: monitor, audit: audit)
             .add(to: operations)
         AuthorizationOperations(
             registry: registry, policies: policies, appPolicies: appPolicies, registrar: registrar, lock: lock,
@@ -117,7 +124,8 @@ final class BrokerParts {
             .add(to: operations)
         InspectionOperations(
             isDevelopment: isDevelopment, disk: disk, keyrings: keyrings, policies: policies, lock: lock,
-            delegation: delegation, maintenance: maintenance, clients: clients, lanes: router.lanes, monitor: monitor,
+            delegation: delegation, maintenance: maintenance, clients: clients, lanes: router.lanes, registry: registry,
+            subscriptions: subscriptions, monitor: monitor,
             audit: audit
         ).add(to: operations)
 
@@ -127,7 +135,8 @@ final class BrokerParts {
             policies: policies, programs: ProgramIdentifier(registry: registry, clients: clients, inspector: inspector),
             activator: activator, backgroundKeys: backgroundKeys)
         let handlers = ConnectionReader.Handlers(
-            clients: clients, greeter: greeter, operations: operations, forwarder: router.forwarder, states: states)
+            clients: clients, greeter: greeter, operations: operations, forwarder: router.forwarder, states: states,
+            subscriptions: subscriptions)
         let listeners = try listen(configuration, acceptor: Acceptor(handlers: handlers, loop: loop), audit: audit)
         // The permit lies beside the app socket, and may be deleted like it.
         for listener in listeners { listener.checks.subscribe(laneMaker) { maker, _ in maker.issuePermit() } }

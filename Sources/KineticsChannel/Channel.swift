@@ -222,6 +222,11 @@ package class Channel: Flushable {
         }
     }
 
+    /// A stream sends without being asked, so it cannot wait for a frame to show that a new broker has taken over.
+    final func leaveLaneUnlessPermitted() {
+        if lane?.socket.hasPermit() == false { leaveLane() }
+    }
+
     final func leaveLane() {
         guard let left = lane.take() else { return }
         left.socket.close()
@@ -271,7 +276,7 @@ package class Channel: Flushable {
         case .cancelled(let message):
             releaseRoom(for: message)
             try handle(event)
-        case .refused, .goodbye: try handle(event)
+        case .refused, .goodbye, .itemCredit, .progress: try handle(event)
         }
         guard !isClosed else { return }
         if !wasOwing, end.acknowledgement == .soon { armAcknowledgement() }

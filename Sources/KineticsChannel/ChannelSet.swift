@@ -11,12 +11,14 @@ import KineticsSystem
 package final class ChannelSet {
     package let consumer: Consumer
     package let provider: Provider
+    package let publisher: Publisher
     private let context: ChannelContext
 
     package init(context: ChannelContext) {
         self.context = context
         consumer = Consumer(context: context)
         provider = Provider(context: context)
+        publisher = Publisher(consumer: consumer, context: context)
     }
 
     /// The channels that a new broker must be asked to take up.
@@ -92,6 +94,7 @@ package final class ChannelSet {
     /// Ends every call and cancels every handler, for good.
     package func stop(because reason: AppKineticsError) {
         consumer.unlocker = nil
+        publisher.stop()
         consumer.failAll(because: reason)
         provider.stop()
         context.relay = nil

@@ -41,6 +41,9 @@ public enum Value: Hashable, Sendable {
     /// An array's element, or nil where there is none.
     public subscript(index: Int) -> Value? { array.flatMap { $0.indices.contains(index) ? $0[index] : nil } }
 
+    /// About what one item takes in memory, however short its encoding.
+    package static var bytesPerItem: Int { 32 }
+
     package var number: Double? { double ?? integer.map(Double.init) }
 
     /// The type as an error message names it.

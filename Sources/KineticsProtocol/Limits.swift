@@ -43,6 +43,21 @@ package enum Limits {
     /// Each report takes a share of the provider's budget in the broker, which a consumer must not be able to use up.
     package static let refusalsPerLane: Int = 16
 
+    // MARK: Streams and topics
+
+    /// As much as the channel's window, so that one stream can keep the pipe busy.
+    package static let streamWindowBytes: Int = 256 << 10
+    /// A line on a screen.
+    package static let progressTextBytes: Int = 256
+    /// The broker writes them down for its successor.
+    package static let topicsPerApp: Int = 256
+    /// Each takes one of every publisher's channels.
+    package static let subscribersPerApp: Int = 64
+    /// What a publisher keeps for a subscriber that it has given up on.
+    package static let backlogBytes: Int = 1 << 20
+    /// What a subscription keeps for its reader.
+    package static let unreadEventBytes: Int = 8 << 20
+
     // MARK: An app, in a provider
 
     /// Channels come and go, so what one app has running or half sent is bounded across all of them.
@@ -121,6 +136,10 @@ package enum Limits {
     package static let lanePermit: Duration = .milliseconds(5)
     /// How long a stopped peer may keep a closing provider, or room that others wait for.
     package static let stalledPeer: Duration = .seconds(5)
+    /// A bar moves smoothly at this pace.
+    package static let progressInterval: Duration = .milliseconds(50)
+    /// A subscriber that runs confirms an event far sooner, even on a busy machine.
+    package static let subscriberPatience: Duration = .seconds(1)
     /// Long enough that a burst of calls costs one launch.
     package static let scriptIdleExit: Duration = .seconds(60)
     package static let accessKeyLifetime: Duration = .seconds(24 * 3600)

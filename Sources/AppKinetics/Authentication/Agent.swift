@@ -19,7 +19,7 @@ package final class Agent: Sendable {
             case .ended(let reason):
                 abandonment.cancel()
                 done.fail(reason)
-            case .definitions: break
+            case .definitions, .missed: break
             }
         }
         defer { close() }

@@ -51,7 +51,7 @@ final class GroupKeyHolder: Sendable {
         guard let epoch = state.value.held?.epoch else { return }
         switch change {
         case .appState(let appState) where appState.mayHoldKey(of: epoch): break
-        case .definitions, .outage: break
+        case .definitions, .missed, .outage: break
         case .appState, .ended:
             state.value.held = nil
             let connection = broker.connection.value

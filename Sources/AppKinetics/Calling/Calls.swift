@@ -9,8 +9,11 @@ final class Calls: Sendable {
         var continuation: UnsafeContinuation<Answer?, any Error>?
         /// For the answer that may follow a send.
         let lateAnswer: Promise<Answer>?
+        let progress: ProgressRelay?
 
-        mutating func sendWasDelivered() { continuation.take()?.resume(returning: nil) }
+        mutating func wasDelivered() { continuation.take()?.resume(returning: nil) }
+
+        func progressed(_ note: CallProgress) { progress?.pass(note) }
 
         mutating func ended(with outcome: Result<Answer, any Error>) {
             lateAnswer?.resolve(outcome)
@@ -35,10 +38,11 @@ final class Calls: Sendable {
     // This and `perform` are inlined because each async frame costs a look at the executor, under the task's lock.
     @inline(__always) func call(
         _ target: Consumer.Target, _ route: KnownRoute, _ body: MessageBody, timeout: Duration?,
-        needing feature: Feature? = nil
+        needing feature: Feature? = nil, progress: ProgressRelay? = nil
     ) async throws -> Reply {
         let call = PendingCall(try body.request(.call, on: route), to: target, timeout: timeout, needing: feature)
-        guard let answer = try await perform(call, lateAnswer: nil) else { return Reply() }
+        call.wantsProgress = progress != nil
+        guard let answer = try await perform(call, progress: progress) else { return Reply() }
         return try reply(from: answer, on: route)
     }
 
@@ -49,6 +53,24 @@ final class Calls: Sendable {
         let lateAnswer = Promise<Answer>()
         _ = try await perform(call, lateAnswer: lateAnswer)
         return Receipt(for: LoopBound(call, on: consumer.loop), on: route, answer: lateAnswer, calls: self)
+    }
+
+    /// Returns once the provider has the request.
+    func stream(
+        _ target: Consumer.Target, _ route: KnownRoute, _ body: MessageBody, timeout: Duration?,
+        progress: ProgressRelay?
+    ) async throws -> ReplyStream {
+        let request = PendingCall(try body.request(.stream, on: route), to: target, timeout: timeout, needing: .streams)
+        let call = consumer.withLock {
+            LoopBound(StreamCall(starting: request, with: $0, progress: progress), on: consumer.loop)
+        }
+        let delivery = call.withLock { $0.delivery }
+        try await withTaskCancellationHandler {
+            try await delivery.uncancellableValue
+        } onCancel: {
+            call.post { $0.cancel() }
+        }
+        return ReplyStream(of: call, on: route, progress: progress, calls: self)
     }
 
     /// Throws the error that the provider answered with.
@@ -68,11 +90,13 @@ final class Calls: Sendable {
     }
 
     /// Returns the answer to a call, or nil once a send is delivered.
-    @inline(__always) private func perform(_ call: PendingCall, lateAnswer: Promise<Answer>?) async throws -> Answer? {
+    @inline(__always) private func perform(
+        _ call: PendingCall, lateAnswer: Promise<Answer>? = nil, progress: ProgressRelay? = nil
+    ) async throws -> Answer? {
         let boundCall = LoopBound(call, on: consumer.loop)
         return try await withTaskCancellationHandler {
             try await withUnsafeThrowingContinuation { continuation in
-                start(call, for: WaitingTask(continuation: continuation, lateAnswer: lateAnswer))
+                start(call, for: WaitingTask(continuation: continuation, lateAnswer: lateAnswer, progress: progress))
             }
         } onCancel: {
             // The runtime holds the task's lock here, and the loop resumes tasks while it holds its own.
@@ -96,7 +120,7 @@ final class Calls: Sendable {
 extension MessageBody {
     /// Throws if the method's definition does not allow it.
     fileprivate func request(_ kind: ChannelHeader.Kind, on route: KnownRoute) throws -> OutgoingMessage {
-        try route.method?.checkRequest(params: params, attachments: attachments.count)
+        try route.method?.checkRequest(params: params, attachments: attachments.count, isStream: kind == .stream)
         return try message(kind, route: route.route.bytes)
     }
 }

@@ -12,6 +12,15 @@ package struct BrokerClient: Sendable {
     /// What the broker has offered. It is nil for one of version 1.
     package var features: [Feature]? { connection.withLock { $0.brokerFeatures } }
 
+    /// Throws unless the broker has offered the feature.
+    func require(_ feature: Feature) throws {
+        guard features?.contains(feature) != true else { return }
+        throw AppKineticsError(
+            .unsupportedVersion,
+            "The running broker lacks the feature \(feature.rawValue.quoted). Upgrade AppKinetics and restart the broker."
+        )
+    }
+
     /// The handler runs under the loop's lock. See `BrokerConnection.subscribe`.
     @discardableResult
     func subscribe(_ handler: @escaping (SessionChange) -> Void) -> (any Cancellable)? {

@@ -8,6 +8,7 @@ enum SessionChange {
     /// The broker has said how the app stands, after attaching or after a change.
     case appState(AppState)
     case definitions(DefinitionLibrary)
+    case missed(EventsMissed)
     /// The broker has been away too long for anyone to wait. The next `appState` shows that it is back.
     case outage
     /// This is always the last.
@@ -165,14 +166,15 @@ final class BrokerConnection: LinkListener {
     func received(_ frame: Frame) throws { try channels.receive(frame) }
 
     func received(_ notice: ControlMessage, descriptors: [Descriptor]) throws {
-        guard notice.op == AppState.name else {
-            try channels.receive(notice, descriptors: descriptors)
-            return
+        switch notice.op {
+        case AppState.name:
+            let newState: AppState = try notice.content()
+            appState = newState
+            catchUpIfNeeded()
+            changes.report(.appState(newState))
+        case EventsMissed.name: changes.report(.missed(try notice.content()))
+        default: try channels.receive(notice, descriptors: descriptors)
         }
-        let newState: AppState = try notice.content()
-        appState = newState
-        catchUpIfNeeded()
-        changes.report(.appState(newState))
     }
 
     func linkEnded(because reason: AppKineticsError) {

@@ -23,6 +23,8 @@ final class StreamLane: LaneSocket, FrameStreamDelegate {
     var queuedBytes: Int { stream.queuedBytes }
     var runsBesidePeer: Bool { ShortWaits.hasSecondCPU }
 
+    func hasPermit() -> Bool { permit?.stands() != false }
+
     func start(listener: any LaneListener) throws {
         try stream.start(delegate: self)
         self.listener = listener
@@ -59,7 +61,7 @@ final class StreamLane: LaneSocket, FrameStreamDelegate {
     // MARK: FrameStreamDelegate
 
     func received(_ frame: Frame) throws {
-        if permit?.stands() != false {
+        if hasPermit() {
             try listener?.received(frame)
         } else {
             stream.close()

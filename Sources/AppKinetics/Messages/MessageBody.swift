@@ -51,8 +51,6 @@ struct MessageBody {
 }
 
 extension MessageBody {
-    /// About what a `Value` takes in memory, however short its encoding.
-    private static let bytesPerItem: Int = 32
     private static let mismatch: AppKineticsError = AppKineticsError(
         .invalidParams, "An attachment has no descriptor, or a name that is not a file name.")
 
@@ -85,7 +83,7 @@ extension MessageBody {
             if count > 2 { options = try reader.read() }
             return params
         }
-        weight = message.body.count + items * Self.bytesPerItem
+        weight = message.body.count + items * Value.bytesPerItem
         if let options {
             foreground = Foreground(options: options)
             sendersID = options["id"]?.string

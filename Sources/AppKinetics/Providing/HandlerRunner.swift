@@ -10,6 +10,7 @@ final class HandlerRunner: RequestRunner {
         let routes: RouteTable
         let events: EventBroadcaster
         let tasks: HandlerTasks
+        let attachments: AttachmentPreparer
         let loop: EventLoop
     }
 
@@ -37,16 +38,21 @@ final class HandlerRunner: RequestRunner {
     }
 
     func start(_ message: IncomingMessage, leases: [DescriptorLease], deadline: Instant, on channel: ProviderChannel)
-        throws -> Work
+        throws -> Work?
     {
         let destination = try destination(of: message.route)
         let body = try MessageBody(message, leases: leases)
-        try destination.route.method?.checkRequest(params: body.params, attachments: body.attachments.count)
+        let method = destination.route.method
+        let wantsItems = message.kind == .stream
+        try method?.checkRequest(params: body.params, attachments: body.attachments.count, isStream: wantsItems)
         if body.foreground.preference != nil, purpose == .service { parts.events.relay(body.foreground, from: sender) }
         let size = body.weight
+        let outlet = Outlet(
+            for: message, isStream: wantsItems && method?.streams != false, on: channel,
+            attachments: parts.attachments, loop: parts.loop)
         let request = Request(
-            sender: sender, route: destination.route, body: consume body, expectsReply: message.kind == .call,
-            origin: Request.Origin(channel: channel.id, number: message.id, deadline: deadline))
+            sender: sender, route: destination.route, body: consume body, expectsReply: message.kind != .send,
+            origin: Request.Origin(channel: channel.id, number: message.id, deadline: deadline), outlet: outlet)
         // The sender of a send waits only for the acknowledgement, so that goes out before the handler runs.
         // For a call the loop holds it back until the handler has begun, since a kill may come in between.
         if message.kind == .send {

@@ -69,7 +69,7 @@ final class HandlerTable {
             handlers = [:]
             delegateHandler = nil
             for request in held.values { request.cancel() }
-        case .definitions, .outage: break
+        case .definitions, .missed, .outage: break
         }
     }
 

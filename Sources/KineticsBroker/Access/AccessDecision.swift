@@ -32,6 +32,39 @@ struct AccessDecision {
         return mark == 0 ? nil : AccessRules.error(numbered: Int(mark), for: route, from: consumer)
     }
 
+    /// Why policy keeps an app from publishing to `other`, or subscribing to it. Nil for `other` stands for all apps.
+    func refusal(of action: TopicAction, on topic: String, by app: String, with other: String?) throws
+        -> AppKineticsError?
+    {
+        let mark = rules.restrictions(on: app, calling: other).mark(for: try action.route(for: topic))
+        return mark == 0 ? nil : AccessRules.error(numbered: mark, for: action, on: topic, by: app)
+    }
+
+    /// An event passes only if the one may publish it and the other may subscribe to it.
+    func refusal(ofEventsOn topic: String, from publisher: String, to subscriber: String) throws -> AppKineticsError? {
+        guard !rules.isEmpty else { return nil }
+        return try refusal(of: .publish, on: topic, by: publisher, with: subscriber)
+            ?? refusal(of: .subscribe, on: topic, by: subscriber, with: publisher)
+    }
+
+    func admitsEvents(on topic: String, from publisher: String, to subscriber: String) -> Bool {
+        do {
+            guard apps[subscriber] != nil else { return false }
+            _ = try callee(at: subscriber, for: publisher)
+            return try refusal(ofEventsOn: topic, from: publisher, to: subscriber) == nil
+        } catch {
+            return false
+        }
+    }
+
+    /// Why policy refuses this request on a channel with that purpose, if it does.
+    func refusal(of route: Route, on purpose: ChannelPurpose, from consumer: String, to provider: String) throws
+        -> AppKineticsError?
+    {
+        guard purpose == .topic else { return refusal(of: route, from: consumer, to: provider) }
+        return try refusal(ofEventsOn: route.service.id, from: consumer, to: provider)
+    }
+
     /// Throws unless a channel that `consumer` opened to `address` may go on with the provider that it reached.
     func checkChannel(from consumer: String, to provider: String, openedAt address: String?) throws {
         guard try callee(at: address ?? provider, for: consumer).bundleID == provider else {

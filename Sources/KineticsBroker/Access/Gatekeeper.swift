@@ -12,10 +12,11 @@ final class Gatekeeper: RoutingAuthority {
     private let delegation: Delegation
     private let clients: Clients
     private let returning: ReturningProcesses
+    private let subscriptions: Subscriptions
 
     init(
         registry: Registry, policies: PolicyKeeper, lock: LockKeeper, backgroundKeys: BackgroundKeys,
-        delegation: Delegation, clients: Clients, returning: ReturningProcesses
+        delegation: Delegation, clients: Clients, returning: ReturningProcesses, subscriptions: Subscriptions
     ) {
         self.registry = registry
         self.policies = policies
@@ -24,6 +25,8 @@ final class Gatekeeper: RoutingAuthority {
         self.delegation = delegation
         self.clients = clients
         self.returning = returning
+        self.subscriptions = subscriptions
+        subscriptions.returns.subscribe(self) { gatekeeper, _ in gatekeeper.changes.report(.subscriber) }
         registry.appChanges.subscribe(self) { $0.changes.report(.app(bundleID: $1.bundleID)) }
         policies.changes.subscribe(self) { gatekeeper, _ in gatekeeper.changes.report(.policy) }
         lock.changes.subscribe(self) { gatekeeper, _ in gatekeeper.changes.report(.lock) }
@@ -33,17 +36,22 @@ final class Gatekeeper: RoutingAuthority {
     var access: AccessDecision { AccessDecision(apps: registry.apps, rules: policies.policy.access) }
 
     /// The caller may have a terminal to ask on, which a launched app would not.
-    func checkCanStart(_ app: AppRecord) throws {
+    func checkCanStart(_ app: AppRecord, for purpose: ChannelPurpose) throws {
         guard delegation.isLocked else { return }
-        // A launched script app tries Background Authorize by itself. Whether another kind would, nobody can know.
-        if app.registration.program?.executable == nil, (try? backgroundKeys.release(of: app, to: nil)) != nil {
-            return
-        }
+        // A launched script app tries Background Authorize by itself. Whether another kind would, nobody can know, but
+        // an event has no caller who could be asked instead.
+        let mayStartAlone = app.registration.program?.executable == nil || purpose == .topic
+        if mayStartAlone, (try? backgroundKeys.release(of: app, to: nil)) != nil { return }
         throw AppKineticsError(.locked, "\(app.bundleID) needs the password to start. Give it with: appkinetics unlock")
     }
 
+    func destination(ofSubscriber endpoint: Endpoint) -> Destination? {
+        if subscriptions.isReturning(endpoint) { return .returning(bundleID: endpoint.bundleID) }
+        return subscriptions.connection(of: endpoint).map(Destination.process)
+    }
+
     func admitForeground(of receiver: Connection, on purpose: ChannelPurpose) -> AppKineticsError.Code? {
-        if purpose.isUnlockTraffic || lock.isIdleLocked || lock.isOverdue { return .locked }
+        if purpose.isUnlockTraffic || purpose == .topic || lock.isIdleLocked || lock.isOverdue { return .locked }
         if let bundleID = receiver.bundleID, registry.apps[bundleID]?.standing.isBlocked == true { return .blocked }
         lock.noteActivity()
         return nil

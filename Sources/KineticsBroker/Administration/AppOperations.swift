@@ -58,6 +58,11 @@ struct AppOperations {
         registration.idleExitSeconds = request.idleExitSeconds ?? registration.idleExitSeconds
         var seen: Set<ServiceKey> = []
         registration.services = request.services?.filter { seen.insert($0).inserted } ?? registration.services
+        if let topics = request.topics {
+            try topics.forEach(Identifier.checkTopic)
+            guard topics.count <= Limits.topicsPerApp else { throw Interest.tooMany }
+            registration.topics = topics.isEmpty ? nil : Set(topics).sorted()
+        }
         registration.program = request.program ?? registration.program
         registration.isConfined = request.isConfined ?? registration.isConfined
         return registration

@@ -13,6 +13,8 @@ struct InspectionOperations {
     let maintenance: Maintenance
     let clients: Clients
     let lanes: Lanes
+    let registry: Registry
+    let subscriptions: Subscriptions
     let monitor: Monitor
     let audit: AuditLog
 
@@ -39,7 +41,14 @@ struct InspectionOperations {
             descriptors: descriptors, connections: clients.all.count,
             apps: clients.accounts.sorted { $0.key < $1.key }.map(describe))
         status.unfinishedWork = maintenance.obstacle
+        status.topics = Set(subscriptions.topics).union(registry.apps.topics).sorted().map(describe)
         return status
+    }
+
+    private func describe(topic: String) -> TopicStatus {
+        TopicStatus(
+            topic: topic, subscribers: Set(subscriptions.processes(subscribedTo: topic).map(\.key.bundleID)).sorted(),
+            registered: registry.apps.bundleIDs(launchedFor: topic).sorted())
     }
 
     private func describe(bundleID: String, account: Account) -> ConnectedApp {

@@ -11,7 +11,7 @@ final class Monitor {
         let sender: String
         let provider: String
         let route: [UInt8]
-        let isSend: Bool
+        let kind: ChannelHeader.Kind
         let began: Instant
         var bytes: Int = 0
         var attachments: Int = 0
@@ -74,7 +74,7 @@ final class Monitor {
             }
             open[relay.id, default: [:]][header.messageID] = Call(
                 sender: relay.consumer.connection?.bundleID ?? "", provider: relay.provider.connection?.bundleID ?? "",
-                route: Array(header.route(in: frame)), isSend: header.kind == .send, began: .now,
+                route: Array(header.route(in: frame)), kind: header.kind, began: .now,
                 outcome: isRefused ? "refused" : nil)
         }
         guard header.kind != .goodbye, var call = open[relay.id]?.removeValue(forKey: header.messageID) else { return }
@@ -87,7 +87,10 @@ final class Monitor {
         case .failure: call.outcome = "error"
         case .refusal: call.outcome = "refused"
         case .cancel: call.outcome = "cancelled"
-        default: if call.isSend, header.kind.isWindowed, call.outcome == nil { call.outcome = "sent" }
+        default:
+            if call.kind == .send, header.kind.isWindowed, call.outcome == nil {
+                call.outcome = relay.purpose == .topic ? "published" : "sent"
+            }
         }
         let isOver =
             call.outcome != nil && !header.hasMore && header.kind != .wantDescriptors
@@ -112,6 +115,13 @@ final class Monitor {
         }
     }
 
+    /// An event that nobody subscribes to, and for which no frame is sent.
+    func unheard(_ route: Route, from sender: String) {
+        guard isActive else { return }
+        finish(
+            Call(sender: sender, provider: "", route: route.bytes, kind: .send, began: .now, outcome: "noSubscribers"))
+    }
+
     /// A first request that was turned away before any channel opened.
     private func refused(_ request: OpenChannel, from sender: String, because code: AppKineticsError.Code) {
         guard !request.purpose.isUnlockTraffic,
@@ -120,7 +130,7 @@ final class Monitor {
         else { return }
         finish(
             Call(
-                sender: sender, provider: String(request.address?.prefix(255) ?? ""), route: route.bytes, isSend: false,
+                sender: sender, provider: String(request.address?.prefix(255) ?? ""), route: route.bytes, kind: .call,
                 began: .now, outcome: code.name))
     }
 
@@ -153,11 +163,13 @@ final class Monitor {
     private static func frames(for calls: [Call], missed: Int) throws -> [[UInt8]] {
         let lines = calls.compactMap { call in
             (try? Route(bytes: call.route)).map { route in
-                ObservedCall(
+                var line = ObservedCall(
                     sender: call.sender, provider: call.provider, service: route.service.id,
                     version: route.service.version.description, method: route.method, bytes: call.bytes,
                     attachments: call.attachments, microseconds: Int(call.duration.nanoseconds / 1000),
                     outcome: call.outcome ?? "")
+                if call.kind == .stream { line.isStream = true }
+                return line
             }
         }
         return try ControlMessage(MonitorBatch(calls: lines, dropped: missed)).frames()

@@ -132,6 +132,8 @@ final class Connection {
 
     func announce(_ announced: Presence) throws {
         guard announced.services.count <= Limits.servicesPerApp else { throw Presence.tooManyServices }
+        guard announced.interests?.count ?? 0 <= Limits.topicsPerApp else { throw Interest.tooMany }
+        for interest in announced.interests ?? [] { try interest.check() }
         presence = announced
         // These are only shown, so what is too much is dropped.
         presence.fullCallers = announced.fullCallers.map { names in

@@ -16,6 +16,7 @@ final class ConnectionReader: FrameStreamDelegate {
         let operations: Operations
         let forwarder: Forwarder
         let states: StatePublisher
+        let subscriptions: Subscriptions
     }
 
     private static let strangerInputLimit: Int = 4096
@@ -81,6 +82,7 @@ final class ConnectionReader: FrameStreamDelegate {
             return
         }
         handlers.states.sendIfOwed(to: connection)
+        handlers.subscriptions.sendIfOwed(to: connection)
         if !connection.account.sendersAwaitingRoom.isEmpty {
             handlers.forwarder.requestDroppedFrames(for: connection.account)
         }

@@ -1,3 +1,4 @@
+import KineticsCatalog
 import KineticsModel
 import KineticsProtocol
 
@@ -8,6 +9,7 @@ struct SessionOperations {
     let states: StatePublisher
     let authority: any RoutingAuthority
     let router: Router
+    let audit: any Auditing
 
     func add(to operations: Operations) {
         operations.answerLater(Attach.self, for: .proven, attach)
@@ -21,6 +23,23 @@ struct SessionOperations {
         operations.perform(ChannelClosed.self, for: .attached, router.relays.close)
         operations.perform(LaneLeft.self, for: .attached, router.lanes.left)
         operations.perform(LaneRefused.self, for: .attached, router.laneAudit.record)
+        operations.answer(CheckStreams.self, for: .open) { try check($0, for: $1.openApp()) }
+    }
+
+    /// The broker has only the provider's word that there are such streams, so the audit entry is the provider's.
+    private func check(_ request: CheckStreams, for provider: String) throws -> [UInt8] {
+        try Identifier.checkBundleID(request.consumer)
+        guard request.routes.count <= CheckStreams.mostRoutes else {
+            throw AppKineticsError(.limitExceeded, "Ask about \(CheckStreams.mostRoutes) routes at a time.")
+        }
+        let routes = try request.routes.map { try Route(bytes: $0) }
+        let restrictions = authority.access.rules.restrictions(on: request.consumer, calling: provider)
+        let marks = routes.map(restrictions.mark)
+        if let index = marks.firstIndex(where: { $0 != 0 }) {
+            let refusal = AccessRules.error(numbered: Int(marks[index]), for: routes[index], from: request.consumer)
+            audit.record(.refused, app: provider, "It ends its streams to \(request.consumer): \(refusal.message)")
+        }
+        return marks
     }
 
     private func attach(_ request: Attach, on connection: Connection) async throws -> Attached {
@@ -35,7 +54,7 @@ struct SessionOperations {
         try connection.attach(request)
         connection.activation = admission
         states.send(to: connection)
-        if isFirst { try router.resumer.resume(request.resume, for: connection) }
+        if isFirst { try router.resumer.resume(request.resume + (request.resumeTopics ?? []), for: connection) }
         try connection.announce(request.presence)
         return Attached(features: Feature.supported)
     }

@@ -29,6 +29,8 @@ final class StatePublisher: Flushable {
     /// Connections that were not reading when their state changed. They get only the latest, once they do.
     private var owed: Set<ObjectIdentifier> = []
     private var entitlementsRevision: Int = 0
+    /// It starts at random, since the rules may have changed while there was no broker.
+    private var rulesRevision: Int = Int.random(in: 0..<1 << 48)
 
     init(sources: Sources, clients: Clients, on scheduler: any Scheduler) {
         self.sources = sources
@@ -42,6 +44,7 @@ final class StatePublisher: Flushable {
         for changes in [sources.definitions.changes, sources.lock.changes, sources.delegation.changes] {
             changes.subscribe(self) { publisher, _ in publisher.noteChange(forAppsOf: nil) }
         }
+        sources.policies.changes.subscribe(self) { publisher, _ in publisher.rulesRevision += 1 }
         for changes in [sources.registry.entitlementChanges, sources.policies.changes] {
             changes.subscribe(self) { publisher, _ in
                 publisher.reviseEntitlements()
@@ -103,6 +106,7 @@ final class StatePublisher: Flushable {
         state.requiresPassword = sources.policies.policy.requiresPassword
         guard let bundleID = connection.bundleID, let app = sources.registry.apps[bundleID] else { return state }
         state.services = app.registration.services
+        state.topics = app.registration.topics
         state.registrationRevision = app.revision
         // The rest is for a process that has proved its container open.
         guard connection.isOpen, let activation = app.activation else { return state }
@@ -116,6 +120,7 @@ final class StatePublisher: Flushable {
         state.definitionsRevision = sources.definitions.revision
         state.servicesRevision = sources.offers.revision(for: activation.user)
         state.entitlementsRevision = entitlementsRevision
+        state.rulesRevision = sources.policies.policy.access.isEmpty ? nil : rulesRevision
         return state
     }
 

@@ -10,6 +10,7 @@ struct AppTable {
     private var byLowercaseID: Index = Index()
     private var byLowercaseScheme: Index = Index()
     private var byEntitlementID: Index = Index()
+    private var byTopic: Index = Index()
 
     var all: some Collection<AppRecord> { records.values }
 
@@ -53,6 +54,11 @@ struct AppTable {
 
     func bundleIDs(withEntitlement id: String) -> Set<String> { byEntitlementID[id] }
 
+    func bundleIDs(launchedFor topic: String) -> Set<String> { byTopic[topic] }
+
+    /// Those for which any app is launched.
+    var topics: some Collection<String> { byTopic.keys }
+
     /// Schemes and bundle IDs are both addresses, so neither may take over another app's.
     func checkAddressesAreFree(for registration: AppRegistration) throws {
         let own = registration.bundleID
@@ -73,6 +79,9 @@ struct AppTable {
     private mutating func index(_ app: AppRegistration, isListed: Bool) {
         byLowercaseID.set(app.bundleID, under: app.bundleID.lowercased(), isListed: isListed)
         byEntitlementID.set(app.bundleID, under: app.entitlement.id, isListed: isListed)
+        for topic in app.topics ?? [] where app.program != nil {
+            byTopic.set(app.bundleID, under: topic, isListed: isListed)
+        }
         for scheme in app.urlSchemes {
             byLowercaseScheme.set(app.bundleID, under: scheme.lowercased(), isListed: isListed)
         }
@@ -82,6 +91,8 @@ struct AppTable {
 /// Bundle IDs, by something that several apps may have in common.
 struct Index {
     private var members: [String: Set<String>] = [:]
+
+    var keys: some Collection<String> { members.keys }
 
     subscript(key: String) -> Set<String> { members[key] ?? [] }
 

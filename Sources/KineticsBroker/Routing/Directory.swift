@@ -34,14 +34,40 @@ struct Directory {
         let app = try access.callee(at: address, for: sender)
         let service = request.service
         let route = try Route(service: service.id, version: service.version.description, method: request.method)
-        if let refusal = access.refusal(of: route, from: sender, to: app.bundleID) { throw refusal }
+        if let refusal = try access.refusal(of: route, on: request.purpose, from: sender, to: app.bundleID) {
+            throw refusal
+        }
+        if request.purpose == .topic { return try subscriber(of: app, for: request) }
         if let process = runningProcess(of: app.bundleID, for: request) { return .process(process) }
         // Only a process that is on its way back from a broker restart can have services that are not registered.
         if returning.includes(app.bundleID) { return .launch(bundleID: app.bundleID) }
         guard request.purpose == .foreground || app.registration.services.contains(service) else {
             throw service.notFound(in: app.bundleID, among: app.registration.services)
         }
-        try authority.checkCanStart(app)
+        try authority.checkCanStart(app, for: request.purpose)
+        return .launch(bundleID: app.bundleID)
+    }
+
+    private func subscriber(of app: AppRecord, for request: OpenChannel) throws -> Destination {
+        let topic = request.service.id
+        if let endpoint = request.subscriber?.endpoint, endpoint.bundleID == app.bundleID,
+            let destination = authority.destination(ofSubscriber: endpoint)
+        {
+            return destination
+        }
+        guard request.subscriber?.mayLaunch == true,
+            authority.access.apps.bundleIDs(launchedFor: topic).contains(app.bundleID)
+        else {
+            throw AppKineticsError(.serviceNotFound, "That process of \(app.bundleID) does not subscribe to \(topic).")
+        }
+        // One that has not subscribed yet holds the events until it does.
+        let residents = clients.connections(of: app.bundleID).filter { $0.isOpen && $0.presence.isResident }
+        let subscribed = residents.first { $0.presence.interests?.contains { $0.topic == topic } == true }
+        if let process = subscribed ?? residents.first(where: { $0.isServing(app) }) {
+            try Feature.topics.require(among: process.features, of: app.bundleID)
+            return .process(process)
+        }
+        if !returning.includes(app.bundleID) { try authority.checkCanStart(app, for: .topic) }
         return .launch(bundleID: app.bundleID)
     }
 

@@ -93,7 +93,7 @@ final class Forwarder {
         var mark: UInt8 = 0
         if !access.rules.isEmpty, !relay.purpose.isUnlockTraffic, let consumer = relay.consumer.connection?.bundleID,
             let provider = relay.provider.connection?.bundleID,
-            let refusal = access.refusal(of: try Route(bytes: bytes), from: consumer, to: provider)
+            let refusal = try access.refusal(of: Route(bytes: bytes), on: relay.purpose, from: consumer, to: provider)
         {
             mark = UInt8(refusal.code.rawValue)
             clients.audit.record(.refused, app: consumer, refusal.message)

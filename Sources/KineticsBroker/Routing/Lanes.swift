@@ -43,11 +43,11 @@ final class Lanes {
     /// Counts a frame that the relay has passed on.
     func passed(_ header: ChannelHeader, isRefused: Bool, on relay: Relay) {
         if header.needsRelay || header.kind == .wantDescriptors || isRefused {
-            relay.plainRequests = 0
-        } else if header.isConsumersRequest {
-            relay.plainRequests += 1
-            guard relay.plainRequests >= maker.requestsBeforeLane else { return }
-            relay.plainRequests = 0
+            relay.plainMessages = 0
+        } else if header.isConsumersRequest || header.kind == .items {
+            relay.plainMessages += 1
+            guard relay.plainMessages >= maker.requestsBeforeLane else { return }
+            relay.plainMessages = 0
             offerLane(to: relay)
         }
     }

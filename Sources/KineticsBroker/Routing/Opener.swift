@@ -5,7 +5,7 @@ import KineticsSystem
 
 /// Finds the process for each channel that a consumer asks for, waits for its launch, and introduces the two.
 final class Opener {
-    /// The channels that wait for a launch.
+    /// The channels that wait for a launch, or for a subscriber to come back.
     private(set) var waiting: Set<ChannelID> = []
     private let relays: Relays
     private let directory: Directory
@@ -28,7 +28,9 @@ final class Opener {
 
     func open(_ request: OpenChannel, for consumer: Connection) throws {
         guard relays[request.channel] == nil else { throw AppKineticsError.violation("a channel ID that is in use") }
-        guard [request.address, request.method].allSatisfy({ $0?.utf8.count ?? 0 <= Identifier.maximumLength }) else {
+        let subscriber = request.subscriber
+        let names = [request.address, request.method, subscriber?.bundleID, subscriber?.endpoint?.bundleID]
+        guard names.allSatisfy({ $0?.utf8.count ?? 0 <= Identifier.maximumLength }) else {
             let message = "An address or a method has \(Identifier.maximumLength) bytes at most. Check the name."
             let error = WireError(AppKineticsError(.invalidArgument, message))
             consumer.send(ChannelClosed(channel: request.channel, isProvider: false, error: error))
@@ -59,7 +61,12 @@ final class Opener {
             case .process(let provider):
                 try connect(relay, opening.request, consumer: consumer, provider: provider)
             case .launch(let bundleID):
-                awaitLaunch(of: bundleID, for: relay, opening)
+                wait(for: bundleID, with: relay, opening)
+                launcher.request(
+                    bundleID, for: relay.id, display: opening.request.display ?? [:],
+                    isForUnlocking: relay.purpose.isUnlockTraffic)
+            case .returning(let bundleID):
+                wait(for: bundleID, with: relay, opening)
             }
         } catch {
             let error = AppKineticsError(wrapping: error)
@@ -68,22 +75,19 @@ final class Opener {
         }
     }
 
-    private func awaitLaunch(of bundleID: String, for relay: Relay, _ opening: Relay.Opening) {
+    private func wait(for bundleID: String, with relay: Relay, _ opening: Relay.Opening) {
         if opening.awaitedApp != bundleID { stopWaiting(relay) }
         var opening = opening
         opening.awaitedApp = bundleID
         relay.state = .opening(opening)
         waiting.insert(relay.id)
-        launcher.request(
-            bundleID, for: relay.id, display: opening.request.display ?? [:],
-            isForUnlocking: relay.purpose.isUnlockTraffic)
     }
 
     private func launchFailed(for waiters: [ChannelID], _ error: AppKineticsError) {
         for relay in waiters.compactMap({ relays[$0] }) {
             guard var opening = relay.opening, let bundleID = opening.awaitedApp else { continue }
             switch relay.purpose {
-            case .service, .foreground:
+            case .service, .foreground, .topic:
                 relays.close(relay, because: error)
             case .activation:
                 relays.close(relay, because: AppKineticsError(.helperUnavailable, error.message))

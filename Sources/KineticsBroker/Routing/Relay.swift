@@ -70,8 +70,8 @@ final class Relay {
     /// What the consumer asked for, which may be a URL scheme.
     var address: String?
     var verdict: Verdict?
-    /// Requests in a row that a lane could have carried.
-    var plainRequests: Int = 0
+    /// Requests and messages of items in a row that a lane could have carried.
+    var plainMessages: Int = 0
     // Set by the initializer. They need the relay, so they cannot be constants.
     private(set) var consumer: End!
     private(set) var provider: End!

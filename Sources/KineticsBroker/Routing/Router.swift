@@ -56,6 +56,8 @@ final class Router {
             reconsider(relays.forUnlocking.union(opener.waiting))
         case .lock:
             lanes.cutAll()
+        case .subscriber:
+            reconsider(opener.waiting)
         case .delegation:
             reconsider(relays.forUnlocking.union(opener.waiting))
         }

@@ -28,9 +28,9 @@ package struct AccessRules: Sendable {
             provider = try fields.string("provider").map { try Pattern($0, at: "provider", in: fields) }
         }
 
-        /// Nil where it is about other providers.
-        func restriction(for app: String, code: AppKineticsError.Code) -> Restriction? {
-            guard provider?.matches(app) != false else { return nil }
+        /// Nil where it is about other providers. Nil for `app` stands for all of them.
+        func restriction(for app: String?, code: AppKineticsError.Code) -> Restriction? {
+            guard provider?.matches(app ?? "") != false else { return nil }
             return Restriction(service: service.text, version: version, methods: methods, code: code)
         }
 
@@ -80,8 +80,9 @@ package struct AccessRules: Sendable {
     package var isEmpty: Bool { disabled.isEmpty && rules.isEmpty }
 
     /// All that one app may not ask of another. The first that covers a request gives its error, so the widest reason
-    /// comes first. Every rule that covers a request must let it through.
-    package func restrictions(on consumer: String, calling provider: String) -> [Restriction] {
+    /// comes first. Every rule that covers a request must let it through. Without a provider, it gives what the app
+    /// may ask of none.
+    package func restrictions(on consumer: String, calling provider: String?) -> [Restriction] {
         var restrictions: [Restriction] = []
         for code: AppKineticsError.Code in [.serviceDisabled, .versionDisabled, .methodDisabled] {
             restrictions += disabled.filter { $0.disabledCode == code }.compactMap {
@@ -96,6 +97,16 @@ package struct AccessRules: Sendable {
             restrictions.append(restriction)
         }
         return restrictions
+    }
+
+    package static func error(numbered number: UInt8, for action: TopicAction, on topic: String, by app: String)
+        -> AppKineticsError
+    {
+        let codes: [AppKineticsError.Code] = [.serviceDisabled, .versionDisabled, .methodDisabled]
+        let deed = action == .publish ? "publish on" : "subscribe to"
+        let disabled = codes.first { $0.rawValue == number }
+        let what = "does not let \(disabled == nil ? app : "any app") \(deed) the topic \(topic)"
+        return AppKineticsError(disabled ?? .notAllowed, "Policy \(what).\nSee it with: appkinetics policy show")
     }
 
     /// Puts a refusal into words. A frame carries only its number.

@@ -46,6 +46,9 @@ struct NumberedCalls {
     var all: [PendingCall] { Self.inOrder(Array(unanswered.values) + answerable.values) }
     var earliestDeadline: Instant { unanswered.values.lazy.map(\.deadline).min() ?? .never }
 
+    /// Nil once it is answered, or, if it is a send, delivered.
+    subscript(number: UInt64) -> PendingCall? { unanswered[number] }
+
     func contains(_ number: UInt64) -> Bool { unanswered[number] != nil || answerable[number] != nil }
 
     func unanswered(where isWanted: (PendingCall) -> Bool) -> [PendingCall] {

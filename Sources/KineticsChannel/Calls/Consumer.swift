@@ -15,11 +15,21 @@ package final class Consumer {
         let address: String?
         /// Gives a petition a channel of its own, so that the broker names the present delegate and the present key.
         let petition: RandomID?
+        /// Gives each subscribing process a channel of its own.
+        let subscriber: Subscriber?
 
         package init(purpose: ChannelPurpose, address: String?, petition: RandomID? = nil) {
             self.purpose = purpose
             self.address = address
             self.petition = petition
+            subscriber = nil
+        }
+
+        init(_ subscriber: Subscriber) {
+            purpose = .topic
+            address = subscriber.bundleID
+            petition = nil
+            self.subscriber = subscriber
         }
     }
 
@@ -50,8 +60,16 @@ package final class Consumer {
         submit(call)
     }
 
-    /// Ends a request with `cancelled`, unless it has ended. This may come before `start`.
+    /// The oldest of a stream's unread messages. Taking it lets the provider send more.
+    package func takeItems(of call: PendingCall) -> Answer? {
+        guard let items = call.items?.take() else { return nil }
+        if let credit = call.items?.renewCredit() { call.channel?.giveCredit(credit, for: call.number) }
+        return items
+    }
+
+    /// Ends a request with `cancelled`, unless it has ended, and drops its unread items. This may come before `start`.
     package func cancel(_ call: PendingCall) {
+        call.items?.discard()
         if let channel = call.channel {
             channel.abandon(call, because: Self.cancellation)
         } else {

@@ -71,11 +71,17 @@ package final class ConsumerChannel: Channel {
         opening = .asked(route: first.route)
         closingOnError {
             let route = try Route(bytes: first.route)
-            relay.transport.notify(
-                OpenChannel(
-                    channel: id, purpose: purpose, address: target.address, service: route.service,
-                    method: route.method, display: relay.display))
+            var request = OpenChannel(
+                channel: id, purpose: purpose, address: target.address, service: route.service, method: route.method,
+                display: relay.display)
+            request.subscriber = target.subscriber
+            relay.transport.notify(request)
         }
+    }
+
+    func giveCredit(_ total: UInt64, for stream: UInt64) {
+        closingOnError { try end?.signal(.itemCredit, about: stream, body: CBORWriter.encode(.integer(Int64(total)))) }
+        scheduleFlush()
     }
 
     private func admitWaiting() {
@@ -95,6 +101,7 @@ package final class ConsumerChannel: Channel {
         call.number = number
         message.id = number
         if !call.isSend { message.deadline = call.deadline }
+        if call.wantsProgress { message.wantsProgress = peer?.features?.contains(.streams) == true }
         end.enqueue(message)
         scheduleFlush()
     }
@@ -167,7 +174,15 @@ package final class ConsumerChannel: Channel {
     override func expects(_ message: UInt64) -> Bool { numbered.contains(message) }
 
     override func handle(_ message: IncomingMessage, leases: [DescriptorLease]) throws {
-        remove(message.id)?.end(with: .success(Answer(message, leases: leases, from: providerName)))
+        let answer = Answer(message, leases: leases, from: providerName)
+        guard message.kind == .items else {
+            remove(message.id)?.end(with: .success(answer))
+            return
+        }
+        guard let call = numbered[message.id] else { return }
+        guard let items = call.items else { throw AppKineticsError.violation("items for a plain call") }
+        try items.add(answer)
+        call.caller?.itemsArrived()
     }
 
     override func handle(_ event: ChannelEnd.Event) throws {
@@ -175,6 +190,7 @@ package final class ConsumerChannel: Channel {
         case .refused(let number, let body):
             let error = try body.decodeCBOR(WireError.self).asAppKineticsError
             remove(number)?.end(with: .failure(error))
+        case .progress(let number, let progress): numbered[number]?.caller?.progressed(progress)
         case .goodbye(let lastAccepted): try heardGoodbye(lastAccepted: lastAccepted)
         default: break
         }
@@ -204,7 +220,7 @@ package final class ConsumerChannel: Channel {
     }
 
     override func closed(because reason: AppKineticsError) {
-        if reason.code == .locked, !purpose.isUnlockTraffic, peer == nil, case .asked = opening,
+        if reason.code == .locked, purpose == .service || purpose == .foreground, peer == nil, case .asked = opening,
             let unlocker = consumer.unlocker
         {
             let prompt = unlocker.unlock { self.personAnswered($0) }

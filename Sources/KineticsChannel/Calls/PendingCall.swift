@@ -1,15 +1,24 @@
+import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
 /// Whoever waits for a request. It is told in the middle of a channel's work, so it must not call back at once.
 package protocol Caller {
-    /// A send has reached the provider. A reply may still follow.
-    mutating func sendWasDelivered()
-    /// Called exactly once.
+    /// A send or a stream's request has reached the provider. A reply may still follow.
+    mutating func wasDelivered()
+    /// A stream has more for `Consumer.takeItems`.
+    func itemsArrived()
+    func progressed(_ progress: CallProgress)
+    /// Called exactly once. A stream's items may still wait to be taken.
     mutating func ended(with outcome: Result<Answer, any Error>)
 }
 
-/// A reply or a failure that is still encoded, so that the caller's task and not the loop pays for reading it.
+extension Caller {
+    package func itemsArrived() {}
+    package func progressed(_ progress: CallProgress) {}
+}
+
+/// A reply, a failure or items, still encoded, so that the caller's task and not the loop pays for reading them.
 package final class Answer: Sendable {
     package let message: IncomingMessage
     package let leases: [DescriptorLease]
@@ -31,6 +40,13 @@ package final class PendingCall {
     let timeout: Duration?
     /// What the provider must have offered for this request to be sent to it.
     let feature: Feature?
+    /// Nil unless it asks for a stream.
+    let items: IncomingStream?
+    /// It is asked only of a provider that can give it.
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
+    package var wantsProgress: Bool = false
     #if !DEBUG
         @exclusivity(unchecked)
     #endif
@@ -55,6 +71,7 @@ package final class PendingCall {
         self.timeout = timeout
         self.feature = feature
         isSend = message.kind == .send
+        items = message.kind == .stream ? IncomingStream() : nil
     }
 
     var isDelivered: Bool { message == nil }
@@ -74,9 +91,8 @@ package final class PendingCall {
 
     func markDelivered() {
         message = nil
-        guard isSend else { return }
-        deadline = .never
-        caller?.sendWasDelivered()
+        if isSend { deadline = .never }
+        if isSend || items != nil { caller?.wasDelivered() }
     }
 
     func end(with outcome: Result<Answer, any Error>) {

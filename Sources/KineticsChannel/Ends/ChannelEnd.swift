@@ -19,6 +19,8 @@ package final class ChannelEnd {
         case roomWanted(message: UInt64, descriptors: Int)
         /// The provider takes no request after this one.
         case goodbye(lastAccepted: UInt64)
+        case itemCredit(stream: UInt64, total: UInt64)
+        case progress(message: UInt64, CallProgress)
     }
 
     package enum Urgency: Comparable { case none, soon, now }
@@ -79,7 +81,7 @@ package final class ChannelEnd {
         @exclusivity(unchecked)
     #endif
     private var signals: Queue<SealedFrame> = Queue()
-    private var framesSent: UInt64 = 0
+    private(set) var framesSent: UInt64 = 0
     /// How many frames had been sent with the last one that was more than a lone acknowledgement.
     private var framesToConfirm: UInt64 = 0
     private var framesReceived: UInt64 = 0
@@ -103,11 +105,12 @@ package final class ChannelEnd {
     var unfinishedMemory: Int { inbox.unfinishedMemory }
     package var queuedMessages: Int { outbox.count }
     package var queuedBytes: Int { outbox.queuedBytes }
+    var queuedItemMessages: Int { outbox.itemMessages }
     /// Whether the peer has everything that it needs. A last lone acknowledgement is never itself acknowledged.
     package var isSettled: Bool { outbox.count == 0 && firstUnacknowledged >= framesToConfirm }
     /// Whether a frame that may have to go again could not go on a lane.
     var needsRelay: Bool { unacknowledged.elements.contains(where: \.needsRelay) }
-    private var firstUnacknowledged: UInt64 { framesSent - UInt64(unacknowledged.count) }
+    var firstUnacknowledged: UInt64 { framesSent - UInt64(unacknowledged.count) }
 
     /// Whether the peer has a message that was enqueued and not withdrawn.
     package func delivery(of message: UInt64) -> Delivery {
@@ -128,7 +131,7 @@ package final class ChannelEnd {
         return true
     }
 
-    /// Seals a frame that waits for nothing: a refusal, a cancellation, a lone acknowledgement or a goodbye.
+    /// Seals a frame that needs no credit, and so waits for nothing.
     package func signal(_ kind: ChannelHeader.Kind, about message: UInt64 = 0, body: [UInt8] = []) throws {
         var header = ChannelHeader(channel: id, kind: kind, isFromProvider: isProvider)
         header.messageID = message
@@ -159,6 +162,7 @@ package final class ChannelEnd {
             header.messageID = message.id
             header.hasMore = !fragment.isLast
             header.wantsForeground = fragment.isFirst && message.wantsForeground
+            header.wantsProgress = fragment.isFirst && message.wantsProgress
             if fragment.isFirst, message.deadline != .never {
                 // Rounded up, so that the provider never gives up before the consumer.
                 header.timeout =
@@ -230,7 +234,8 @@ package final class ChannelEnd {
         if header.kind != .acknowledgement { acknowledgement = max(acknowledgement, .soon) }
 
         switch (header.kind, isProvider) {
-        case (.call, true), (.send, true), (.reply, false), (.failure, false), (.continuation, _):
+        case (.call, true), (.send, true), (.stream, true), (.reply, false), (.failure, false), (.items, false),
+            (.continuation, _):
             guard bytesReceived < creditGiven else { throw AppKineticsError.violation("a frame beyond its credit") }
             bytesReceived += UInt64(frame.bytes.count)
             let message = try inbox.add(frame, header: header, body: body)
@@ -251,6 +256,12 @@ package final class ChannelEnd {
         case (.grantDescriptors, _):
             outbox.roomGranted(for: header.messageID)
             return .nothing
+        case (.itemCredit, true):
+            guard let total = try CBORReader.decode(body.array).integer.flatMap(UInt64.init(exactly:)) else {
+                throw AppKineticsError.violation("malformed credit for a stream")
+            }
+            return .itemCredit(stream: header.messageID, total: total)
+        case (.progress, false): return .progress(message: header.messageID, try CallProgress(decoding: body.array))
         default: throw AppKineticsError.violation("a \(header.kind) frame in the wrong direction")
         }
     }

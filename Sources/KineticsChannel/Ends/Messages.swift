@@ -3,7 +3,7 @@ import KineticsSystem
 
 // Messages are classes so that passing one on costs one reference count, and not one for each of its arrays.
 
-/// A request or reply before it is cut into frames.
+/// A request, a reply or some items, before it is cut into frames.
 package final class OutgoingMessage {
     package let kind: ChannelHeader.Kind
     package let route: [UInt8]
@@ -18,6 +18,10 @@ package final class OutgoingMessage {
         @exclusivity(unchecked)
     #endif
     package var deadline: Instant = .never
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
+    var wantsProgress: Bool = false
 
     package init(
         _ kind: ChannelHeader.Kind, id: UInt64 = 0, route: [UInt8] = [], body: EncodedValue,
@@ -35,7 +39,7 @@ package final class OutgoingMessage {
     var needsRelay: Bool { wantsForeground || !descriptors.isEmpty }
 }
 
-/// A request or reply put together from its frames.
+/// A request, a reply or some items, put together from its frames.
 package final class IncomingMessage: Sendable {
     package let kind: ChannelHeader.Kind
     package let id: UInt64
@@ -45,6 +49,7 @@ package final class IncomingMessage: Sendable {
     /// The code of the error with which the broker refuses it, or zero.
     package let mark: UInt8
     package let wantsForeground: Bool
+    package let wantsProgress: Bool
     package let body: ByteBuffer
     package let descriptors: [Descriptor]
     /// Whether a process on the way had no room for some of the descriptors.
@@ -55,6 +60,7 @@ package final class IncomingMessage: Sendable {
         id = parts.header.messageID
         timeout = parts.header.timeout
         wantsForeground = parts.header.wantsForeground
+        wantsProgress = parts.header.wantsProgress
         mark = parts.mark
         route = parts.route
         body = parts.body

@@ -33,16 +33,18 @@ struct Outbox {
     /// Where the peer has a CPU of its own and no relay is between, it can open one piece while the next is sealed.
     var prefersSmallPieces: Bool = false
     private(set) var queuedBytes: Int = 0
+    private(set) var itemMessages: Int = 0
     private var messages: Queue<OutgoingMessage> = Queue()
     private var progress: Progress = Progress()
-    /// The queued messages' numbers, kept only once a search has begun. A peer can cancel absent ones without end.
-    private var numbers: Set<UInt64>?
+    /// How many messages have each number, kept only once a search has begun. A peer can cancel absent ones without end.
+    private var counts: [UInt64: Int]?
 
     var count: Int { messages.count }
 
     mutating func append(_ message: OutgoingMessage) {
         queuedBytes += message.body.count
-        numbers?.insert(message.id)
+        if message.kind == .items { itemMessages += 1 }
+        counts?[message.id, default: 0] += 1
         messages.append(message)
     }
 
@@ -77,31 +79,35 @@ struct Outbox {
         return .send(fragment)
     }
 
-    /// Takes a message back. Nil if it is not here; otherwise whether the peer has heard of it.
+    /// Takes back the messages with this number. Nil if there is none; otherwise whether the peer has heard of one.
     mutating func remove(_ id: UInt64) -> Bool? {
+        var peerHasHeard: Bool?
         if messages.first?.id == id {
-            defer { dropFirst() }
-            return progress.room != .unasked
+            peerHasHeard = progress.room != .unasked
+            dropFirst()
         }
-        if numbers == nil, !messages.isEmpty { numbers = Set(messages.elements.map(\.id)) }
-        guard numbers?.remove(id) != nil else { return nil }
-        var freed = 0
-        messages.removeAll {
-            if $0.id == id { freed += $0.body.count }
-            return $0.id == id
+        if counts == nil, !messages.isEmpty {
+            counts = Dictionary(messages.elements.map { ($0.id, 1) }, uniquingKeysWith: +)
         }
-        queuedBytes -= freed
-        return false
+        guard counts?.removeValue(forKey: id) != nil else { return peerHasHeard }
+        for message in messages.elements where message.id == id { discharge(message) }
+        messages.removeAll { $0.id == id }
+        return peerHasHeard ?? false
     }
 
     private mutating func dropFirst() {
         guard let first = messages.popFirst() else { return }
-        queuedBytes -= first.body.count
+        discharge(first)
         if messages.isEmpty {
-            numbers = nil
-        } else {
-            numbers?.remove(first.id)
+            counts = nil
+        } else if let count = counts?[first.id] {
+            counts?[first.id] = count > 1 ? count - 1 : nil
         }
         progress = Progress()
+    }
+
+    private mutating func discharge(_ message: OutgoingMessage) {
+        queuedBytes -= message.body.count
+        if message.kind == .items { itemMessages -= 1 }
     }
 }

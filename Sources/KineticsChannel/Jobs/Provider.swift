@@ -37,6 +37,14 @@ package final class Provider {
         for channel in channels.oldestFirst { channel.sayGoodbye() }
     }
 
+    /// The rules have changed, so requests that wait in a lane must go to the broker instead, which knows the new ones.
+    /// Returns the channels that may have streams from before.
+    package func leaveLanes() -> [ProviderChannel] {
+        let all = channels.oldestFirst
+        for channel in all { channel.leaveLane() }
+        return all.filter { $0.streams != nil }
+    }
+
     func accept(_ notice: ChannelOpened) {
         guard let makeRunner else { return }
         let consumer = notice.peer.endpoint.bundleID
@@ -60,9 +68,9 @@ package final class Provider {
     /// The last job of a closed channel has ended.
     func forget(_ channel: ProviderChannel) { closedChannels[channel.serialNumber] = nil }
 
-    func handlerStarted() { runningHandlers += 1 }
+    package func handlerStarted() { runningHandlers += 1 }
 
-    func handlerReturned() {
+    package func handlerReturned() {
         runningHandlers -= 1
         if runningHandlers == 0 { lastActivity = context.scheduler.now }
     }

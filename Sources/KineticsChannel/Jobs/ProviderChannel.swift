@@ -32,6 +32,15 @@ package final class ProviderChannel: Channel {
     private var lastAccepted: UInt64 = 0
     private var goodbye: Goodbye?
     private var deadlineAlarm: Alarm?
+    /// These two are made on first use, so that a channel of plain calls pays nothing for them.
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
+    package private(set) var streams: OpenStreams?
+    #if !DEBUG
+        @exclusivity(unchecked)
+    #endif
+    private var progress: ProgressNotes?
 
     init(
         _ notice: ChannelOpened, runner: any RequestRunner, consumerLoad: ConsumerLoad, provider: Provider,
@@ -51,6 +60,8 @@ package final class ProviderChannel: Channel {
 
     /// Ends a job. The answer is dropped if the job was cancelled, since the call has then ended at the consumer.
     package func finish(_ number: UInt64, with answer: OutgoingMessage?) {
+        streams?.finish(number)
+        progress?.finish(number)
         guard let job = jobs.removeValue(forKey: number) else { return }
         provider.handlerReturned()
         if end == nil, jobs.isEmpty { provider.forget(self) }
@@ -69,6 +80,28 @@ package final class ProviderChannel: Channel {
         scheduleFlush()
     }
 
+    /// For a runner that is about to take this request. The stream ends with the job.
+    package func openStream(for request: IncomingMessage) -> OutgoingStream {
+        let open = streams ?? OpenStreams(of: self)
+        streams = open
+        return open.open(for: request)
+    }
+
+    /// Only for a request that wants progress.
+    package func report(_ note: CallProgress, for number: UInt64) {
+        guard jobs[number]?.handler != nil, end != nil else { return }
+        if progress == nil { progress = ProgressNotes(of: self) }
+        progress?.note(note, for: number)
+    }
+
+    /// Ends a call with an error, without waiting for its handler, which is cancelled.
+    func abort(_ number: UInt64, because reason: AppKineticsError) {
+        cancelJob(number)
+        closingOnError {
+            send(OutgoingMessage(.failure, body: EncodedValue(try [UInt8](cbor: WireError(reason)))), answering: number)
+        }
+    }
+
     func cancelAllJobs() { cancelJobs { _ in true } }
 
     private func startJob(for request: IncomingMessage, leases: [DescriptorLease]) throws {
@@ -79,7 +112,7 @@ package final class ProviderChannel: Channel {
         let deadline =
             request.timeout == 0
             ? Instant.never : context.scheduler.now.adding(nanoseconds: Int64(request.timeout) * 1_000_000)
-        let work = try runner.start(request, leases: leases, deadline: deadline, on: self)
+        guard let work = try runner.start(request, leases: leases, deadline: deadline, on: self) else { return }
         jobs[request.id] = Job(
             size: work.size, deadline: deadline, isSend: request.kind == .send, handler: work.handler)
         provider.handlerStarted()
@@ -88,6 +121,8 @@ package final class ProviderChannel: Channel {
     }
 
     private func cancelJob(_ number: UInt64) {
+        streams?.end(number, because: AppKineticsError(.cancelled, "The caller no longer reads the stream."))
+        progress?.forget(number)
         let handler = jobs[number]?.handler.take()
         handler?.cancel()
     }
@@ -151,14 +186,19 @@ package final class ProviderChannel: Channel {
     }
 
     override func handle(_ event: ChannelEnd.Event) throws {
-        guard case .cancelled(let number) = event else { return }
-        cancelJob(number)
-        try end?.withdraw(number)
+        switch event {
+        case .cancelled(let number):
+            cancelJob(number)
+            try end?.withdraw(number)
+        case .itemCredit(let number, let total): try streams?.receiveCredit(total, for: number)
+        default: break
+        }
     }
 
     override func progressed() throws {
         takeStock()
         guard let end else { return }
+        streams?.giveTurns()
         // Unlock traffic is small, and its senders have proved little.
         guard end.unfinishedBytes == 0 || !purpose.isUnlockTraffic else {
             throw AppKineticsError.violation("an oversized request")
@@ -176,7 +216,9 @@ package final class ProviderChannel: Channel {
     }
 
     package override func flush() {
+        streams?.sendBatches()
         super.flush()
+        streams?.giveTurns()
         // Replies that have now left were part of the load.
         guard end?.withholdsCredit == true else { return }
         updateCredit()
@@ -188,6 +230,7 @@ package final class ProviderChannel: Channel {
         provider.remove(self)
         deadlineAlarm.take()?.cancel()
         goodbye.take()?.alarm.cancel()
+        progress?.stop()
         // A sender need not stay for its sends, but nobody is left to want the answer to a call.
         cancelJobs { !$0.isSend }
         takeStock()

@@ -7,10 +7,11 @@ package protocol RequestRunner: AnyObject {
     /// Puts into words the code with which the broker has refused a request.
     func refusal(numbered code: Int, of route: Route) -> AppKineticsError
 
-    /// A throw refuses the request, which then counts as not delivered. Otherwise the runner owes the channel exactly
-    /// one `finish`, even if the work is cancelled, and must not call it from here.
+    /// A throw refuses the request, which then counts as not delivered. Nil says that a send needs nothing more.
+    /// Otherwise the runner owes the channel exactly one `finish`, even if the work is cancelled, and must not call it
+    /// from here.
     func start(_ request: IncomingMessage, leases: [DescriptorLease], deadline: Instant, on channel: ProviderChannel)
-        throws -> Work
+        throws -> Work?
 }
 
 /// A request that a runner has taken.

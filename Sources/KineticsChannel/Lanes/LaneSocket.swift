@@ -6,6 +6,8 @@ package protocol LaneSocket: Transport {
     var queuedBytes: Int { get }
     /// Whether the peer can read while this end goes on writing.
     var runsBesidePeer: Bool { get }
+    /// False at a provider once a new broker has revoked the lane's permit.
+    func hasPermit() -> Bool
     /// The socket keeps the listener until it ends or is closed.
     func start(listener: any LaneListener) throws
     /// Hands over what the peer has written so far, and closes.

@@ -10,6 +10,7 @@ package struct RegisterApp: ControlRequest {
     package var manifest: Manifest?
     package var urlSchemes: [String]?
     package var services: [ServiceKey]?
+    package var topics: [String]?
     package var program: Program?
     package var isConfined: Bool?
     package var idleExitSeconds: Int?

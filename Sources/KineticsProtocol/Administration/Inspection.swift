@@ -24,6 +24,8 @@ package struct BrokerStatus: Codable, Sendable {
     package var connections: Int
     package var apps: [ConnectedApp]
     package var unfinishedWork: UnfinishedWork?
+    /// A broker of version 1 leaves it out.
+    package var topics: [TopicStatus]?
 
     package init(
         pid: Int32, version: String, development: Bool, locked: Bool, lockedOut: Bool, wrongPasswords: Int,
@@ -40,6 +42,20 @@ package struct BrokerStatus: Codable, Sendable {
         self.descriptors = descriptors
         self.connections = connections
         self.apps = apps
+    }
+}
+
+package struct TopicStatus: Codable, Sendable {
+    package var topic: String
+    /// The apps that have a subscribed process.
+    package var subscribers: [String]
+    /// The apps that are launched for its events.
+    package var registered: [String]
+
+    package init(topic: String, subscribers: [String], registered: [String]) {
+        self.topic = topic
+        self.subscribers = subscribers
+        self.registered = registered
     }
 }
 
@@ -129,6 +145,8 @@ package struct ObservedCall: Codable, Sendable {
     package var attachments: Int
     package var microseconds: Int
     package var outcome: String
+    /// It is left out unless it is true.
+    package var isStream: Bool?
 
     package init(
         sender: String, provider: String, service: String, version: String, method: String, bytes: Int,

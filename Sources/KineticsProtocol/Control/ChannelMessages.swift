@@ -11,6 +11,8 @@ package enum ChannelPurpose: String, Codable, Sendable {
     case authentication
     /// A request for Easy Activation, to the helper that the new app has named.
     case activation
+    /// Events, from a publisher to one subscriber. It needs the feature `topics`.
+    case topic
 
     /// Such traffic is small, is open to weak keys, and is no business of access rules.
     package var isUnlockTraffic: Bool { self == .authentication || self == .activation }
@@ -83,6 +85,8 @@ package struct OpenChannel: Notice {
     package var method: String
     /// The caller's `displayVariables`, for an app that is launched. Only the admin socket is believed.
     package var display: [String: String]?
+    /// With the purpose `topic`, as the broker has named it.
+    package var subscriber: Subscriber?
 
     package init(
         channel: ChannelID, purpose: ChannelPurpose, address: String? = nil, service: ServiceKey, method: String,

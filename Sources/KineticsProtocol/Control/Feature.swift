@@ -6,8 +6,12 @@ import KineticsModel
 package struct Feature: RawRepresentable, Codable, Hashable, Sendable {
     /// A busy channel may be given a socket pair of its own.
     package static let lanes: Feature = Feature(rawValue: "lanes")
+    /// A call may have items and progress before its ending.
+    package static let streams: Feature = Feature(rawValue: "streams")
+    /// Events may be published to subscribers.
+    package static let topics: Feature = Feature(rawValue: "topics")
     /// What this build offers, as a client and as a broker.
-    package static let supported: [Feature] = [.lanes]
+    package static let supported: [Feature] = [.lanes, .streams, .topics]
 
     package let rawValue: String
 

@@ -12,6 +12,8 @@ package struct Attach: ControlRequest {
     package var instance: RandomID
     package var presence: Presence
     package var resume: [Resumption]
+    /// Those with the purpose `topic`, which a broker of version 1 could not read.
+    package var resumeTopics: [Resumption]?
     package var proof: ActivationProof?
     /// What this process understands beyond version 1.
     package var features: [Feature]?
@@ -19,7 +21,8 @@ package struct Attach: ControlRequest {
     package init(instance: RandomID, presence: Presence, resume: [Resumption] = [], proof: ActivationProof? = nil) {
         self.instance = instance
         self.presence = presence
-        self.resume = resume
+        self.resume = resume.filter { $0.purpose != .topic }
+        if self.resume.count < resume.count { resumeTopics = resume.filter { $0.purpose == .topic } }
         self.proof = proof
     }
 }
@@ -45,6 +48,8 @@ package struct Presence: Codable, Sendable {
     package var groupKeyEpoch: Int?
     /// The apps whose share of its handlers is full, so that their next requests wait.
     package var fullCallers: [String]?
+    /// What it has subscribed to.
+    package var interests: [Interest]?
 
     package init(services: [ServiceKey] = [], isResident: Bool = false, groupKeyEpoch: Int? = nil) {
         self.services = services
@@ -106,6 +111,7 @@ package struct AppState: Notice, Equatable {
     package var requiresPassword: Bool = true
     /// As registered.
     package var services: [ServiceKey] = []
+    package var topics: [String]?
     package var registrationRevision: Int = 0
 
     // The rest is filled in only for the channel key.
@@ -120,6 +126,8 @@ package struct AppState: Notice, Equatable {
     package var definitionsRevision: Int = 0
     package var servicesRevision: Int = 0
     package var entitlementsRevision: Int = 0
+    /// Nil while policy refuses no request. It changes with every new broker too.
+    package var rulesRevision: Int?
 
     package init(isLocked: Bool, lockEpoch: Int, isDelegate: Bool) {
         self.isLocked = isLocked

@@ -9,7 +9,8 @@ package struct CBORReader {
     private static let stop: UInt8 = 0xFF
 
     private let input: UnsafeRawBufferPointer
-    private var offset: Int = 0
+    /// How many bytes have been read.
+    package private(set) var offset: Int = 0
     private var budget: ValueBudget = ValueBudget()
 
     package init(_ input: UnsafeRawBufferPointer) { self.input = input }

@@ -17,6 +17,8 @@ package struct CBORWriter {
         return writer.encoded.array
     }
 
+    package var count: Int { encoded.count }
+
     package mutating func beginArray(count: Int) { head(.array, UInt64(count)) }
 
     /// Writes one value. The parameter limits apply to each value separately.
@@ -24,6 +26,19 @@ package struct CBORWriter {
         budget = ValueBudget(start: encoded.count)
         try write(value, depth: 0)
         try budget.checkSize(upTo: encoded.count)
+    }
+
+    /// Like `write`, but a value that is refused leaves nothing behind.
+    package mutating func append(_ value: Value) throws {
+        let before = (bytes: encoded.bytes.count, bulk: encoded.bulk.count, bulkSize: encoded.bulkSize)
+        do {
+            try write(value)
+        } catch {
+            encoded.bytes.removeSubrange(before.bytes...)
+            encoded.bulk.removeSubrange(before.bulk...)
+            encoded.bulkSize = before.bulkSize
+            throw error
+        }
     }
 
     private mutating func write(_ value: Value, depth: Int) throws {

@@ -37,10 +37,18 @@ package struct ChannelHeader {
         case handshake = 1
         case call, send, reply, failure, continuation
         case refusal, cancel, acknowledgement, wantDescriptors, grantDescriptors, goodbye
+        /// These need the feature `streams`.
+        case stream, items, itemCredit, progress
 
         /// Whether the frame needs credit. The rest never wait.
-        package var isWindowed: Bool { rawValue >= Kind.call.rawValue && rawValue <= Kind.continuation.rawValue }
-        package var isRequest: Bool { self == .call || self == .send }
+        package var isWindowed: Bool {
+            switch self {
+            case .call, .send, .reply, .failure, .continuation, .stream, .items: true
+            default: false
+            }
+        }
+
+        package var isRequest: Bool { self == .call || self == .send || self == .stream }
 
         // The standard library's own, for a type with a raw value, are generic and stay so across modules.
         package static func == (left: Kind, right: Kind) -> Bool { left.rawValue == right.rawValue }
@@ -56,6 +64,7 @@ package struct ChannelHeader {
     package var hasMore: Bool = false
     /// The message asks that its receiver come to the front, which the idle lock has a say in.
     package var wantsForeground: Bool = false
+    package var wantsProgress: Bool = false
     package var descriptorCount: Int = 0
     /// Milliseconds until the call's deadline, or zero for none.
     package var timeout: UInt32 = 0
@@ -82,6 +91,7 @@ package struct ChannelHeader {
         self.init(channel: ChannelID(bytes, at: 8), kind: kind, isFromProvider: bytes[25] & 1 != 0)
         hasMore = bytes[25] & 2 != 0
         wantsForeground = bytes[25] & 4 != 0
+        wantsProgress = bytes[25] & 8 != 0
         descriptorCount = Int(bytes[26])
         timeout = bytes.loadUnaligned(fromByteOffset: 28, as: UInt32.self).bigEndian
         sequence = bytes.loadUnaligned(fromByteOffset: 32, as: UInt64.self).bigEndian
@@ -109,7 +119,7 @@ package struct ChannelHeader {
         frame.storeBytes(of: channel.high, toByteOffset: 8, as: UInt64.self)
         frame.storeBytes(of: channel.low, toByteOffset: 16, as: UInt64.self)
         frame[24] = kind.rawValue
-        frame[25] = (isFromProvider ? 1 : 0) | (hasMore ? 2 : 0) | (wantsForeground ? 4 : 0)
+        frame[25] = (isFromProvider ? 1 : 0) | (hasMore ? 2 : 0) | (wantsForeground ? 4 : 0) | (wantsProgress ? 8 : 0)
         frame[26] = UInt8(descriptorCount)
         frame[27] = 0
         frame.storeBytes(of: timeout.bigEndian, toByteOffset: 28, as: UInt32.self)

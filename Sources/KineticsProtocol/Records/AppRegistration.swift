@@ -25,6 +25,8 @@ package struct AppRegistration: Codable, Hashable, Sendable {
     package var name: String?
     package var urlSchemes: [String]
     package var services: [ServiceKey]
+    /// The topics that it is launched for. Nil where there are none.
+    package var topics: [String]?
     /// Nil for a script app that answers no requests.
     package var program: Program?
     /// Whether it must be sent private copies of attachments.

@@ -176,6 +176,6 @@ final class LaneTests: CallingTestCase {
 }
 
 private struct Nobody: Caller {
-    func sendWasDelivered() {}
+    func wasDelivered() {}
     func ended(with outcome: Result<Answer, any Error>) {}
 }

@@ -7,12 +7,16 @@ import KineticsSystem
 /// What the test app does for each method.
 struct Methods: Sendable {
     let app: Application
+    private let streams: StreamMethods
     private let seen: Guarded<[Value]> = Guarded([])
     /// Further connections of the same app.
     private let twins: Guarded<[Application]> = Guarded([])
     private let gate: Guarded<(isOpen: Bool, waiting: [Promise<Void>])> = Guarded((false, []))
 
-    init(app: Application) { self.app = app }
+    init(app: Application) {
+        self.app = app
+        streams = StreamMethods(app: app)
+    }
 
     func handle(_ request: Request) async throws -> Reply? {
         switch request.method {
@@ -77,7 +81,7 @@ struct Methods: Sendable {
             }
             return Reply(params: .integer(Int64(twins.value.count)))
         case "forward": return try await forward(request)
-        default: throw request.methodNotFound
+        default: return try await streams.handle(request)
         }
     }
 

@@ -19,7 +19,7 @@ final class ChannelBench {
 
         var reply: [UInt8]? { try? result?.get().message.body.array }
 
-        func sendWasDelivered() {}
+        func wasDelivered() {}
 
         func ended(with outcome: Result<Answer, any Error>) { result = outcome }
     }
@@ -129,7 +129,7 @@ final class ChannelBench {
         func start(
             _ request: IncomingMessage, leases: [DescriptorLease], deadline: Instant, on channel: ProviderChannel
         )
-            -> Work
+            -> Work?
         {
             requests.append(request)
             running.append((channel, request.id, leases))

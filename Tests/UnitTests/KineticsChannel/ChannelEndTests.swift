@@ -39,7 +39,7 @@ private final class Peer {
         case .message(let message): messages.append(message)
         case .cancelled(let id): signals.append("cancelled \(id)")
         case .roomWanted(let id, let count): signals.append("room for \(count) in \(id)")
-        case .refused, .goodbye: signals.append("\(event)")
+        case .refused, .goodbye, .itemCredit, .progress: signals.append("\(event)")
         }
     }
 

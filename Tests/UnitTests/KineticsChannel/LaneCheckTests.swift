@@ -14,6 +14,8 @@ final class LaneCheckTests: XCTestCase {
         let runsBesidePeer: Bool = true
 
         func start(listener: any LaneListener) { self.listener = listener }
+        func hasPermit() -> Bool { true }
+
         func drain() { close() }
         func close() { listener = nil }
 

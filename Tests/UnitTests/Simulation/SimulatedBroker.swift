@@ -157,7 +157,9 @@ private final class OpenAuthority: RoutingAuthority {
         access = AccessDecision(apps: apps, rules: try Policy([:]).access)
     }
 
-    func checkCanStart(_ app: AppRecord) {}
+    func checkCanStart(_ app: AppRecord, for purpose: ChannelPurpose) {}
+
+    func destination(ofSubscriber endpoint: Endpoint) -> Destination? { nil }
 
     func admitForeground(of receiver: Connection, on purpose: ChannelPurpose) -> AppKineticsError.Code? { nil }
 

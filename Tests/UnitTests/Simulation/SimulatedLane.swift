@@ -47,6 +47,8 @@ final class SimulatedLane: LaneSockets {
             other.readLater()
         }
 
+        func hasPermit() -> Bool { true }
+
         func drain() {
             lane.shutDown()
             if !unread.isEmpty { world.note("a close overtook frames on a lane") }

@@ -22,7 +22,7 @@ final class SimulatedRunner: RequestRunner {
     }
 
     func start(_ request: IncomingMessage, leases: [DescriptorLease], deadline: Instant, on channel: ProviderChannel)
-        -> Work
+        -> Work?
     {
         let time = world.time
         time.check { try world.handlerRan(for: request, on: channel.id, until: deadline) }

@@ -40,7 +40,7 @@ final class Simulation {
         unowned let world: Simulation
         let number: Int
 
-        func sendWasDelivered() { world.time.check { try world.sendWasDelivered(number) } }
+        func wasDelivered() { world.time.check { try world.sendWasDelivered(number) } }
 
         func ended(with outcome: Result<Answer, any Error>) {
             world.time.check { try world.ended(number, with: outcome) }

@@ -1,0 +1,57 @@
+import KineticsProtocol
+import KineticsSystem
+
+extension Application {
+    /// Tells every subscriber of a topic, and launches those that are registered for it.
+    ///
+    /// ```swift
+    /// try await app.publish("com.example.notes.changed", params: ["name": "plan.md"])
+    /// ```
+    ///
+    /// It returns once each has the event or has been given up on. A stopped subscriber is not waited for, and a silent
+    /// one for a second at most. The event is sealed to each, and goes to nobody whom policy keeps from the topic.
+    @discardableResult
+    public func publish(_ topic: String, params: Value = .null) async throws -> Publication {
+        try await publish(topic, contentsOf: [params])
+    }
+
+    /// Publishes several events in order, and waits only once. If one is refused, none is published.
+    @discardableResult
+    public func publish(_ topic: String, contentsOf events: [Value]) async throws -> Publication {
+        let route = try TopicAction.publish.route(for: topic)
+        try session.broker.require(.topics)
+        if let definition = definitions.topics[topic] {
+            for event in events { try definition.checkEvent(params: event) }
+        }
+        let encoded = try events.map(CBORWriter.encode)
+        // The list is asked for each time. With a remembered one, an event could pass by a process that has subscribed.
+        let subscribers = try await session.broker.request(FetchSubscribers(topic: topic))
+        let outcome = Promise<Publication>()
+        try session.publisher.withLock { publisher in
+            if let reason = session.broker.endReason { throw reason }
+            publisher.publish(encoded, on: route, to: subscribers, then: outcome.succeed)
+        }
+        do {
+            return try await outcome.value
+        } catch {
+            throw AppKineticsError(wrapping: error).delivered(.unknown)
+        }
+    }
+
+    /// Subscribes to a topic. Every event that is published after this has returned arrives, or is counted as dropped.
+    ///
+    /// - Parameters:
+    ///   - topic: It is named like a service.
+    ///   - sender: The bundle ID of the only publisher to hear. By default any that policy allows.
+    /// - Returns: The events.
+    /// - Throws: `notAllowed` or another ``AppKineticsError`` where policy keeps this app from the topic.
+    public func subscribe(_ topic: String, from sender: String? = nil) async throws -> Subscription {
+        let interest = Interest(topic: topic, sender: sender)
+        try interest.check()
+        try session.broker.require(.topics)
+        try await session.broker.request(CheckInterest(interest: interest))
+        let subscription = try Subscription(to: interest, among: session.mailboxes, broker: session.broker)
+        try await session.broker.announce { $0.interests = session.mailboxes.value.interests }
+        return subscription
+    }
+}

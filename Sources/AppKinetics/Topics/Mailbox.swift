@@ -1,0 +1,78 @@
+import KineticsChannel
+import KineticsProtocol
+import KineticsSystem
+
+/// The events that wait for one subscription's reader. Past its limit it drops the oldest, and counts them.
+final class Mailbox {
+    enum Step {
+        case event(TopicEvent<Value>, isLast: Bool)
+        /// With the reason, unless the app was closed in good order.
+        case ended(AppKineticsError?)
+        case wait(Promise<Void>)
+    }
+
+    private struct Entry {
+        let sender: String
+        let event: TopicEvent<Value>
+        let weight: Int
+    }
+
+    private static let bytesPerCount: Int = 64
+
+    let interest: Interest
+    private var entries: Queue<Entry> = Queue()
+    private var weight: Int = 0
+    /// Events that were lost before the first entry.
+    private var dropped: Int = 0
+    private var ending: Step?
+    private var change: Promise<Void>?
+
+    init(for interest: Interest) { self.interest = interest }
+
+    func add(_ event: EventBatch.Event, from sender: String) {
+        add(Entry(sender: sender, event: .published(sender: sender, params: event.params), weight: event.weight))
+    }
+
+    func noteMissed(_ count: Int, from sender: String) {
+        if count > 0 { add(Entry(sender: sender, event: .dropped(count: count), weight: Self.bytesPerCount)) }
+    }
+
+    /// Takes what another has held for a subscription that did not exist yet.
+    func takeOver(from other: Mailbox) {
+        dropped = other.dropped
+        for entry in other.entries.elements where interest.covers(entry.sender) { add(entry) }
+    }
+
+    /// The events that it holds are still given first.
+    func end(because reason: AppKineticsError?) {
+        if ending == nil { ending = .ended(reason) }
+        change.take()?.succeed(())
+    }
+
+    func nextStep() -> Step {
+        while case .dropped? = entries.first?.event { dropOldest() }
+        if dropped > 0 { return .event(.dropped(count: exchange(&dropped, with: 0)), isLast: entries.isEmpty) }
+        if let entry = entries.popFirst() {
+            weight -= entry.weight
+            return .event(entry.event, isLast: entries.isEmpty)
+        }
+        if let ending { return ending }
+        let next = Promise<Void>()
+        change = next
+        return .wait(next)
+    }
+
+    private func add(_ entry: Entry) {
+        entries.append(entry)
+        weight += entry.weight
+        while weight > Limits.unreadEventBytes, entries.count > 1 { dropOldest() }
+        change.take()?.succeed(())
+    }
+
+    private func dropOldest() {
+        guard let oldest = entries.popFirst() else { return }
+        weight -= oldest.weight
+        let count = if case .dropped(let count) = oldest.event { count } else { 1 }
+        dropped = EventsMissed.sum(dropped, count)
+    }
+}
