@@ -181,3 +181,18 @@ def measure(case: str, phase_seconds: float) -> Figures:
     figures: Figures = json.loads(output)
     figures["foreign_cpu"] = round(max(foreign, 0.0), 2)
     return figures
+
+
+def signals(listeners: int, phase_seconds: float) -> Figures:
+    """One round of 64-byte signals through a private dbus-broker."""
+    with contextlib.ExitStack() as stack:
+        path = socket_path(stack)
+        start_dbus_broker(stack, path)
+        for _ in range(listeners):
+            serve(stack, TOOL, "listener", path)
+        emitter = spawn(stack, TOOL, "emitter", path, listeners, phase_seconds)
+        output, _ = emitter.communicate(timeout=CLIENT_SECONDS)
+        if emitter.returncode != 0:
+            raise RuntimeError("the emitter of signals failed")
+    figures: Figures = json.loads(output)
+    return figures

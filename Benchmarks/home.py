@@ -51,7 +51,7 @@ class Process:
         return parse_figures(self.read_line())
 
     def finish(self) -> Figures:
-        """Ends `bench-probe repeat`, which gives its last figures only if no request failed."""
+        """Ends `bench-probe repeat` or `subscribe`, which gives its last figures only if nothing failed."""
         self.input.close()
         return parse_figures(self.read_line())
 

@@ -12,6 +12,9 @@ typealias Figures = [String: Double]
 ///     bench-probe round-trip SECONDS SIZE  one kind alone, to profile it
 ///     bench-probe task SECONDS SIZE        the same from an ordinary task
 ///     bench-probe window SECONDS           the same for 64 calls in flight
+///     bench-probe items SECONDS            reads a stream
+///     bench-probe events SECONDS COUNT     publishes to that many subscribers
+///     bench-probe subscribe                is one of them until its input ends
 ///     bench-probe beginnings               connecting, opening a channel and launching
 ///     bench-probe files FOLDER             keeping a large attachment, beside cp in that folder
 ///     bench-probe hold COUNT               keeps that many connections until its input ends
@@ -40,6 +43,12 @@ enum Probe {
             try await report(CallCases(app, seconds: number(1)).taskRoundTrip(size: Int(number(2))))
         case "window":
             try await report(CallCases(app, seconds: number(1)).window())
+        case "items":
+            try await report(StreamCases(app, seconds: number(1)).items())
+        case "events":
+            try await report(StreamCases(app, seconds: number(1)).events(subscribers: Int(number(2))))
+        case "subscribe":
+            try await StreamCases.subscribe(as: app)
         case "beginnings":
             try await report(Beginnings(app: app).all())
         case "files":
@@ -79,6 +88,8 @@ enum Probe {
         try await app.provide(service) { request in
             switch request.method {
             case "echo": return Reply(params: request.params, attachments: request.attachments)
+            case "items":
+                while true { try await request.yield(StreamCases.item) }
             case "keep": try await app.files.keep(request.attachments[0], at: "kept")
             case "forget": try await app.files.remove("kept")
             case "peek": return Reply(params: .bytes(try await request.attachments[0].read(at: 0, count: 1)))

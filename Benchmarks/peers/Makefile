@@ -7,7 +7,7 @@ HEADERS := $(wildcard *.h)
 .PHONY: all
 all: $(OUT)/peerbench $(OUT)/peerbench-grpc
 
-$(OUT)/peerbench: $(COMMON) $(addprefix $(OUT)/,peerbench.o sockets.o raw.o sealed.o dbus.o)
+$(OUT)/peerbench: $(COMMON) $(addprefix $(OUT)/,peerbench.o sockets.o raw.o sealed.o dbus.o signals.o)
 	$(CC) -o $@ $^ -lsystemd -lcrypto
 
 # gRPC has a program of its own, so that the other cases do not load its libraries.

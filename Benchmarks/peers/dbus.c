@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <systemd/sd-bus.h>
 
+#include "bus.h"
 #include "roles.h"
 #include "sockets.h"
 #include "support.h"
@@ -11,10 +11,7 @@
 /* baselines.py gives busctl the same name. */
 #define ECHO_NAME "org.example.Echo"
 
-/* Checks an sd-bus call, which fails with a negative errno. */
-#define BUS(call) ({ int r_ = (call); if (r_ < 0) die(#call, -r_); r_; })
-
-static void *dbus_open(const char *path) {
+void *dbus_open(const char *path) {
     char bus_address[256];
     const char *unique;
     sd_bus *bus;
@@ -28,7 +25,7 @@ static void *dbus_open(const char *path) {
 }
 static void dbus_close(void *bus) { sd_bus_close_unref(bus); }
 
-static void dbus_step(sd_bus *bus) {
+void dbus_step(sd_bus *bus) {
     if (BUS(sd_bus_process(bus, NULL)) == 0) BUS(sd_bus_wait(bus, UINT64_MAX));
 }
 

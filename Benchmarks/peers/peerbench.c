@@ -10,6 +10,8 @@
  *   echo-sealed   FD                        sealed echo on one end of a socket pair
  *   echo-dbus     PATH                      echo service on the bus at PATH
  *   controller    PATH FD                   makes a dbus-broker listen on PATH
+ *   listener      PATH                      hears signals on the bus at PATH
+ *   emitter       PATH LISTENERS SECONDS    measures signals to that many of them
  *   client-raw    PATH BROKER ECHO SECONDS  measures, as measure.h describes
  *   client-sealed FD BROKER ECHO SECONDS    the same on the pair's other end
  *   client-dbus   PATH BROKER ECHO SECONDS  the same over D-Bus
@@ -30,6 +32,8 @@ int main(int argc, char **argv) {
     else if (ROLE("echo-sealed", 1)) run_echo_sealed(atoi(argv[2]));
     else if (ROLE("echo-dbus", 1)) run_echo_dbus(argv[2]);
     else if (ROLE("controller", 2)) run_controller(argv[2], atoi(argv[3]));
+    else if (ROLE("listener", 1)) run_listener(argv[2]);
+    else if (ROLE("emitter", 3)) run_emitter(argv + 2);
     else if (ROLE("client-raw", 4)) run_client(&RAW, argv + 2);
     else if (ROLE("client-sealed", 4)) run_client(&SEALED, argv + 2);
     else if (ROLE("client-dbus", 4)) run_client(&DBUS, argv + 2);

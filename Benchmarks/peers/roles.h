@@ -12,4 +12,7 @@ void run_echo_sealed(int fd);
 
 extern const struct transport DBUS;
 void run_echo_dbus(const char *path);
+void run_listener(const char *path);
+/* The arguments are PATH, LISTENERS and SECONDS. It prints one JSON object. */
+void run_emitter(char **arguments);
 void run_controller(const char *path, int fd);

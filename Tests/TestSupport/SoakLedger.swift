@@ -51,3 +51,23 @@ package struct SoakOrder: Codable, Sendable {
         self.progressPipe = progressPipe
     }
 }
+
+/// What one of the soak test's processes has seen of streams and topics since it started.
+package struct SoakTally: Codable, Sendable {
+    package var items: Int = 0
+    package var brokenStreams: Int = 0
+    package var eventsPublished: Int = 0
+    package var eventsHeard: Int = 0
+    /// Those that were dropped, repeated or out of order.
+    package var eventsAmiss: Int = 0
+
+    package init() {}
+
+    package mutating func add(_ other: SoakTally) {
+        items += other.items
+        brokenStreams += other.brokenStreams
+        eventsPublished += other.eventsPublished
+        eventsHeard += other.eventsHeard
+        eventsAmiss += other.eventsAmiss
+    }
+}

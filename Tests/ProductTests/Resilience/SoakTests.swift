@@ -4,6 +4,7 @@ import TestSupport
 import XCTest
 
 /// Eight consumers call four providers in a real home, while first the broker and then also the providers are killed.
+/// Each also reads a stream from one of them, and publishes events to all four.
 /// Their channels keep earning lanes, and losing them to attachments, kills and changes of policy.
 /// `make soak` runs it at full length.
 final class SoakTests: ProductTestCase {
@@ -30,6 +31,7 @@ final class SoakTests: ProductTestCase {
         // Without lanes of its own, it does not change the levels that it asks for.
         let driver = try await world.open(consumer, features: [])
         try world.forgetPrompts()
+        for app in providers { try await driver.ask("listen", of: app) }
         try await run("Warming up", calls: calls / 20, through: driver)
         let before = try await levels(through: driver)
 
@@ -37,6 +39,7 @@ final class SoakTests: ProductTestCase {
             try world.restartBroker(SIGKILL)
         }
         XCTAssertEqual(Array(first.keys), [.answered])
+        try await checkStreamsAndEvents(through: driver)
         try await awaitLevels(before, of: consumers + providers, through: driver)
 
         let second = try await run("Killing providers too", calls: calls / 4, strikes: kills, through: driver) {
@@ -90,6 +93,20 @@ final class SoakTests: ProductTestCase {
         try await cutLanes()
         XCTAssertGreaterThanOrEqual(endings.values.reduce(0, +), calls)
         return endings
+    }
+
+    /// A consumer that gets an item out of its place fails the run by itself.
+    private func checkStreamsAndEvents(through driver: Application) async throws {
+        var total = SoakTally()
+        defer { print("  \(total)") }
+        try await eventually("every event has come or been missed") {
+            total = SoakTally()
+            for app in consumers + providers { total.add(try await driver.ask("tally", of: app).params.decode()) }
+            return total.eventsHeard == total.eventsPublished * providers.count || total.eventsAmiss > 0
+        }
+        XCTAssertEqual(total.brokenStreams, 0)
+        XCTAssertEqual(total.eventsAmiss, 0)
+        XCTAssertGreaterThan(total.items, calls / 4)
     }
 
     /// Changes the policy, and returns how many lanes there were just before.

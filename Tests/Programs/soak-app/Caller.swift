@@ -3,17 +3,19 @@ import Glibc
 import KineticsSystem
 import TestSupport
 
-/// Keeps calls in flight from `start` until `stop`, and writes down how each one ended.
+/// Keeps calls in flight and a stream open from `start` until `stop`, and writes down how each one ended.
 final class Caller: Sendable {
     private static let callsInFlight: Int = 16
 
     private let app: Application
+    private let follower: Follower
     private let ledger: SoakLedger
     private let calls: Guarded<Int> = Guarded(0)
     private let lanes: Guarded<[Task<Void, any Error>]?> = Guarded(nil)
 
-    init(app: Application, ledger: SoakLedger) {
+    init(app: Application, follower: Follower, ledger: SoakLedger) {
         self.app = app
+        self.follower = follower
         self.ledger = ledger
     }
 
@@ -26,6 +28,14 @@ final class Caller: Sendable {
                     while self.lanes.value != nil { try await self.callNext(order, progress: progress) }
                 }
             }
+            // Its calls keep the stream to the pace of the others, so that it runs for as long as they do.
+            let following = Task(executorPreference: app.executor) {
+                try await self.follower.follow(order) {
+                    try await self.callNext(order, progress: progress)
+                    return self.lanes.value != nil
+                }
+            }
+            lanes?.append(following)
         }
     }
 

@@ -9,6 +9,7 @@ import TestSupport
 @main
 enum SoakApp {
     static let service: String = "com.example.test"
+    static let topic: String = "com.example.news"
 
     static func main() async throws {
         let app: Application
@@ -19,10 +20,14 @@ enum SoakApp {
             exit(1)
         }
         let ledger = try SoakLedger(in: "\(Environment["APPKINETICS_HOME"] ?? ".")/../ledgers")
-        let caller = Caller(app: app, ledger: ledger)
+        let follower = Follower(app: app)
+        let caller = Caller(app: app, follower: follower, ledger: ledger)
         try await app.provide(service) { request in
             switch request.method {
             case "work": return try await work(on: request, ledger: ledger)
+            case "items": try await stream(to: request, as: app)
+            case "listen": try await follower.listen()
+            case "tally": return try Reply(encoding: follower.tally.value)
             case "start": try caller.start(request.params.decode())
             case "stop": return Reply(params: .integer(Int64(try await caller.stop())))
             case "gauge": return try Reply(encoding: [Files.list("/proc/self/fd").count, Int(mallinfo2().uordblks)])
@@ -31,6 +36,14 @@ enum SoakApp {
             return nil
         }
         try await app.waitUntilClosed()
+    }
+
+    private static func stream(to request: Request, as app: Application) async throws {
+        for number in 0... {
+            let job = Job(consumer: try request.params.decode(), item: number)
+            let files = job.hasFile ? [try await app.files.attachment(named: "job", contents: job.file)] : []
+            try await request.yield(job.params, attachments: files)
+        }
     }
 
     private static func work(on request: Request, ledger: SoakLedger) async throws -> Reply {
@@ -44,13 +57,26 @@ enum SoakApp {
     }
 }
 
-/// One call, whose contents both sides can work out from its number.
+/// One call or item, whose contents both sides can work out from its number.
 struct Job {
     let consumer: Int
     let call: Int
+    /// The periods are prime, so that every provider gets its share.
+    let hasFile: Bool
 
-    /// Both periods are prime, so that every provider gets its share.
-    var hasFile: Bool { call.isMultiple(of: 101) }
+    init(consumer: Int, call: Int) {
+        self.consumer = consumer
+        self.call = call
+        hasFile = call.isMultiple(of: 101)
+    }
+
+    /// Items are many, and files must be rare enough among them for their channel to keep a lane.
+    init(consumer: Int, item: Int) {
+        self.consumer = consumer
+        call = item
+        hasFile = item.isMultiple(of: 2003)
+    }
+
     private var isLong: Bool { call.isMultiple(of: 997) }
 
     var params: Value {
