@@ -50,6 +50,11 @@ extension Application {
         try interest.check()
         try session.broker.require(.topics)
         try await session.broker.request(CheckInterest(interest: interest))
+        return try await subscribe(regardlessOfPolicy: interest)
+    }
+
+    /// The broker applies policy to each event, so this gets none while the topic is forbidden, and all once it is not.
+    package func subscribe(regardlessOfPolicy interest: Interest) async throws -> Subscription {
         let subscription = try Subscription(to: interest, among: session.mailboxes, broker: session.broker)
         try await session.broker.announce { $0.interests = session.mailboxes.value.interests }
         return subscription
