@@ -38,12 +38,15 @@ enum Main {
             do {
                 let output = try await verb.run(
                     Invocation(arguments: arguments, loop: loop, interruption: interruption))
-                // Whoever has closed standard output does not want to hear how it went.
-                _ = try ignoring(EBADF) { try output.write(asJSON: asJSON) }
+                // The loop has to stay free to hear a signal, however long the reader of the output takes.
+                try await Workers.run { _ in
+                    // Whoever has closed standard output does not want to hear how it went.
+                    _ = try ignoring(EBADF) { try output.write(asJSON: asJSON) }
+                }
                 _exit(output.status)
             } catch {
                 if let signal = interruption.signal { die(of: signal) }
-                _exit(report(error, asJSON: asJSON))
+                Workers.submit { _exit(report(error, asJSON: asJSON)) }
             }
         }
         let deadline = Alarm(on: loop) { die(of: interruption.signal ?? SIGTERM) }

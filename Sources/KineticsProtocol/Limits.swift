@@ -68,6 +68,8 @@ package enum Limits {
 
     /// One caller gets half, which is enough for handlers that call each other. All fit in 1,024 descriptors.
     package static let handlerSlots: Int = 64
+    /// Streams may run for days, so they have these slots besides, and leave the others to calls.
+    package static let streamHandlerSlots: Int = 48
     /// Handlers that print without end must not fill the memory of `serve`.
     package static let handlerOutputBytes: Int = 32 << 20
 

@@ -12,6 +12,9 @@ package struct Command: Sendable {
         case tiedGroup
     }
 
+    /// The number that `sideOutput` has in the program. A POSIX shell can name no descriptor above 9.
+    package static let sideOutputNumber: Int32 = 3
+
     /// The program's path, then its arguments.
     package var words: [String]
     package var environment: [String: String]
@@ -20,6 +23,8 @@ package struct Command: Sendable {
     package var input: Descriptor?
     package var output: Descriptor?
     package var errors: Descriptor?
+    /// A further output, which the program gets only where it is set.
+    var sideOutput: Descriptor?
     package var grouping: Grouping = .inherited
     /// What asks the program to end, when the task that waits for it is cancelled.
     package var stopSignal: Int32 = SIGTERM
@@ -48,7 +53,8 @@ package struct Command: Sendable {
                 posix_spawn_file_actions_addopen(&actions, target, "/dev/null", O_RDWR, 0)
             }
         }
-        ak_spawn_close_from(&actions, 3)
+        if let sideOutput { posix_spawn_file_actions_adddup2(&actions, sideOutput.number, Self.sideOutputNumber) }
+        ak_spawn_close_from(&actions, sideOutput == nil ? 3 : Self.sideOutputNumber + 1)
         if let folder { ak_spawn_chdir(&actions, try folder.cString()) }
         configure(&attributes)
 

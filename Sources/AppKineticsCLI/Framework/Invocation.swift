@@ -123,6 +123,27 @@ struct Invocation: Sendable {
         return contents
     }
 
+    /// The parameters in a JSON operand, which is "-" for standard input. Without one they are null.
+    func readParams(_ operand: String?) async throws -> Value {
+        guard let operand else { return .null }
+        let bytes = operand == "-" ? try await readInput(limit: Limits.parameterJSONBytes) : operand.nativeBytes
+        // The start of a number is JSON too, so input that Ctrl-C has cut short could pass for the whole.
+        try interruption.check()
+        do {
+            return try await Workers.run { _ in try JSONReader.read(bytes, source: "The parameters") }
+        } catch let error as AppKineticsError where error.code == .invalidArgument {
+            throw AppKineticsError(.invalidParams, error.message)
+        }
+    }
+
+    /// Standard input, for a verb that reads a file from it.
+    static func readableInput() throws -> Descriptor {
+        guard fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE != O_WRONLY else {
+            throw AppKineticsError(.invalidArgument, "Standard input is closed. Pipe the contents in, or name a file.")
+        }
+        return .standardInput
+    }
+
     /// A file that a person wrote, or standard input for "-".
     func readDocument(_ path: String) async throws -> [UInt8] {
         guard path != "-" else { return try await readInput(limit: Limits.documentBytes) }
@@ -145,4 +166,9 @@ struct Invocation: Sendable {
         }
         return text
     }
+}
+
+extension Limits {
+    /// Escapes and Base64 make JSON longer than what it stands for.
+    static let parameterJSONBytes: Int = 4 * parameterBytes
 }

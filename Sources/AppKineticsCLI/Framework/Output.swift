@@ -26,7 +26,7 @@ struct Output: Sendable {
 
     func write(asJSON: Bool) throws {
         guard let line = asJSON ? json?.description : text else { return }
-        try Descriptor.standardOutput.write(Array(line.utf8) + [0x0A])
+        try StandardOutput.writeBlocking(Array(line.utf8) + [0x0A])
     }
 }
 

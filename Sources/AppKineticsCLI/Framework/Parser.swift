@@ -99,7 +99,9 @@ struct Parser {
         if let command = verb.command, tail?.isEmpty ?? command.isRequired {
             throw wrong("\(command.name) is missing after --.")
         }
-        return Arguments(operands: Array(operands), values: values, command: verb.command == nil ? nil : tail)
+        return Arguments(
+            operands: Array(operands), values: values, optionsInOrder: options.map { ($0.name, $0.value ?? "") },
+            command: verb.command == nil ? nil : tail)
     }
 
     private func hint(verb suggestion: String?) -> String {
@@ -116,6 +118,8 @@ struct Parser {
 struct Arguments: Sendable {
     fileprivate let operands: [String]
     fileprivate let values: [String: [String]]
+    /// For an option whose meaning depends on the one before it.
+    let optionsInOrder: [(name: String, value: String)]
     let command: [String]?
 
     /// A required operand.

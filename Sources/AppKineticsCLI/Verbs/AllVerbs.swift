@@ -6,7 +6,7 @@ extension Verb {
         appLock, appUnlockKey, appBlock, appUnblock, appWipe, appDesktopEntry,
         accessKeyIssue, activate,
         serviceList, serviceShow, serviceAdd, serviceRemove, serviceCheck, serviceDefault, providers,
-        call, serve, open,
+        call, serve, open, publish, subscribe,
         filesList, filesPut, filesGet, filesRemove,
         policyShow, policySet, policyApply,
         appPolicyInspect, appPolicyDefine, appPolicySet, appPolicyShow,

@@ -4,7 +4,8 @@ import KineticsSystem
 
 extension Verb {
     static let status: Verb = Verb(
-        name: "status", summary: "Show the broker, the lock, and the connected apps with what they have queued.",
+        name: "status",
+        summary: "Show the broker, the lock, the connected apps with what they have queued, and topics.",
         details: "It exits with 1 if no broker answers.", example: "appkinetics status --json"
     ) { invocation in
         let status = try await invocation.ask(FetchStatus())
@@ -20,8 +21,11 @@ extension Verb {
         let table = Table.render(
             header: ["APP", "PIDS", "CHANNELS", "LANES", "QUEUED"], rows, empty: "No apps are connected.")
         let notes = status.apps.flatMap(\.notesOnFullCallers).joined(separator: "\n")
+        let topics = Table.render(
+            header: ["TOPIC", "SUBSCRIBED", "LAUNCHED FOR IT"],
+            (status.topics ?? []).map { [$0.topic, $0.subscribers.cell, $0.registered.cell] }, empty: "")
         return try Output(
-            encoding: status, text: [head, table, notes].filter { !$0.isEmpty }.joined(separator: "\n\n"))
+            encoding: status, text: [head, table, topics, notes].filter { !$0.isEmpty }.joined(separator: "\n\n"))
     }
 }
 

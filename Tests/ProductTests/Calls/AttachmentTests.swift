@@ -45,13 +45,13 @@ final class AttachmentTests: CallingTestCase {
 
     // Fault 17.
     func testAttachmentsAreCheckedBeforeAnythingIsSent() async throws {
-        try world.shell("mkfifo pipe; mkdir folder")
+        try world.shell("mkdir folder")
         await expectError(.fileNotFound, saying: "absent") { try await app.files.attachment(at: "absent") }
         await expectError(.invalidPath) { try await app.files.attachment(at: "../\(provider)/key") }
         await expectError(.invalidPath) { try await app.files.attachment(named: "../escape", contents: Data()) }
         try expectRefusal(
             "call", "--as", consumer, testService, "record", "--attach", "absent", is: "fileNotFound", saying: "absent")
-        for path in ["pipe", "folder", "/dev/zero"] {
+        for path in ["folder", "/dev/zero"] {
             try expectRefusal(
                 "call", "--as", consumer, testService, "record", "--attach", path, is: "invalidPath",
                 saying: "not a regular file")

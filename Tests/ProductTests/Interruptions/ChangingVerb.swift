@@ -18,7 +18,7 @@ struct ChangingVerb {
     static let verbsThatChangeNothing: [String] = [
         "status", "run", "app inspect", "app list", "app show", "service list", "service show", "service check",
         "providers", "serve", "open", "files ls", "policy show", "app-policy inspect", "app-policy show",
-        "entitlement list", "agent", "monitor", "log", "doctor", "completions", "manual",
+        "entitlement list", "agent", "monitor", "log", "doctor", "completions", "manual", "publish", "subscribe",
     ]
 
     static let backup: ChangingVerb = ChangingVerb("backup out/earlier.backup")

@@ -7,11 +7,15 @@ extension Verb {
         name: "app list", summary: "List the registered apps.", example: "appkinetics app list"
     ) { invocation in
         let apps = try await invocation.ask(ListApps())
-        let rows = apps.map { [$0.registration.bundleID, $0.state, $0.user ?? "-", $0.registration.services.cell] }
+        let hasTopics = apps.contains { !$0.topics.isEmpty }
+        let rows = apps.map {
+            [$0.registration.bundleID, $0.state, $0.user ?? "-", $0.registration.services.cell]
+                + (hasTopics ? [$0.topics.cell] : [])
+        }
         return Output(
             json: .array(apps.map(\.json)),
             text: Table.render(
-                header: ["APP", "STATE", "USER", "PROVIDES"], rows,
+                header: ["APP", "STATE", "USER", "PROVIDES"] + (hasTopics ? ["SUBSCRIBES"] : []), rows,
                 empty: "No apps are registered. Add one with: appkinetics app register"))
     }
 
@@ -24,7 +28,7 @@ extension Verb {
             ["App:", app.registration.bundleID], ["Name:", app.registration.name ?? "-"], ["State:", app.state],
             ["Entitlement:", app.registration.entitlement.description],
             ["URL schemes:", app.registration.urlSchemes.cell], ["User:", app.user ?? "-"],
-            ["Provides:", app.registration.services.cell],
+            ["Provides:", app.registration.services.cell], ["Subscribes:", app.topics.cell],
         ]
         switch app.registration.program {
         case .executable(let path): rows.append(["Executable:", path])
@@ -59,6 +63,8 @@ extension AppSummary {
         return pids.isEmpty ? "activated" : "running"
     }
 
+    var topics: [String] { registration.topics ?? [] }
+
     var permissions: [String] {
         registration.permissions.filter { !invalidPermissions.contains($0) }.map(\.kind.rawValue)
     }
@@ -78,7 +84,7 @@ extension AppSummary {
             "activated": .bool(user != nil), "user": .optional(user),
             "installed": .bool(isInstalled),
             "entitled": .bool(isEntitled), "locked": .bool(isLockedOut), "blocked": .bool(isBlocked),
-            "services": .array(registration.services.map(\.json)),
+            "services": .array(registration.services.map(\.json)), "topics": .strings(topics),
             "executable": .optional(registration.program?.executable),
             "permissions": .strings(permissions), "bypassScreens": .strings(registration.bypassScreens),
             "handler": handler, "folder": folder, "confined": .bool(registration.isConfined),

@@ -10,6 +10,7 @@ extension Verb {
             .bundleID, .set,
             Option("--scheme", value: "NAME", help: "A URL scheme that it owns, besides the manifest's.").repeating,
             Option("--provides", value: "SERVICE[@VERSION]", help: "A service that it provides.").repeating,
+            Option("--subscribes", value: "TOPIC", help: "A topic whose events it is launched for.").repeating,
             Option("--exec", value: "PATH", help: "Its program, which links the library."),
             Option("--confined", help: "Send it private copies of attachments, as a sandboxed app should get."),
             Option(
@@ -45,7 +46,7 @@ extension Verb {
             throw UsageError("Give a MANIFEST or --bundle-id ID.")
         }
         let definitions = try await invocation.definitions()
-        let request = RegisterApp(
+        var request = RegisterApp(
             bundleID: bundleID, manifest: manifest,
             urlSchemes: manifest.map { $0.urlSchemes + (arguments.all("--scheme") ?? []) } ?? arguments.all("--scheme"),
             services: try arguments.all("--provides")?.filter { !$0.isEmpty }.map { text in
@@ -59,7 +60,15 @@ extension Verb {
             },
             bypassScreens: manifest.map { $0.bypassScreens + (arguments.all("--bypass-screen") ?? []) }
                 ?? arguments.all("--bypass-screen"))
+        request.topics = arguments.all("--subscribes")?.filter { !$0.isEmpty }
+        for topic in request.topics ?? [] { try Identifier.checkTopic(topic) }
         var app = try await invocation.ask(request)
+        if request.topics?.isEmpty == false, app.registration.topics == nil {
+            throw AppKineticsError(
+                .unsupportedVersion,
+                "\(bundleID) is registered without its topics, as the running broker is too old for them. Restart the broker, and register again."
+            )
+        }
         let foreign = app.invalidPermissions.filter { $0.scheme == Permission.localScheme }
         for warning in (manifest?.warnings ?? []) + foreign.map(\.foreignWarning) { Console.say("Warning: \(warning)") }
         if app.isEntitledAgain == true {

@@ -1,5 +1,4 @@
 import AppKinetics
-import Glibc
 import KineticsContainer
 import KineticsSystem
 
@@ -37,7 +36,7 @@ extension Verb {
         let file = invocation.arguments[0]
         let given = invocation.arguments.optional(1)
         guard file != "-" || given != nil else { throw UsageError("Standard input has no name, so PATH is needed.") }
-        let source = file == "-" ? try readableInput() : try Files.openRegularFile(file)
+        let source = file == "-" ? try Invocation.readableInput() : try Files.openRegularFile(file)
         return try await invocation.acting { app in
             var path = given ?? ""
             if file != "-", try await app.files.item(at: path)?.isFolder ?? path.hasSuffix("/") {
@@ -88,13 +87,6 @@ extension Verb {
             try await app.files.remove(path)
         }
         return Output(json: ["path": .string(path)], text: nil)
-    }
-
-    private static func readableInput() throws -> Descriptor {
-        guard fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE != O_WRONLY else {
-            throw AppKineticsError(.invalidArgument, "Standard input is closed. Pipe the contents in, or name a file.")
-        }
-        return .standardInput
     }
 
     private static func walk(_ path: String, in files: SecureFiles) async throws -> [(String, SecureFiles.Item)] {

@@ -4,7 +4,8 @@ import KineticsSystem
 
 extension Verb {
     static let monitor: Verb = Verb(
-        name: "monitor", summary: "Show calls as they end: who, what, how large, how long, and the outcome.",
+        name: "monitor",
+        summary: "Show calls, streams and events as they end: who, what, how large, how long, and the outcome.",
         options: [Option("--app", value: "BUNDLE", help: "Only calls from or to this app.")],
         details:
             "Parameters and files are sealed, so they cannot be shown. If the output is read too slowly, lines are dropped and counted. It goes on after a restart of the broker. With --json each line is one object.",
@@ -83,7 +84,7 @@ private struct CallFeed {
                 lines.append(asJSON ? "{\"dropped\":\(dropped)}" : note)
             }
             let text = lines.map { $0 + "\n" }.joined()
-            try await Workers.run { _ in try Descriptor.standardOutput.write(text) }
+            try await StandardOutput.write(text.nativeBytes)
         }
         try Task.checkCancellation()
     }
@@ -93,8 +94,12 @@ extension ObservedCall {
     fileprivate var line: String {
         let files = attachments == 0 ? "" : " + \(attachments) file\(attachments == 1 ? "" : "s")"
         let time = microseconds < 10_000 ? "\(microseconds) µs" : "\(microseconds / 1000) ms"
-        return
-            "\(sender) -> \(provider)  \(service)@\(version) \(method)  \(bytes.byteSize)\(files)  \(time)  \(outcome)"
-            .printable
+        guard outcome != "published", outcome != "noSubscribers" else {
+            // A topic has no version, and an event takes no time.
+            let receiver = provider.isEmpty ? "(nobody)" : provider
+            return "\(sender) -> \(receiver)  \(service) (event)  \(bytes.byteSize)  \(outcome)".printable
+        }
+        let subject = "\(service)@\(version) \(method)\(isStream == true ? " (stream)" : "")"
+        return "\(sender) -> \(provider)  \(subject)  \(bytes.byteSize)\(files)  \(time)  \(outcome)".printable
     }
 }

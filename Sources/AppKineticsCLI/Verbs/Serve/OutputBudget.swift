@@ -42,21 +42,20 @@ final class OutputBudget: Sendable {
     }
 
     /// Most replies are smaller than this, and never wait.
-    private static let freeBytes: Int = 256 << 10
+    static let freeBytes: Int = 256 << 10
     private static let passes: Int = 2
 
     private let state: Guarded<State> = Guarded(State())
 
-    /// Runs `body` with the pacer for one handler, whose output is charged until `body` returns.
-    func withPacer<Result>(for caller: String, _ body: (@escaping Command.OutputPacer) async throws -> Result)
-        async throws -> Result
-    {
+    /// Runs `body` with the account of one handler, whose output is charged until `body` returns.
+    func withAccount<Result>(for caller: String, _ body: (Account) async throws -> Result) async throws -> Result {
         let account = Account(caller: caller)
-        defer { close(account) }
-        return try await body { try await self.charge($0, to: account) }
+        defer { refund(account) }
+        return try await body(account)
     }
 
-    private func charge(_ bytes: Int, to account: Account) async throws {
+    /// Waits until the handler may hold so many bytes in all.
+    func charge(_ bytes: Int, to account: Account) async throws {
         guard bytes > Self.freeBytes else { return }
         let claim = Claim(account: account, bytes: bytes - Self.freeBytes)
         let isGranted = state.withLock { state in
@@ -67,7 +66,8 @@ final class OutputBudget: Sendable {
         if !isGranted { try await claim.granted.value }
     }
 
-    private func close(_ account: Account) {
+    /// The handler holds nothing any more. A stream says so after each long item, so that it keeps no pass for days.
+    func refund(_ account: Account) {
         state.withLock { state in
             state.pooledBytes[ObjectIdentifier(account)] = nil
             state.passHolders.removeAll { $0 === account }

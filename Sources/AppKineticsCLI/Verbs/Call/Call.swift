@@ -1,0 +1,131 @@
+import AppKinetics
+import KineticsCatalog
+import KineticsProtocol
+import KineticsSystem
+
+extension Verb {
+    static let call: Verb = Verb(
+        name: "call", summary: "Send a request, and print the reply's parameters as JSON.",
+        operands: [Operand("SERVICE[@VERSION]"), Operand("METHOD"), .optional("JSON")],
+        options: [
+            .actAs, .background,
+            Option(
+                "--to", value: "BUNDLE",
+                help: "The provider, by bundle ID or URL scheme. Without it, the only or default one."),
+            Option("--attach", value: "FILE", help: "Send this file or pipe along; - is standard input.").repeating,
+            Option("--attach-name", value: "NAME", help: "The name to send the --attach before it under.").repeating,
+            Option("--stream", help: "Ask for a stream, and print each item as one line as it comes."),
+            Option("--save", value: "DIR", help: "Write the reply's files here. Nothing is overwritten."),
+            Option("--list-saved", help: "With --save, print an object with the reply's params and the files' paths."),
+            Option("--foreground", value: "me|peer|none", help: "Which app should be in front. The default is none."),
+            Option("--no-reply", help: "End once the provider has the request."),
+            Option(
+                "--timeout", value: "SECONDS",
+                help: "Bound the whole command; 0 waits for ever. By default a reply has 30 s, and a stream no limit."),
+        ],
+        details: """
+            For JSON give - to read it from standard input, which keeps it out of the process list. The provider's progress
+            is drawn on standard error, if that is a terminal.
+            """,
+        example: #"appkinetics call --as com.example.shell com.example.echo say '{"text": "hello"}'"#
+    ) { invocation in
+        let arguments = invocation.arguments
+        guard !(arguments.has("--no-reply") && arguments.has("--save")) else {
+            throw UsageError("With --no-reply there is nothing to --save.")
+        }
+        guard !(arguments.has("--no-reply") && arguments.has("--stream")) else {
+            throw UsageError("With --no-reply there is nothing to --stream. Leave out one of them.")
+        }
+        guard arguments.has("--save") || !arguments.has("--list-saved") else {
+            throw UsageError("--list-saved needs --save DIR.")
+        }
+        let limit = try arguments.seconds("--timeout")
+        let hasDefaultDeadline = limit == nil && !arguments.has("--stream")
+        let command = try CallCommand(
+            invocation: invocation, wanted: ServiceRequirement(arguments[0]),
+            timeout: hasDefaultDeadline ? Limits.call : nil)
+        let expired = AppKineticsError(
+            .timedOut,
+            "The call did not end within \(limit?.inSeconds ?? ""). Allow more with --timeout, or see: appkinetics status"
+        )
+        return try await invocation.loop.withTimeout(limit == .zero ? nil : limit, throwing: expired) {
+            try await command.run()
+        }
+    }
+}
+
+private struct CallCommand {
+    let invocation: Invocation
+    let wanted: ServiceRequirement
+    let timeout: Duration?
+
+    private var arguments: Arguments { invocation.arguments }
+
+    func run() async throws -> Output {
+        // What can be checked here is checked before anyone is asked for a password.
+        let foregrounds: [String: Foreground] = ["me": .sender, "peer": .receiver, "none": .noPreference]
+        guard let foreground = foregrounds[arguments.value("--foreground") ?? "none"] else {
+            throw UsageError("--foreground needs me, peer or none.")
+        }
+        let sources = try AttachmentSource.all(in: arguments, paramsAreOnInput: arguments.optional(2) == "-")
+        let params = try await invocation.readParams(arguments.optional(2))
+        let folder = arguments.value("--save")
+        if let folder { try Files.checkWritableFolder(folder) }
+
+        return try await invocation.acting { app in
+            if folder != nil { try app.files.checkMayExport() }
+            let (address, version) = try await ProviderChoice(invocation: invocation, wanted: wanted).choose(for: app)
+            let attachments = try await AttachmentSource.seal(sources, in: app.files)
+            // Ctrl-C also ends the program that writes to a pipe, and the part that came must not pass for the whole.
+            try invocation.interruption.check()
+            try Task.checkCancellation()
+            let request = OutgoingRequest(
+                address: address, service: wanted.id, version: version, method: arguments[1], params: params,
+                attachments: attachments, foreground: foreground, timeout: timeout)
+            guard !arguments.has("--no-reply") else {
+                try await request.send(from: app)
+                return .alwaysJSON(.null)
+            }
+            let saver = ReplySaver(files: app.files, folder: folder, listsFiles: arguments.has("--list-saved"))
+            let bar = ProgressBar(on: invocation.loop)
+            defer { bar?.hide() }
+            guard arguments.has("--stream") else {
+                let reply = try await request.call(from: app, showing: bar)
+                bar?.hide()
+                return .alwaysJSON(try await saver.save(reply))
+            }
+            try await StandardOutput.whileRead(on: invocation.loop) {
+                try await print(request.stream(from: app, showing: bar), savedBy: saver, beside: bar)
+            }
+            return .none
+        }
+    }
+
+    private func print(_ stream: ReplyStream, savedBy saver: ReplySaver, beside bar: ProgressBar?) async throws {
+        var printer = LinePrinter(sharingScreenWith: bar)
+        func line(for reply: Reply) async throws -> Value {
+            guard !reply.attachments.isEmpty else { return try await saver.save(reply) }
+            try await printer.flush()
+            bar?.hide()
+            defer { bar?.show() }
+            return try await saver.save(reply)
+        }
+        do {
+            var items = stream.makeAsyncIterator()
+            while let item = try await items.next() {
+                let value = try await line(for: item)
+                try await printer.print(value, moreFollows: items.hasBufferedItem)
+            }
+            if let reply = stream.reply {
+                let value = try await line(for: reply)
+                let hasListedFiles = saver.listsFiles && !reply.attachments.isEmpty
+                if reply.params != .null || hasListedFiles { try await printer.print(value, moreFollows: false) }
+            }
+            try await printer.flush()
+        } catch {
+            // The items that came before an error are printed before it.
+            try? await printer.flush()
+            throw error
+        }
+    }
+}
