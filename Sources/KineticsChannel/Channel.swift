@@ -260,6 +260,7 @@ package class Channel: Flushable {
 
     private final func receiveSealed(_ frame: Frame, header: ChannelHeader) throws {
         guard let end else { throw AppKineticsError.violation("a frame before the handshake") }
+        if purpose == .topic { try checkIsFitForTopics(header.kind) }
         let wasOwing = end.acknowledgement != .none
         let event = try end.receive(frame, header: header)
         switch event {
@@ -282,6 +283,13 @@ package class Channel: Flushable {
         if !wasOwing, end.acknowledgement == .soon { armAcknowledgement() }
         try progressed()
         if end.wantsToSend { scheduleFlush() }
+    }
+
+    /// A publisher has not chosen its subscribers, so they may make it keep nothing. Events have no attachments.
+    private final func checkIsFitForTopics(_ kind: ChannelHeader.Kind) throws {
+        if kind == .wantDescriptors || (kind.isWindowed && !isProvider) {
+            throw AppKineticsError.violation("attachments or a reply on a topic's channel")
+        }
     }
 
     /// Frames are sealed as late as possible, so that they carry the latest acknowledgement.

@@ -76,6 +76,12 @@ package final class ChannelSet {
         for channel in consumer.channels.oldestFirst { channel.requestOpening() }
     }
 
+    /// This broker is of a release without topics. It would hang up on a word about them, and resumes no such channel.
+    package func endTopics(because reason: AppKineticsError) {
+        publisher.stopSilently()
+        for channel in all where channel.purpose == .topic { channel.close(because: reason) }
+    }
+
     /// The connection has broken. Established channels wait for the next one.
     package func relayLost() {
         context.relay = nil

@@ -178,7 +178,10 @@ package struct Authorizer: Sendable {
         let identity = try container.identity()
         try await session.broker.prove(
             Credential(role: .identity, key: identity.keyPair, brokerKey: identity.brokerKey))
-        if Environment["APPKINETICS_LAUNCHED_TO_UNLOCK"] != nil, Environment["APPKINETICS_APP"] == container.bundleID {
+        let isLaunchedApp = Environment["APPKINETICS_APP"] == container.bundleID
+        // Nobody has asked for an event, so it must not be the cause of a prompt.
+        let autonomy = isLaunchedApp && Environment["APPKINETICS_LAUNCHED_FOR_EVENT"] != nil ? .only : self.autonomy
+        if isLaunchedApp, Environment["APPKINETICS_LAUNCHED_TO_UNLOCK"] != nil {
             try await Self.awaitOthersUnlock(broker: session.broker, provider: session.provider)
         } else if autonomy != .never, let state = session.broker.appState, state.isLocked, state.requiresPassword {
             do {

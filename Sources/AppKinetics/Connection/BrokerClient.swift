@@ -14,11 +14,7 @@ package struct BrokerClient: Sendable {
 
     /// Throws unless the broker has offered the feature.
     func require(_ feature: Feature) throws {
-        guard features?.contains(feature) != true else { return }
-        throw AppKineticsError(
-            .unsupportedVersion,
-            "The running broker lacks the feature \(feature.rawValue.quoted). Upgrade AppKinetics and restart the broker."
-        )
+        guard features?.contains(feature) == true else { throw feature.missingInBroker }
     }
 
     /// The handler runs under the loop's lock. See `BrokerConnection.subscribe`.

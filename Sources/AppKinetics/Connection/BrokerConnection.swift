@@ -231,6 +231,7 @@ final class BrokerConnection: LinkListener {
         guard case .catchingUp(let task, let link, _) = state, link === provenLink else { return }
         state = .catchingUp(task, link, role: role)
         brokerFeatures = offered
+        if offered?.contains(.topics) != true { channels.endTopics(because: Feature.topics.missingInBroker) }
     }
 
     func fetched(_ definitions: DefinitionLibrary, revision: Int) {

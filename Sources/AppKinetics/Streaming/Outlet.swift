@@ -10,6 +10,12 @@ final class Outlet: Sendable {
         func flush() { flushed.succeed(()) }
     }
 
+    private enum Pause {
+        /// The item is taken, and the handler waits for it to be written.
+        case flush(Promise<Void>)
+        case readiness(Promise<Void>)
+    }
+
     private let channel: LoopBound<ProviderChannel>
     private let stream: LoopBound<OutgoingStream>?
     private let number: UInt64
@@ -46,15 +52,24 @@ final class Outlet: Sendable {
 
     @inline(__always) private func yield(by offer: (OutgoingStream) throws -> OutgoingStream.Offer) async throws {
         while let pause = try attempt(offer) {
-            try await pause.end.value
-            if pause.isTaken { return }
+            switch pause {
+            case .flush(let flushed): return try await flushed.value
+            case .readiness(let ready): try await wait(for: ready)
+            }
+        }
+    }
+
+    private func wait(for ready: Promise<Void>) async throws {
+        do {
+            try await ready.value
+        } catch {
+            stream?.withLock { $0.stopWaiting(for: ready) }
+            throw error
         }
     }
 
     /// Nil where the item is taken and the handler may go straight on.
-    private func attempt(_ offer: (OutgoingStream) throws -> OutgoingStream.Offer) throws
-        -> (end: Promise<Void>, isTaken: Bool)?
-    {
+    private func attempt(_ offer: (OutgoingStream) throws -> OutgoingStream.Offer) throws -> Pause? {
         let loop = channel.loop
         return try stream?.withLock { stream in
             switch try offer(stream) {
@@ -65,11 +80,9 @@ final class Outlet: Sendable {
                 guard loop.isOwnThread else { return nil }
                 let waiter = FlushWaiter()
                 loop.deferFlush(waiter)
-                return (waiter.flushed, true)
+                return .flush(waiter.flushed)
             case .mustWait:
-                let ready = Promise<Void>()
-                stream.whenReady { ready.succeed(()) }
-                return (ready, false)
+                return .readiness(try stream.whenReady())
             }
         }
     }

@@ -34,7 +34,13 @@ final class StreamCall {
         return .wait(next)
     }
 
-    func cancel() { consumer.cancel(call) }
+    /// A stream whose unread items have been dropped must not look complete, even if its reply has come.
+    func cancel() {
+        consumer.cancel(call)
+        if case .success = outcome {
+            outcome = .failure(AppKineticsError(wrapping: CancellationError()).delivered(.yes))
+        }
+    }
 }
 
 extension StreamCall: Caller {

@@ -20,15 +20,17 @@ final class StreamWarden {
         guard case .appState(let state) = change, state.rulesRevision != rulesRevision else { return }
         rulesRevision = state.rulesRevision
         guard rulesRevision != nil else { return }
-        for channel in provider.leaveLanes() { check(channel) }
+        provider.leaveLanes()
+        for channel in provider.channels.values { check(channel) }
     }
 
     private func check(_ channel: ProviderChannel) {
-        guard let consumer = channel.peer?.endpoint.bundleID, let routes = channel.streams?.hold(), !routes.isEmpty
-        else { return }
+        let routes = channel.streamRoutes
+        guard let consumer = channel.peer?.endpoint.bundleID, !routes.isEmpty else { return }
+        channel.holdStreams()
         broker.loop.spawn { [broker] in
             let refusals = await Self.refusals(of: Array(routes), for: consumer, asking: broker)
-            channel.streams?.release(refusing: refusals)
+            channel.releaseStreams(refusing: refusals)
         }
     }
 

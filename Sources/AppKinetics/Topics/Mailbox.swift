@@ -37,10 +37,14 @@ final class Mailbox {
         if count > 0 { add(Entry(sender: sender, event: .dropped(count: count), weight: Self.bytesPerCount)) }
     }
 
-    /// Takes what another has held for a subscription that did not exist yet.
+    /// Takes its share of what another has held for subscriptions that did not exist yet.
     func takeOver(from other: Mailbox) {
-        dropped = other.dropped
-        for entry in other.entries.elements where interest.covers(entry.sender) { add(entry) }
+        dropped = exchange(&other.dropped, with: 0)
+        other.weight = 0
+        for entry in exchange(&other.entries, with: Queue()).elements {
+            let owner = interest.covers(entry.sender) ? self : other
+            owner.add(entry)
+        }
     }
 
     /// The events that it holds are still given first.

@@ -28,7 +28,7 @@ final class Mailboxes {
         let present = interests ?? []
         guard present.count < Limits.topicsPerApp || present.contains(interest) else { throw Interest.tooMany }
         let mailbox = Mailbox(for: interest)
-        if let earlier = held.removeValue(forKey: interest.topic) { mailbox.takeOver(from: earlier) }
+        if let earlier = held[interest.topic] { mailbox.takeOver(from: earlier) }
         subscribed[interest.topic, default: []].append(mailbox)
         return mailbox
     }
@@ -77,8 +77,8 @@ final class Mailboxes {
     }
 
     private func mailboxes(for topic: String, from sender: String) -> [Mailbox] {
-        if let open = subscribed[topic] { return open.filter { $0.interest.covers(sender) } }
-        guard endReason == nil, registeredTopics.contains(topic) else { return [] }
+        let open = subscribed[topic]?.filter { $0.interest.covers(sender) } ?? []
+        guard open.isEmpty, endReason == nil, registeredTopics.contains(topic) else { return open }
         let mailbox = held[topic] ?? Mailbox(for: Interest(topic: topic, sender: nil))
         held[topic] = mailbox
         return [mailbox]

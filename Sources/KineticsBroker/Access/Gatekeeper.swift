@@ -38,8 +38,8 @@ final class Gatekeeper: RoutingAuthority {
     /// The caller may have a terminal to ask on, which a launched app would not.
     func checkCanStart(_ app: AppRecord, for purpose: ChannelPurpose) throws {
         guard delegation.isLocked else { return }
-        // A launched script app tries Background Authorize by itself. Whether another kind would, nobody can know, but
-        // an event has no caller who could be asked instead.
+        // A launched script app tries Background Authorize by itself. Another kind does so only if it is launched for
+        // an event.
         let mayStartAlone = app.registration.program?.executable == nil || purpose == .topic
         if mayStartAlone, (try? backgroundKeys.release(of: app, to: nil)) != nil { return }
         throw AppKineticsError(.locked, "\(app.bundleID) needs the password to start. Give it with: appkinetics unlock")

@@ -9,8 +9,8 @@ struct LaunchOrder {
     let app: AppRecord?
     /// The caller's display variables.
     let display: [String: String]
-    /// Whether the app is wanted as a delegate or a helper.
-    let isForUnlocking: Bool
+    /// That of the channel for which the app is wanted.
+    let purpose: ChannelPurpose
 
     var revision: Int { app?.revision ?? 0 }
 }
@@ -51,7 +51,7 @@ struct LaunchPlan: Sendable {
             }
             words = [try Self.find(commandLine), "serve", "--as", bundleID, "--"] + handler
             folder = recorded
-        case nil where order.isForUnlocking:
+        case nil where order.purpose.isUnlockTraffic:
             words = [try Self.find(commandLine), "serve", "--as", bundleID]
             folder = "/"
         case nil:
@@ -70,7 +70,8 @@ struct LaunchPlan: Sendable {
         var variables = ["APPKINETICS_APP": order.bundleID, "APPKINETICS_LAUNCHED": String(order.revision)]
         variables["APPKINETICS_HOME"] = home.root
         for name in OpenChannel.displayVariables { variables[name] = order.display[name] }
-        if order.isForUnlocking { variables["APPKINETICS_LAUNCHED_TO_UNLOCK"] = "1" }
+        if order.purpose.isUnlockTraffic { variables["APPKINETICS_LAUNCHED_TO_UNLOCK"] = "1" }
+        if order.purpose == .topic { variables["APPKINETICS_LAUNCHED_FOR_EVENT"] = "1" }
         // A user manager may not have the broker's own idea of where the home is.
         if home.root == nil { variables["XDG_DATA_HOME"] = Environment["XDG_DATA_HOME"] }
         return variables

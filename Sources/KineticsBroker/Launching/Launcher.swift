@@ -56,13 +56,13 @@ final class Launcher {
 
     func withdraw(_ channel: ChannelID, from bundleID: String) { launches[bundleID]?.withdraw(channel) }
 
-    func request(_ bundleID: String, for channel: ChannelID, display: [String: String], isForUnlocking: Bool) {
+    func request(_ bundleID: String, for channel: ChannelID, display: [String: String], purpose: ChannelPurpose) {
         let mayStart = !returning.includes(bundleID)
         guard
             case .spawn(let attempt) = launches[bundleID, default: Launch()].requested(by: channel, mayStart: mayStart)
         else { return }
         let order = LaunchOrder(
-            bundleID: bundleID, app: findApp(bundleID), display: display, isForUnlocking: isForUnlocking)
+            bundleID: bundleID, app: findApp(bundleID), display: display, purpose: purpose)
         let deadline = Alarm(on: scheduler) { [unowned self] in expire(bundleID, attempt) }
         deadline.set(after: Limits.launch)
         starts[bundleID] = Start(attempt: attempt, deadline: deadline)

@@ -29,6 +29,10 @@ final class Forwarder {
         let source = relay.end(isProvider: header.isFromProvider)
         let target = relay.end(isProvider: !header.isFromProvider)
         guard source.connection === sender, let receiver = target.connection else { return }
+        // The receiver would hang up on it, and lose all its other channels.
+        if header.kind.needsStreams, receiver.features?.contains(.streams) != true {
+            throw AppKineticsError.violation("a frame of a feature that its receiver has not offered")
+        }
         let account = receiver.account
         let hasRoom = account.usage.hasRoom(forDescriptors: frame.descriptors.count, within: clients.total)
         if header.kind == .handshake {

@@ -30,7 +30,7 @@ final class Opener {
         guard relays[request.channel] == nil else { throw AppKineticsError.violation("a channel ID that is in use") }
         let subscriber = request.subscriber
         let names = [request.address, request.method, subscriber?.bundleID, subscriber?.endpoint?.bundleID]
-        guard names.allSatisfy({ $0?.utf8.count ?? 0 <= Identifier.maximumLength }) else {
+        guard names.compactMap(\.self).allSatisfy({ $0.utf8.count <= Identifier.maximumLength }) else {
             let message = "An address or a method has \(Identifier.maximumLength) bytes at most. Check the name."
             let error = WireError(AppKineticsError(.invalidArgument, message))
             consumer.send(ChannelClosed(channel: request.channel, isProvider: false, error: error))
@@ -64,7 +64,7 @@ final class Opener {
                 wait(for: bundleID, with: relay, opening)
                 launcher.request(
                     bundleID, for: relay.id, display: opening.request.display ?? [:],
-                    isForUnlocking: relay.purpose.isUnlockTraffic)
+                    purpose: relay.purpose)
             case .returning(let bundleID):
                 wait(for: bundleID, with: relay, opening)
             }

@@ -11,6 +11,7 @@ final class Subscriptions {
     /// Reports that a process of the last broker's is back, or has been given up.
     let returns: Changes<Void> = Changes()
     private let roll: SubscriberRoll
+    private let registry: Registry
     private let host: any ProcessWatching
     private var records: [Key: SubscriberRecord] = [:]
     private var connections: [Key: Connection] = [:]
@@ -22,9 +23,11 @@ final class Subscriptions {
 
     init(roll: SubscriberRoll, registry: Registry, clients: Clients, on host: any ProcessWatching) {
         self.roll = roll
+        self.registry = registry
         self.host = host
-        for record in roll.load() {
-            list(record)
+        let loaded = roll.load()
+        loaded.forEach(list)
+        for record in loaded {
             if let process = record.endpoint?.process { awaitReturn(of: process, as: record.key) }
         }
         clients.changes.subscribe(self) { $0.apply($1) }
@@ -113,7 +116,7 @@ final class Subscriptions {
             if absences.removeValue(forKey: Key(endpoint)) != nil { returns.report(()) }
         case .departed(let connection, let endpoint):
             owed.remove(ObjectIdentifier(connection))
-            if connections[Key(endpoint)] === connection { remove(Key(endpoint)) }
+            if connections[Key(endpoint)] === connection { dismiss(Key(endpoint)) }
         }
     }
 
@@ -123,7 +126,7 @@ final class Subscriptions {
         guard let interests = presence.interests, !interests.isEmpty, hasRoom(for: endpoint),
             connection.features?.contains(.topics) == true
         else {
-            remove(key)
+            dismiss(key)
             return
         }
         var record = records[key] ?? SubscriberRecord(key: key)
@@ -145,11 +148,21 @@ final class Subscriptions {
                 awaitReturn(of: process, as: key)
             } else {
                 absences[key] = nil
-                remove(key)
+                dismiss(key)
             }
             returns.report(())
         }
-        if absences[key] == nil { remove(key) }
+        if absences[key] == nil { dismiss(key) }
+    }
+
+    /// What a registered app's process was never told is kept for the next one.
+    private func dismiss(_ key: Key) {
+        guard let record = records[key] else { return }
+        remove(key)
+        let registered = registry.apps[key.bundleID]?.registration.topics ?? []
+        for notice in record.missed where record.isResident && registered.contains(notice.topic) {
+            tell(app: key.bundleID, of: notice)
+        }
     }
 
     // MARK: The table

@@ -16,6 +16,8 @@ package struct PolicyNames {
     private let universalServices: [String]
     /// Every version of a service that an app provides or that has a definition.
     private let services: Set<ServiceKey>
+    /// Those that an app is registered for or that have a definition.
+    private let topics: [String]
 
     /// `universalServices` are those that reach every app without being registered.
     package init(apps: [AppRegistration], definitions: DefinitionLibrary, universalServices: [String]) {
@@ -23,6 +25,7 @@ package struct PolicyNames {
         self.definitions = definitions
         self.universalServices = universalServices
         services = Set(apps.flatMap(\.services) + definitions.all.map(\.key))
+        topics = apps.flatMap { $0.topics ?? [] } + definitions.topics.keys
     }
 
     package func unmatched(in policy: Policy) -> [UnmatchedName] {
@@ -62,9 +65,16 @@ package struct PolicyNames {
         // These have no definition, so nothing more can be said of their versions and methods.
         guard !universalServices.contains(where: scope.service.matches) else { return providers }
         let service = scope.service.text
+        let namesActions = scope.methods?.allSatisfy { TopicAction(rawValue: $0) != nil }
+        if namesActions != false, topics.contains(where: scope.service.matches) { return providers }
+        if namesActions == true {
+            // Topics need no registering, so only a near miss of a known one is suspect.
+            let hint = Self.hint(for: service, among: topics)
+            return (hint.isEmpty ? [] : ["the topic \(service.quoted), which is not known.\(hint)"]) + providers
+        }
         let matching = services.filter { scope.service.matches($0.id) }
         guard !matching.isEmpty else {
-            let hint = Self.hint(for: service, among: services.map(\.id) + universalServices)
+            let hint = Self.hint(for: service, among: services.map(\.id) + universalServices + topics)
             return ["the service \(service.quoted), which no app provides.\(hint)"] + providers
         }
         if let version = scope.version, !matching.contains(where: { $0.version == version }) {

@@ -103,6 +103,7 @@ package final class ChannelEnd {
     package var wantsToSend: Bool { acknowledgement == .now || outbox.count > 0 || !signals.isEmpty }
     package var unfinishedBytes: Int { inbox.unfinishedBytes }
     var unfinishedMemory: Int { inbox.unfinishedMemory }
+    var unfinishedStream: [UInt8]? { inbox.unfinishedStream }
     package var queuedMessages: Int { outbox.count }
     package var queuedBytes: Int { outbox.queuedBytes }
     var queuedItemMessages: Int { outbox.itemMessages }
@@ -265,6 +266,8 @@ package final class ChannelEnd {
         default: throw AppKineticsError.violation("a \(header.kind) frame in the wrong direction")
         }
     }
+
+    func refuseUnfinished(with mark: UInt8) { inbox.refuseUnfinished(with: mark) }
 
     /// Returns the body of the frame's whole message, as far as that has come.
     private func open(_ frame: Frame, header: ChannelHeader) throws -> ByteBuffer {

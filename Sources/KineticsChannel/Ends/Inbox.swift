@@ -8,7 +8,7 @@ struct Inbox {
     struct Parts {
         /// That of its first frame.
         let header: ChannelHeader
-        let mark: UInt8
+        var mark: UInt8
         let route: [UInt8]
         var body: ByteBuffer
         var descriptors: [Descriptor] = []
@@ -38,6 +38,12 @@ struct Inbox {
     var unfinishedBytes: Int { unfinished?.body.count ?? 0 }
     /// The same, unless that message holds the spare buffer, all of which is in memory.
     var unfinishedMemory: Int { unfinished == nil ? 0 : max(unfinishedBytes, borrowedBytes) }
+
+    /// The route of a request for a stream that has partly arrived.
+    var unfinishedStream: [UInt8]? { unfinished?.header.kind == .stream ? unfinished?.route : nil }
+
+    /// As if the broker had marked its first frame.
+    mutating func refuseUnfinished(with mark: UInt8) { unfinished?.mark = mark }
 
     mutating func roomWanted(for message: UInt64, descriptors: Int) throws {
         guard room == nil, unfinished == nil, (1...Limits.attachmentsPerMessage).contains(descriptors) else {

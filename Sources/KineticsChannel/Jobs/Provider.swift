@@ -38,11 +38,8 @@ package final class Provider {
     }
 
     /// The rules have changed, so requests that wait in a lane must go to the broker instead, which knows the new ones.
-    /// Returns the channels that may have streams from before.
-    package func leaveLanes() -> [ProviderChannel] {
-        let all = channels.oldestFirst
-        for channel in all { channel.leaveLane() }
-        return all.filter { $0.streams != nil }
+    package func leaveLanes() {
+        for channel in channels.oldestFirst { channel.leaveLane() }
     }
 
     func accept(_ notice: ChannelOpened) {

@@ -36,7 +36,7 @@ package final class ProviderChannel: Channel {
     #if !DEBUG
         @exclusivity(unchecked)
     #endif
-    package private(set) var streams: OpenStreams?
+    private var streams: OpenStreams?
     #if !DEBUG
         @exclusivity(unchecked)
     #endif
@@ -81,10 +81,23 @@ package final class ProviderChannel: Channel {
     }
 
     /// For a runner that is about to take this request. The stream ends with the job.
-    package func openStream(for request: IncomingMessage) -> OutgoingStream {
-        let open = streams ?? OpenStreams(of: self)
-        streams = open
-        return open.open(for: request)
+    package func openStream(for request: IncomingMessage) -> OutgoingStream { openStreams().open(for: request) }
+
+    /// The routes of the streams that are open or partly asked for, all of which passed the rules as they were then.
+    package var streamRoutes: Set<[UInt8]> {
+        var routes = streams?.routes ?? []
+        if let route = end?.unfinishedStream { routes.insert(route) }
+        return routes
+    }
+
+    /// Streams take no items until `releaseStreams`.
+    package func holdStreams() { openStreams().hold() }
+
+    package func releaseStreams(refusing refusals: [[UInt8]: AppKineticsError]) {
+        if let route = end?.unfinishedStream, let refusal = refusals[route] {
+            end?.refuseUnfinished(with: UInt8(clamping: refusal.code.rawValue))
+        }
+        streams?.release(refusing: refusals)
     }
 
     /// Only for a request that wants progress.
@@ -103,6 +116,12 @@ package final class ProviderChannel: Channel {
     }
 
     func cancelAllJobs() { cancelJobs { _ in true } }
+
+    private func openStreams() -> OpenStreams {
+        let open = streams ?? OpenStreams(of: self)
+        streams = open
+        return open
+    }
 
     private func startJob(for request: IncomingMessage, leases: [DescriptorLease]) throws {
         guard request.mark == 0 else {

@@ -4,7 +4,7 @@ import KineticsSystem
 
 /// The streams of one provider's channel. They take turns, and keep the channel's queue short, so that replies to other
 /// calls do not wait behind them and a consumer that gives credit without reading fills no memory.
-package final class OpenStreams {
+final class OpenStreams {
     /// Enough full batches to fill the channel's window.
     private static let mostQueuedMessages: Int = 8
 
@@ -18,13 +18,14 @@ package final class OpenStreams {
 
     init(of channel: ProviderChannel) { self.channel = channel }
 
-    var hasRoom: Bool { channel.end?.queuedItemMessages ?? 0 < Self.mostQueuedMessages }
+    var hasRoom: Bool {
+        guard let end = channel.end else { return false }
+        return end.queuedItemMessages < Self.mostQueuedMessages
+    }
 
     /// Items are not taken while nobody could apply policy to them.
-    func mayFlow() -> Bool {
-        channel.leaveLaneUnlessPermitted()
-        return holds == 0 && !channel.isSuspended
-    }
+    var isFlowing: Bool { holds == 0 && !channel.isSuspended }
+    var routes: Set<[UInt8]> { Set(streams.values.map(\.route)) }
 
     // MARK: Beginning and ending
 
@@ -67,21 +68,18 @@ package final class OpenStreams {
 
     /// Call it after each flush.
     func giveTurns() {
-        guard !awaitingTurn.isEmpty, hasRoom, mayFlow() else { return }
+        guard !awaitingTurn.isEmpty, hasRoom, isFlowing else { return }
         let waiting = exchange(&awaitingTurn, with: [:])
         for stream in waiting.values.sorted(by: { $0.number < $1.number }) { stream.takeTurn() }
     }
 
     // MARK: Policy
 
-    /// Takes no more items until `release`, and returns the routes to check. Without streams it does nothing.
-    package func hold() -> Set<[UInt8]> {
-        if !streams.isEmpty { holds += 1 }
-        return Set(streams.values.map(\.route))
-    }
+    /// Takes no more items until `release`.
+    func hold() { holds += 1 }
 
     /// Ends the streams on the routes that have a refusal, after the items that they have taken.
-    package func release(refusing refusals: [[UInt8]: AppKineticsError]) {
+    func release(refusing refusals: [[UInt8]: AppKineticsError]) {
         for stream in streams.values.sorted(by: { $0.number < $1.number }) {
             guard let refusal = refusals[stream.route] else { continue }
             stream.sendBatch()

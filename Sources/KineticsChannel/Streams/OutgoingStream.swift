@@ -35,7 +35,7 @@ package final class OutgoingStream {
     private var credit: UInt64 = StreamCredit.window
     /// Set when it is woken, so that it gets one message in even if other streams have filled the channel again.
     private var hasTurn: Bool = false
-    private var waiters: [() -> Void] = []
+    private var waiters: [Promise<Void>] = []
 
     init(number: UInt64, route: [UInt8], among streams: OpenStreams, on scheduler: any Scheduler) {
         self.number = number
@@ -55,7 +55,7 @@ package final class OutgoingStream {
             streams.batchBegun(by: self)
         }
         try batch?.append(item)
-        if batch?.count ?? 0 >= Self.batchBytes {
+        if let size = batch?.count, size >= Self.batchBytes {
             sendBatch()
             return .takenAndDue
         }
@@ -71,15 +71,15 @@ package final class OutgoingStream {
         return .takenAndDue
     }
 
-    /// Calls `wake` once, when an offer is worth repeating. That includes the end of the stream.
-    package func whenReady(_ wake: @escaping () -> Void) {
-        guard case .open(let streams) = state else {
-            wake()
-            return
-        }
-        waiters.append(wake)
-        if waiters.count == 1, hasCredit { streams.awaitTurn(for: self) }
+    /// For an offer that must wait. It is kept when that is worth repeating, which includes the end of the stream.
+    package func whenReady() throws -> Promise<Void> {
+        let ready = Promise<Void>()
+        if hasCredit { try openStreams().awaitTurn(for: self) }
+        waiters.append(ready)
+        return ready
     }
+
+    package func stopWaiting(for ready: Promise<Void>) { waiters.removeAll { $0 === ready } }
 
     // MARK: For the channel
 
@@ -119,7 +119,8 @@ package final class OutgoingStream {
     }
 
     private func mayStartMessage(among streams: OpenStreams) -> Bool {
-        guard hasCredit, streams.mayFlow(), hasTurn || streams.hasRoom else { return false }
+        streams.channel.leaveLaneUnlessPermitted()
+        guard hasCredit, streams.isFlowing, hasTurn || streams.hasRoom else { return false }
         hasTurn = false
         return true
     }
@@ -132,6 +133,6 @@ package final class OutgoingStream {
     }
 
     private func wakeWaiters() {
-        for wake in exchange(&waiters, with: []) { wake() }
+        for waiter in exchange(&waiters, with: []) { waiter.succeed(()) }
     }
 }

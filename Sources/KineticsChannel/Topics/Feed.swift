@@ -19,7 +19,8 @@ final class Feed: Flushable {
         /// How many nanoseconds it may take without costing any patience.
         let allowance: Int64
         var isOverdue: Bool = false
-        var outcome: Result<Void, AppKineticsError>?
+        /// Nil until it has ended.
+        var delivery: Delivery?
     }
 
     /// The time during which publications wait for the present send.
@@ -32,10 +33,10 @@ final class Feed: Flushable {
     private struct Listener: Caller {
         let feed: Feed
 
-        func wasDelivered() { feed.sendEnded(.success(())) }
+        func wasDelivered() { feed.sendEnded(.yes) }
 
         func ended(with outcome: Result<Answer, any Error>) {
-            if case .failure(let error) = outcome { feed.sendEnded(.failure(AppKineticsError(wrapping: error))) }
+            if case .failure(let error) = outcome { feed.sendEnded(AppKineticsError(wrapping: error).delivered) }
         }
     }
 
@@ -47,6 +48,7 @@ final class Feed: Flushable {
     private let route: Route
     private let consumer: Consumer
     private let context: ChannelContext
+    private let leastPatience: LeastPatience
     private var backlog: Backlog = Backlog()
     private var waiters: Queue<Waiter> = Queue()
     private var send: Send?
@@ -54,16 +56,20 @@ final class Feed: Flushable {
     private var patience: Patience
     private var alarm: Alarm?
 
-    init(of route: Route, to subscriber: Subscriber, consumer: Consumer, context: ChannelContext) {
+    init(
+        of route: Route, to subscriber: Subscriber, sharing leastPatience: LeastPatience, consumer: Consumer,
+        context: ChannelContext
+    ) {
         self.route = route
         self.subscriber = subscriber
         self.consumer = consumer
         self.context = context
-        patience = Patience(at: context.scheduler.now)
+        self.leastPatience = leastPatience
+        patience = leastPatience.patience
         alarm = Alarm(on: context.scheduler) { [unowned self] in checkWait() }
     }
 
-    var isIdle: Bool { send == nil && backlog.isEmpty }
+    var isAwaited: Bool { !waiters.isEmpty }
 
     /// `events` is not empty.
     func add(_ events: [[UInt8]], for tally: Tally) {
@@ -78,15 +84,33 @@ final class Feed: Flushable {
         context.scheduler.deferFlush(self)
     }
 
-    /// Gives up on all that has not left. Returns whether there was any such event to report.
-    func stop() -> Bool {
-        if let call = send?.call { consumer.cancel(call) }
+    /// Gives up on all that has not left.
+    func stop() {
+        if let call = send?.call, send?.delivery == nil {
+            // What has been written to a broker that still runs arrives, even at a subscriber that is stopped now.
+            let isOnItsWay = call.channel?.isSuspended == false
+            consumer.cancel(call)
+            if isOnItsWay, send?.delivery == .unknown { send = nil }
+        }
         concludeSend()
-        return abandonBacklog()
+        endWait(since: nil, allowing: 0)
+        abandonBacklog()
+    }
+
+    /// Has the broker tell of dropped events, when no further send is coming that could. Returns whether it was asked.
+    @discardableResult
+    func reportLosses() -> Bool {
+        guard backlog.dropped > 0, let relay = context.relay else { return false }
+        let count = exchange(&backlog.dropped, with: 0)
+        relay.transport.notify(EventsUndelivered(subscriber: subscriber, topic: route.service.id, count: count))
+        return true
     }
 
     func flush() {
-        if concludeSend() == false { abandonBacklog() }
+        if let delivery = send?.delivery {
+            concludeSend()
+            if delivery != .yes { reportLosses() }
+        }
         if send == nil, !backlog.isEmpty { startSend() }
         guard let send, wait == nil, !waiters.isEmpty else { return }
         let now = context.scheduler.now
@@ -106,45 +130,34 @@ final class Feed: Flushable {
         consumer.start(call, for: Listener(feed: self))
     }
 
-    private func sendEnded(_ outcome: Result<Void, AppKineticsError>) {
-        guard send != nil, send?.outcome == nil else { return }
-        send?.outcome = outcome
+    private func sendEnded(_ delivery: Delivery) {
+        guard send != nil, send?.delivery == nil else { return }
+        send?.delivery = delivery
         context.scheduler.deferFlush(self)
     }
 
-    /// Returns whether the send was delivered, or nil where none has ended.
-    @discardableResult
-    private func concludeSend() -> Bool? {
-        guard let ended = send, let outcome = ended.outcome else { return nil }
-        send = nil
+    private func concludeSend() {
+        guard let ended = send.take() else { return }
         // No reply is wanted, so the channel can forget the send.
         consumer.cancel(ended.call)
-        switch outcome {
-        case .success:
-            endWait(since: wait?.reachableSince, allowing: ended.allowance)
-            patience.forgiveDebt(at: context.scheduler.now)
-            while let waiter = waiters.first, waiter.numbers.upperBound <= ended.lastNumber {
-                waiters.popFirst()
-                waiter.tally.count(wasDelivered: true)
-            }
-            return true
-        case .failure(let error):
+        guard ended.delivery == .yes else {
             endWait(since: wait?.began, allowing: ended.allowance)
-            // What has left this process still arrives, even at a subscriber that is stopped now.
-            if error.delivered == .no { backlog.dropped += ended.eventsAccountedFor }
-            return false
+            // Events in doubt count as dropped, which at worst makes a subscriber catch up for nothing.
+            backlog.dropped += ended.eventsAccountedFor
+            abandonBacklog()
+            return
+        }
+        endWait(since: wait?.reachableSince, allowing: ended.allowance)
+        patience.forgiveDebt(at: context.scheduler.now)
+        while let waiter = waiters.first, waiter.numbers.upperBound <= ended.lastNumber {
+            waiters.popFirst()
+            waiter.tally.count(wasDelivered: true)
         }
     }
 
-    /// No further send is coming that could tell of the loss, so the broker is asked to.
-    @discardableResult
-    private func abandonBacklog() -> Bool {
+    private func abandonBacklog() {
         giveUp()
         backlog.dropAll()
-        guard backlog.dropped > 0, let relay = context.relay else { return false }
-        let count = exchange(&backlog.dropped, with: 0)
-        relay.transport.notify(EventsUndelivered(subscriber: subscriber, topic: route.service.id, count: count))
-        return true
     }
 
     private func trimBacklog() { backlog.trim(keepingFrom: waiters.first?.numbers.lowerBound ?? .max) }
@@ -152,7 +165,7 @@ final class Feed: Flushable {
     // MARK: Waiting
 
     private func checkWait() {
-        guard let send, send.outcome == nil, var wait else { return }
+        guard let send, send.delivery == nil, var wait else { return }
         let now = context.scheduler.now
         let channel = send.call.channel
         let patienceLeft = patience.left(at: now)
@@ -174,6 +187,7 @@ final class Feed: Flushable {
     private func endWait(since start: Instant?, allowing allowance: Int64) {
         let now = context.scheduler.now
         if let start { patience.spend(now.nanoseconds - start.nanoseconds - allowance, at: now) }
+        leastPatience.note(patience, at: now)
         wait = nil
         alarm?.cancel()
     }

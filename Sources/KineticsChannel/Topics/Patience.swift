@@ -27,3 +27,15 @@ struct Patience {
         balancedAt = now
     }
 }
+
+/// The least patience that any subscriber of one app has left. A new one starts with that, so that an app gains nothing
+/// by subscribing afresh.
+final class LeastPatience {
+    private(set) var patience: Patience
+
+    init(at now: Instant) { patience = Patience(at: now) }
+
+    func note(_ other: Patience, at now: Instant) {
+        if other.left(at: now) < patience.left(at: now) { patience = other }
+    }
+}

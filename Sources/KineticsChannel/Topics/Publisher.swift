@@ -1,13 +1,23 @@
 import KineticsModel
 import KineticsProtocol
 
-/// The publishing side of an app: a feed for each topic and subscriber, and a channel for each subscriber.
+/// The publishing side of an app: a channel for each subscriber, and on it a feed for each topic.
 package final class Publisher {
+    /// One subscribing app.
+    private final class Audience {
+        let patience: LeastPatience
+        /// By topic.
+        var feeds: [Subscriber: [String: Feed]] = [:]
+
+        init(patience: LeastPatience) { self.patience = patience }
+    }
+
+    /// Beyond this, an app has processes that subscribed to other topics and left, and their channels are given up.
+    private static let mostChannelsPerApp: Int = 2 * Limits.subscribersPerApp
+
     private let consumer: Consumer
     private let context: ChannelContext
-    /// By topic.
-    private var feeds: [String: [Subscriber: Feed]] = [:]
-    private var feedCounts: [Subscriber: Int] = [:]
+    private var audiences: [String: Audience] = [:]
 
     init(consumer: Consumer, context: ChannelContext) {
         self.consumer = consumer
@@ -19,8 +29,7 @@ package final class Publisher {
     package func publish(
         _ events: [[UInt8]], on route: Route, to subscribers: [Subscriber], then done: @escaping (Publication) -> Void
     ) {
-        let topic = route.service.id
-        forgetFeeds(of: topic, except: Set(subscribers))
+        forgetFeeds(of: route.service.id, except: Set(subscribers))
         guard !subscribers.isEmpty, !events.isEmpty else {
             done(Publication(delivered: 0, givenUp: 0))
             return
@@ -32,51 +41,52 @@ package final class Publisher {
     /// Gives up on every event that has not left. Returns whether the broker has been told of any.
     @discardableResult
     package func stop() -> Bool {
-        let all = feeds.values.flatMap(\.values)
-        feeds = [:]
-        feedCounts = [:]
-        return all.map { $0.stop() }.contains(true)
+        var hasReported = false
+        for feed in takeAllFeeds() {
+            feed.stop()
+            if feed.reportLosses() { hasReported = true }
+        }
+        return hasReported
+    }
+
+    /// The same, for a broker that would hang up on such a report.
+    func stopSilently() {
+        for feed in takeAllFeeds() { feed.stop() }
+    }
+
+    private func takeAllFeeds() -> [Feed] {
+        exchange(&audiences, with: [:]).values.flatMap { $0.feeds.values.flatMap(\.values) }
     }
 
     private func feed(of route: Route, to subscriber: Subscriber) -> Feed {
-        if let feed = feeds[route.service.id]?[subscriber] { return feed }
-        let feed = Feed(of: route, to: subscriber, consumer: consumer, context: context)
-        feeds[route.service.id, default: [:]][subscriber] = feed
-        feedCounts[subscriber, default: 0] += 1
+        let audience = audiences[subscriber.bundleID] ?? Audience(patience: LeastPatience(at: context.scheduler.now))
+        if let feed = audience.feeds[subscriber]?[route.service.id] { return feed }
+        let feed = Feed(of: route, to: subscriber, sharing: audience.patience, consumer: consumer, context: context)
+        audience.feeds[subscriber, default: [:]][route.service.id] = feed
+        audiences[subscriber.bundleID] = audience
         return feed
     }
 
-    /// Processes that subscribe and leave again must not use up this app's channels.
+    /// Processes that subscribe and leave again must not use up this app's channels. Their backlogs go too, so that no
+    /// old event comes after a newer one where the broker has named the same process in another way.
     private func forgetFeeds(of topic: String, except current: Set<Subscriber>) {
-        for (subscriber, feed) in feeds[topic] ?? [:] where !current.contains(subscriber) && feed.isIdle {
-            feeds[topic]?[subscriber] = nil
-            feedCounts[subscriber]? -= 1
-            guard feedCounts[subscriber] == 0 else { continue }
-            feedCounts[subscriber] = nil
-            consumer.close(Consumer.Target(subscriber))
+        for audience in audiences.values {
+            let isCrowded = audience.feeds.count > Self.mostChannelsPerApp
+            for (subscriber, feeds) in audience.feeds where !current.contains(subscriber) {
+                for stale in isCrowded ? Array(feeds.keys) : [topic] {
+                    forgetFeed(of: stale, to: subscriber, in: audience)
+                }
+            }
         }
-        if feeds[topic]?.isEmpty == true { feeds[topic] = nil }
-    }
-}
-
-/// Counts what became of one publication at each of its subscribers.
-final class Tally {
-    private let subscribers: Int
-    private let done: (Publication) -> Void
-    private var delivered: Int = 0
-    private var givenUp: Int = 0
-
-    init(of subscribers: Int, then done: @escaping (Publication) -> Void) {
-        self.subscribers = subscribers
-        self.done = done
     }
 
-    func count(wasDelivered: Bool) {
-        if wasDelivered {
-            delivered += 1
-        } else {
-            givenUp += 1
-        }
-        if delivered + givenUp == subscribers { done(Publication(delivered: delivered, givenUp: givenUp)) }
+    private func forgetFeed(of topic: String, to subscriber: Subscriber, in audience: Audience) {
+        guard let feed = audience.feeds[subscriber]?[topic], !feed.isAwaited else { return }
+        feed.stop()
+        feed.reportLosses()
+        audience.feeds[subscriber]?[topic] = nil
+        guard audience.feeds[subscriber]?.isEmpty == true else { return }
+        audience.feeds[subscriber] = nil
+        consumer.close(Consumer.Target(subscriber))
     }
 }

@@ -19,6 +19,12 @@ package struct Feature: RawRepresentable, Codable, Hashable, Sendable {
         self.rawValue = rawValue
     }
 
+    package var missingInBroker: AppKineticsError {
+        AppKineticsError(
+            .unsupportedVersion,
+            "The running broker lacks the feature \(rawValue.quoted). Upgrade AppKinetics and restart the broker.")
+    }
+
     /// Throws unless the feature is among those that `peer` has offered. A peer of version 1 offers nil.
     package func require(among offered: [Feature]?, of peer: String) throws {
         if offered?.contains(self) == true { return }

@@ -37,7 +37,6 @@ package struct ChannelHeader {
         case handshake = 1
         case call, send, reply, failure, continuation
         case refusal, cancel, acknowledgement, wantDescriptors, grantDescriptors, goodbye
-        /// These need the feature `streams`.
         case stream, items, itemCredit, progress
 
         /// Whether the frame needs credit. The rest never wait.
@@ -49,6 +48,8 @@ package struct ChannelHeader {
         }
 
         package var isRequest: Bool { self == .call || self == .send || self == .stream }
+        /// Whether only a receiver that has offered the feature `streams` can read it.
+        package var needsStreams: Bool { rawValue >= Kind.stream.rawValue }
 
         // The standard library's own, for a type with a raw value, are generic and stay so across modules.
         package static func == (left: Kind, right: Kind) -> Bool { left.rawValue == right.rawValue }

@@ -50,6 +50,8 @@ final class ChannelReceiving {
             [[1, 0], frame(.wantDescriptors, [2]), frame(.call, route, files: 2)],
             [[0, 131], frame(.grantDescriptors), frame(.reply, more: true), frame(.cancel), frame(.failure, [3])],
             [[0, 2], frame(.refusal, [4]), frame(.goodbye)],
+            [[1, 0], frame(.stream, route + [1]), frame(.itemCredit, [0x19, 1, 0])],
+            [[0, 1], frame(.items, [1, 2]), frame(.progress, [0x82, 0xF9, 0x38, 0, 0x61, 0x61])],
         ]
         return Probe(name: "channel", seeds: scripts.map { Array($0.joined()) }) { bytes in
             var input = Input(bytes)
@@ -139,6 +141,10 @@ final class ChannelReceiving {
         case .roomWanted(let message, let count):
             try demand((1...Limits.attachmentsPerMessage).contains(count), "the room that is wanted is bounded")
             if !options.contains(.roomRefused) { try end.grantRoom(for: message) }
+        case .progress(_, let note):
+            try demand(
+                (0...1).contains(note.fraction) && note.message.utf8.count <= Limits.progressTextBytes,
+                "progress is within its bounds")
         default: try demand(!header.kind.isWindowed || header.hasMore, "a message's last frame delivers it")
         }
     }

@@ -17,7 +17,7 @@ extension Probe {
             }
             guard let (header, route) = parsed else { return false }
             // Readers ignore the spare flags and the spare byte.
-            bytes[25] = bytes[25] & 7
+            bytes[25] = bytes[25] & 15
             bytes[27] = 0
             try demand(
                 header.frame(carrying: Array(bytes[ChannelHeader.size...])) == bytes, "a header is written as read")

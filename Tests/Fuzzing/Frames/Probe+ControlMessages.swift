@@ -11,7 +11,8 @@ extension Probe {
             ChannelClosed.self, Resend.self, Refused.self, AppState.self, CheckScreen.self, FetchEntitlement.self,
             SetOwnBlock.self, StoreKeyring.self, BeginAttempt.self, FinishAttempt.self, ReportUnlock.self,
             ApproveRelease.self, GrantActivation.self, Vouch.self, Discover.self, LaneOpened.self, LaneLeft.self,
-            LaneRefused.self,
+            LaneRefused.self, CheckStreams.self, CheckInterest.self, FetchSubscribers.self, EventsUndelivered.self,
+            EventsMissed.self,
         ]
         let answers: [any Codable.Type] = [Resolution.self, KeyringOffer.self, Discovery.self]
         let messages =
@@ -64,17 +65,21 @@ extension Probe {
         let id: Value = .bytes(Data(1...16))
         let key: Value = .bytes(Data(1...32))
         let endpoint: Value = ["bundleID": "a.b", "process": ["pid": 7, "started": 9], "instance": id]
+        let interest: Value = ["topic": "a.b", "sender": "c.d"]
         let resumption: Value = ["channel": id, "purpose": "service", "isProvider": true, "peer": endpoint]
         return [
             "instance": id, "channel": id, "attempt": id, "identityKey": key, "channelKey": key, "publicKey": key,
-            "keyring": key, "presence": ["services": ["a.b@1.2"], "isResident": true, "groupKeyEpoch": 3],
+            "keyring": key,
+            "presence": ["services": ["a.b@1.2"], "isResident": true, "groupKeyEpoch": 3, "interests": [interest]],
             "resume": [resumption], "proof": ["user": "u", "accessKey": "k", "isEasy": false], "address": "a.b",
             "purpose": "service", "service": "a.b@1", "method": "m", "display": ["DISPLAY": ":0"], "isProvider": false,
             "ownRole": "channel", "sequence": 5, "error": ["code": 3, "name": "general", "message": "No."],
             "peer": ["endpoint": endpoint, "publicKey": key, "role": "activation", "candidacy": ["user": "u"]],
             "screen": "s", "id": "a.b", "text": "t", "wasRight": true, "requester": "a.b", "epoch": 3,
             "bundleID": "a.b", "user": "u", "candidate": endpoint, "isConfined": true, "secondsSincePassword": 1.5,
-            "apps": [], "servers": [], "permit": id, "route": key,
+            "apps": [], "servers": [], "permit": id, "route": key, "consumer": "a.b", "routes": [key],
+            "interest": interest, "topic": "a.b", "sender": "c.d", "count": 2,
+            "subscriber": ["bundleID": "a.b", "endpoint": endpoint, "mayLaunch": true],
             "restrictions": [["service": "a.*", "version": "1.2", "methods": ["m"], "code": 7]],
         ]
     }

@@ -45,6 +45,26 @@ final class ReleaseCallTests: ReleaseTestCase {
         }
     }
 
+    func testStreamsAndTopicsNameWhatIsOldAndProgressIsLeftOut() async throws {
+        for broker in Release.allCases {
+            _ = try await makeHome(broker: broker)
+            let driver = try await world.addConsumer()
+            try addTestApp(.old)
+            try startTestApp(.old)
+            let culprit = broker == .old ? "The running broker" : Release.old.app
+            await expectError(.unsupportedVersion, delivered: .no, saying: "\(culprit) lacks the feature") {
+                try await driver.count(method: "record", of: Release.old.app)
+            }
+            let reply = try await driver.call(Release.old.app, service: testService, method: "recorded") {
+                XCTFail("There can be no progress, and yet there was \($0).")
+            }
+            XCTAssertEqual(reply.params, [])
+            guard broker == .old else { continue }
+            await expectError(.unsupportedVersion, saying: culprit) { try await driver.publish(testTopic) }
+            await expectError(.unsupportedVersion, saying: culprit) { try await driver.subscribe(testTopic) }
+        }
+    }
+
     func testBusyChannelGetsALaneOnlyWhereAllThreeAreNew() async throws {
         for broker in Release.allCases {
             _ = try await makeHome(broker: broker)

@@ -63,6 +63,35 @@ final class StreamAuthorityTests: CallingTestCase {
         }
     }
 
+    func testNewRuleBindsARequestThatWasHalfSent() async throws {
+        let tap = try Tap(world: world)
+        defer { tap.close() }
+        try world.addApp("com.example.tapped")
+        let served = try await world.open("com.example.tapped", home: tap.home)
+        try await served.provide(testService) { _ in Reply(params: "It ran.") }
+        let kept = Guarded<[[UInt8]]>([])
+        let isHalfSent = Promise<Void>()
+        tap.tamper.withLock {
+            $0 = { frame, header in
+                guard header.kind == .continuation else { return [frame] }
+                kept.withLock { $0.append(frame) }
+                isHalfSent.succeed(())
+                return []
+            }
+        }
+        let app = try app
+        let reading = Task {
+            for try await _ in try await app.count(.bytes(Data(count: 100_000)), of: "com.example.tapped") {}
+        }
+        try await isHalfSent.value
+        try world.cli("policy", "set", "accessRules", denyCount)
+        try await eventually("the provider has asked") { try world.cli("log").output.contains("ends its streams") }
+        // The next frame brings the rest of the request along.
+        tap.tamper.withLock { $0 = { frame, _ in kept.withLock { exchange(&$0, with: []) } + [frame] } }
+        try await app.ask("other", of: "com.example.tapped")
+        await expectError(.notAllowed, delivered: .no) { try await reading.value }
+    }
+
     func testRemovalOfTheReaderEndsTheHandler() async throws {
         var items = try await app.count(["size": 1000]).makeAsyncIterator()
         try await items.read(0..<4000)

@@ -99,6 +99,42 @@ final class TopicResilienceTests: TopicTestCase {
         for number: Value in [1, 2, 3] { expect(try await heard.next()?.params, event(number)) }
     }
 
+    func testSubscriptionToOnePublisherLeavesTheHeldEventsOfOthers() async throws {
+        try await register()
+        let app = try await world.open(provider)
+        try await app.provide(testService) { _ in nil }
+        let other = try await world.addConsumer("com.example.other")
+        try await expectPublication(1, delivered: 1, by: other)
+        try await expectPublication(2, delivered: 1)
+        var first = try await app.subscribe(testTopic, from: consumer).makeAsyncIterator()
+        try await expectPublication(3, delivered: 1, by: other)
+        var second = try await app.subscribe(testTopic, from: other.bundleID).makeAsyncIterator()
+        expect(try await first.next(), .published(sender: consumer, params: 2))
+        for number: Value in [1, 3] {
+            expect(try await second.next(), .published(sender: other.bundleID, params: number))
+        }
+    }
+
+    func testProgramIsLaunchedByBackgroundAuthorizeWithoutAPrompt() async throws {
+        try await register()
+        try world.cli("policy", "set", "requirePassword", "true")
+        try world.cli("unlock")
+        let definition = """
+            <AppPolicyDefinition><pview><pe ref="a"/></pview><setting name="a"><text>
+            <key>GD_SDK_Security_AllowBackgroundAuthorize</key><value>30</value></text></setting></AppPolicyDefinition>
+            """
+        try world.cli("app-policy", "define", provider, "-", input: definition)
+        try world.cli("permission", "sign", provider, "background-authorize", "--embed")
+        try world.cli("files", "--as", provider, "ls")
+        try world.cli("lock")
+        try world.forgetPrompts()
+        try await expectPublication(1, delivered: 1)
+        var heard = try await listen(through: publisher)
+        expect(try await heard.next()?.params, event(1))
+        XCTAssertEqual(world.prompts, [])
+        expect(try await world.status().locked, true)
+    }
+
     func testLockedHomeRaisesNoPromptAndTheAppLearnsWhatItMissed() async throws {
         try await register()
         try world.cli("policy", "set", "requirePassword", "true")

@@ -22,9 +22,9 @@ class TopicTestCase: ProductTestCase {
     }
 
     /// Has the test app subscribe, and returns what it hears.
-    func listen(as bundleID: String = provider) async throws -> ReplyStream.AsyncIterator {
-        let listener = try await world.open(consumer)
-        var heard = try await listener.count(.string(testTopic), method: "events", of: bundleID).makeAsyncIterator()
+    func listen(through app: Application? = nil) async throws -> ReplyStream.AsyncIterator {
+        let listener = if let app { app } else { try await world.open(consumer) }
+        var heard = try await listener.count(.string(testTopic), method: "events").makeAsyncIterator()
         expect(try await heard.next()?.params, "subscribed")
         return heard
     }

@@ -148,6 +148,18 @@ final class TopicTests: TopicTestCase {
         expect(try await events.next(), .published(sender: "com.example.other", params: 3))
     }
 
+    func testRuleAboutATopicDrawsAWarningOnlyForANearMiss() throws {
+        try world.cli(
+            "service", "add", "-", input: #"{"service-id": "a.b", "version": "1", "topics": {"\#(testTopic)": {}}}"#)
+        func warnings(_ scope: String) throws -> String {
+            try world.cli("policy", "set", "accessRules", #"[{\#(scope), "deny": ["*"]}]"#).errors
+        }
+        expect(try warnings(#""service": "\#(testTopic)""#), "")
+        expect(try warnings(#""service": "org.elsewhere", "methods": ["publish"]"#), "")
+        assertContains(try warnings(#""service": "com.example.nevs", "methods": ["subscribe"]"#), testTopic)
+        assertContains(try warnings(#""service": "com.example.nevs""#), testTopic)
+    }
+
     func testEventsStayAmongOneUsersApps() async throws {
         try world.addApp("com.example.foreign", user: "other@example.com")
         let events = try await world.open("com.example.foreign").subscribe(testTopic)

@@ -42,7 +42,7 @@ final class ChannelBench {
             didSet { readInput() }
         }
 
-        fileprivate let peer: Peer
+        let peer: Peer
         private unowned let bench: ChannelBench
         private let nextLane: Guarded<(any LaneSocket)?> = Guarded(nil)
         private var input: [(bytes: [UInt8], descriptors: [Descriptor])] = []
@@ -65,11 +65,14 @@ final class ChannelBench {
             channels.attaching(to: ChannelContext.Relay(transport: self))
         }
 
-        func call(_ provider: App, body: [UInt8] = [], files: Int = 0, needing feature: Feature? = nil) throws
+        func call(
+            _ provider: App, kind: ChannelHeader.Kind = .call, body: [UInt8] = [], files: Int = 0,
+            needing feature: Feature? = nil
+        ) throws
             -> Outcome
         {
             let message = OutgoingMessage(
-                .call, route: try Route(service: "a.b", version: "1", method: "m").bytes, body: EncodedValue(body),
+                kind, route: try Route(service: "a.b", version: "1", method: "m").bytes, body: EncodedValue(body),
                 descriptors: Array(repeating: try Descriptor.inMemory(), count: files))
             let target = Consumer.Target(purpose: .service, address: provider.peer.endpoint.bundleID)
             let outcome = Outcome()
