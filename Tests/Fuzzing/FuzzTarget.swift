@@ -8,7 +8,8 @@ package enum FuzzTarget: String, CaseIterable {
     package func probes(scratch: String) throws -> [Probe] {
         switch self {
         case .frames: try [StreamReading.probe(), .controlMessages(), .channelHeaders(), ChannelReceiving.probe()]
-        case .cbor: try [.cbor(), .typedValues(), .eventBatches(), .json(), .text()] + Probe.documents() + Probe.lines()
+        case .cbor:
+            try [.cbor(), .typedValues(), .eventBatches(), .json(), .text()] + Probe.documents() + Probe.lines()
         case .handshake: try Probe.greetings() + NoiseExchange().probes
         case .container:
             try Probe.records(in: scratch + "/records") + Probe.secureFiles(in: scratch + "/files")
