@@ -1,11 +1,11 @@
-SWIFT_FILES := Package.swift Sources ServiceDefinitions Tests Benchmarks examples
-SHELL_SCRIPTS = $(shell grep -rlzE '^\#!/bin/(ba)?sh' .ci scripts packaging examples Benchmarks)
+SWIFT_FILES := Package.swift Sources Plugins ServiceDefinitions Tests Benchmarks examples
+SHELL_SCRIPTS = $(shell grep -rlzE --exclude-dir=.build '^\#!/bin/(ba)?sh' .ci scripts packaging examples Benchmarks)
 COMPAT_TESTS := ProductTests.ReleaseCallTests,ProductTests.ReleaseHomeTests,ProductTests.ReleaseUpgradeTests
 # Otherwise the programs look up generic types by name as they run, which is a tenth of a short command's time.
 QUICK_START := -Xswiftc -Xfrontend -Xswiftc -disable-concrete-type-metadata-mangled-name-accessors
 STATIC_BUILD := swift build -c release --static-swift-stdlib --scratch-path .build/static $(QUICK_START) $(STATIC_FLAGS)
 
-.PHONY: build demo test compat power-cuts interruptions soak sanitize test-tutorial docs lint format fuzz api-check bench bench-limits clean
+.PHONY: build demo test compat power-cuts interruptions soak sanitize test-tutorial test-generated test-plugin docs lint format fuzz api-check bench bench-limits clean
 
 build:
 	@scripts/packages build
@@ -49,6 +49,13 @@ sanitize:
 
 test-tutorial: build
 	@scripts/test-tutorial .build/debug
+
+# SEED and COUNT choose the random definitions, as in: make test-generated SEED=100 COUNT=50
+test-generated: build
+	@scripts/test-generated .build/debug
+
+test-plugin: build
+	@scripts/test-plugin .build/debug
 
 docs: build
 	@scripts/build-docs .build/debug

@@ -20,6 +20,7 @@ let modules: [Target] = [
     .target(name: "KineticsChannel", dependencies: ["KineticsCrypto", "KineticsProtocol"]),
     .target(name: "KineticsDefinitions", path: "ServiceDefinitions", resources: builtInDefinitions()),
     .target(name: "KineticsCatalog", dependencies: ["CExpat", "KineticsDefinitions", "KineticsProtocol"]),
+    .target(name: "KineticsGenerator", dependencies: ["KineticsCatalog"]),
     .target(name: "KineticsContainer", dependencies: ["KineticsCrypto", "KineticsProtocol", "KineticsSQLite"]),
     .target(name: "KineticsBroker", dependencies: ["KineticsCatalog", "KineticsContainer", "KineticsTransport"]),
 
@@ -29,7 +30,9 @@ let modules: [Target] = [
     .target(name: "AppKineticsGD", dependencies: ["AppKinetics"]),
     .target(name: "AppKineticsTesting", dependencies: ["AppKinetics", "KineticsBroker"]),
     .executableTarget(name: "appkineticsd", dependencies: ["KineticsBroker"]),
-    .executableTarget(name: "AppKineticsCLI", dependencies: ["AppKinetics"]),
+    .executableTarget(name: "AppKineticsCLI", dependencies: ["AppKinetics", "KineticsGenerator"]),
+    .executableTarget(name: "appkinetics-generate", dependencies: ["KineticsGenerator"]),
+    .plugin(name: "AppKineticsServices", capability: .buildTool(), dependencies: ["appkinetics-generate"]),
 ]
 
 let examples: [Target] = [
@@ -44,10 +47,14 @@ let examples: [Target] = [
 
 let tests: [Target] = [
     .testTarget(name: "UnitTests", dependencies: ["AppKineticsTesting", "Fuzzing", "TestSupport"]),
-    .testTarget(name: "ProductTests", dependencies: ["AppKinetics", "TestSupport"]),
+    .testTarget(name: "ProductTests", dependencies: ["AppKinetics", "GeneratedServices", "TestSupport"]),
     .target(name: "TestSupport", dependencies: ["KineticsContainer"], path: "Tests/TestSupport"),
     .target(
-        name: "Fuzzing", dependencies: ["KineticsBroker", "KineticsChannel"], path: "Tests/Fuzzing"),
+        name: "Fuzzing", dependencies: ["KineticsBroker", "KineticsChannel", "KineticsGenerator"],
+        path: "Tests/Fuzzing"),
+    .target(
+        name: "GeneratedServices", dependencies: ["AppKinetics"], path: "Tests/GeneratedServices",
+        plugins: ["AppKineticsServices"]),
     .target(name: "CallSupervisor", path: "Tests/Programs/CallSupervisor"),
 
     program("test-app", in: "Tests/Programs"),
@@ -60,6 +67,8 @@ let tests: [Target] = [
     program("step-calls", in: "Tests/Programs", using: ["CallSupervisor"]),
     program("stray-thread", in: "Tests/Programs", using: ["KineticsTransport"]),
     program("fuzzer", in: "Tests/Programs", using: ["Fuzzing"]),
+    program("typed-provider", in: "Tests/Programs", using: ["GeneratedServices"]),
+    program("write-generated", in: "Tests/Programs", using: ["KineticsGenerator", "TestSupport"]),
     portedProgram("gd-test-app", in: "Tests/Programs"),
 ]
 
@@ -74,6 +83,7 @@ let package: Package = Package(
         .library(name: "AppKinetics", targets: ["AppKinetics"]),
         .library(name: "AppKineticsGD", targets: ["AppKineticsGD"]),
         .library(name: "AppKineticsTesting", targets: ["AppKineticsTesting"]),
+        .plugin(name: "AppKineticsServices", targets: ["AppKineticsServices"]),
         .executable(name: "appkinetics", targets: ["AppKineticsCLI"]),
         .executable(name: "appkineticsd", targets: ["appkineticsd"]),
     ],

@@ -5,7 +5,7 @@ extension Verb {
         appInspect, appRegister, appList, appShow, appRemove,
         appLock, appUnlockKey, appBlock, appUnblock, appWipe, appDesktopEntry,
         accessKeyIssue, activate,
-        serviceList, serviceShow, serviceAdd, serviceRemove, serviceCheck, serviceDefault, providers,
+        serviceList, serviceShow, serviceAdd, serviceRemove, serviceCheck, serviceGenerate, serviceDefault, providers,
         call, serve, open, publish, subscribe,
         filesList, filesPut, filesGet, filesRemove,
         policyShow, policySet, policyApply,

@@ -2,11 +2,11 @@ import KineticsModel
 
 /// The subset of JSON Schema in which a method declares its parameters, with `UInt8Array` for bytes.
 package final class Schema: Sendable {
-    private enum Kind: String, CaseIterable {
+    package enum Kind: String, CaseIterable {
         case null, boolean, integer, number, string, array, object
         case bytes = "UInt8Array"
 
-        func admits(_ value: Value) -> Bool {
+        package func admits(_ value: Value) -> Bool {
             switch (self, value) {
             case (.null, .null), (.boolean, .bool), (.integer, .integer), (.number, .integer), (.number, .double),
                 (.string, .string), (.array, .array), (.object, .dictionary), (.bytes, .bytes):
@@ -22,19 +22,25 @@ package final class Schema: Sendable {
         "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems",
     ]
 
-    private let kinds: [Kind]
-    private let properties: [String: Schema]
-    private let required: [String]
-    private let allowsOtherProperties: Bool
-    private let items: Schema?
-    private let choices: [Value]?
-    private let isDate: Bool
+    /// The schema as it was written, with its annotations.
+    package let entries: [String: Value]
+    /// Empty where any kind will do.
+    package let kinds: [Kind]
+    package let properties: [String: Schema]
+    package let required: [String]
+    package let allowsOtherProperties: Bool
+    package let items: Schema?
+    package let choices: [Value]?
+    package let isDate: Bool
     private let bounds: (minimum: Double?, maximum: Double?)
     private let length: CountRange
     private let itemCount: CountRange
 
     init(_ value: Value, at path: String) throws {
+        // The path is copied for each property, and no message quotes this much of it.
+        let path = String(path.unicodeScalars.prefix(512))
         let fields = try Fields(value, at: path, known: Self.keywords + Self.annotations)
+        entries = fields.entries
         kinds = try (fields["type"]?.string.map { [$0] } ?? fields.strings("type") ?? []).map { name in
             guard let kind = Kind(rawValue: name.trimmed) else {
                 throw fields.problem(
@@ -113,9 +119,9 @@ package final class Schema: Sendable {
 }
 
 /// How many of something there may be.
-struct CountRange: Sendable, CustomStringConvertible {
-    private let minimum: Int
-    private let maximum: Int?
+package struct CountRange: Sendable, CustomStringConvertible {
+    package let minimum: Int
+    package let maximum: Int?
 
     init(_ fields: Fields, _ lowKey: String, _ highKey: String) throws {
         minimum = try fields.count(lowKey) ?? 0
@@ -127,7 +133,7 @@ struct CountRange: Sendable, CustomStringConvertible {
 
     func contains(_ count: Int) -> Bool { count >= minimum && count <= maximum ?? .max }
 
-    var description: String {
+    package var description: String {
         guard let maximum else { return "at least \(minimum)" }
         if minimum == maximum { return "exactly \(minimum)" }
         return minimum == 0 ? "at most \(maximum)" : "\(minimum) to \(maximum)"

@@ -6,17 +6,20 @@ package struct ServiceDefinition: Sendable {
         package enum Replying: String, Sendable { case always, onFailure, never }
 
         package let replying: Replying
+        package let parameters: Schema?
+        package let result: Schema?
+        package let items: Schema?
+        package let attachments: CountRange
+        /// The method as it was written, with its annotations.
+        package let entries: [String: Value]
         private let label: String
-        private let parameters: Schema?
-        private let result: Schema?
-        private let items: Schema?
-        private let attachments: CountRange
 
         fileprivate init(_ value: Value, at path: String, label: String) throws {
             let fields = try Fields(
                 value, at: path,
                 known: ["title", "description", "parameters", "attachments", "reply", "result", "items", "errors"])
             self.label = label
+            entries = fields.entries
             _ = try fields.string("description")
             replying =
                 try fields.optional("reply", "\"always\", \"onFailure\" or \"never\"") {
@@ -63,12 +66,15 @@ package struct ServiceDefinition: Sendable {
     }
 
     package final class Topic: Sendable {
+        package let parameters: Schema?
+        /// The topic as it was written, with its annotations.
+        package let entries: [String: Value]
         private let name: String
-        private let parameters: Schema?
 
         fileprivate init(_ value: Value, at path: String, name: String) throws {
             let fields = try Fields(value, at: path, known: ["title", "description", "parameters"])
             self.name = name
+            entries = fields.entries
             _ = try fields.string("description")
             parameters = try fields["parameters"].map { try Schema($0, at: fields.path(to: "parameters")) }
         }

@@ -1,10 +1,11 @@
 import KineticsCatalog
+import KineticsGenerator
 import KineticsModel
 import KineticsProtocol
 
 extension Probe {
     /// The files that people write.
-    static func documents() -> [Probe] { [policies(), definitions(), manifests()] }
+    static func documents() -> [Probe] { [policies(), definitions(), generatedCode(), manifests()] }
 
     private static func policies() -> Probe {
         let seed = """
@@ -27,6 +28,26 @@ extension Probe {
             let definition = try unlessRefused { try ServiceDefinition(Document.json(bytes, source: "The input")) }
             guard let definition else { return false }
             try demand(ServiceDefinition(definition.document).key == definition.key, "a stored definition loads again")
+            return true
+        }
+    }
+
+    private static func generatedCode() -> Probe {
+        let seed = #"""
+            {"service-id": "a.b", "version": "1", "code-name": "B", "topics": {"a.b.c": {"description": "*/\r"}},
+             "methods": {"init": {"errors": {"1": "\\(x)"}, "items": {"title": "Type", "enum": ["", "é", null]},
+              "parameters": {"type": "object", "required": ["+"], "properties": {"a_b": {"type": "UInt8Array"}}}}}}
+            """#
+        return Probe(name: "generated code", seeds: [Array(seed.utf8)]) { bytes in
+            let code = try unlessRefused {
+                try Language.swift.generate(from: ServiceDefinition(Document.json(bytes, source: "The input")))
+            }
+            guard let text = code?.text else { return false }
+            try demand(!text.unicodeScalars.contains { $0.isControl && $0 != "\n" }, "it holds no control character")
+            let outermost = text.fields(separatedBy: "\n").filter { line in
+                ![" ", "//", "public import "].contains { line.utf8.starts(with: $0.utf8) }
+            }
+            try demand(outermost.count == 2, "it declares nothing outside its namespace")
             return true
         }
     }

@@ -97,7 +97,7 @@ extension Invocation {
             .serviceNotFound, "There is no definition of \(service).\(hint)\nSee them with: appkinetics service list")
     }
 
-    fileprivate func definition(in path: String) async throws -> ServiceDefinition {
+    func definition(in path: String) async throws -> ServiceDefinition {
         let bytes = try await readDocument(path)
         return try Document.reading(path.quoted) { try ServiceDefinition(Document.json(bytes, source: path.quoted)) }
     }
