@@ -59,4 +59,12 @@ extension Application {
         try await session.broker.announce { $0.interests = session.mailboxes.value.interests }
         return subscription
     }
+
+    /// For a retired process, which has no later event with which to tell its handler what the app has missed.
+    package func leaveForNextProcess(missed count: Int, of topic: String) async throws {
+        let app = Subscriber(bundleID: bundleID, endpoint: nil, mayLaunch: true)
+        session.broker.connection.withLock { $0.notify(EventsUndelivered(subscriber: app, topic: topic, count: count)) }
+        // Any answer shows that the broker has it.
+        try await session.broker.announce { _ in }
+    }
 }

@@ -72,6 +72,8 @@ package enum Limits {
     package static let streamHandlerSlots: Int = 48
     /// Handlers that print without end must not fill the memory of `serve`.
     package static let handlerOutputBytes: Int = 32 << 20
+    /// Each takes a worker thread until it ends, and one program may write to all of them in turn.
+    package static let pipesPerCall: Int = 16
 
     // MARK: An app, in the broker
 
@@ -142,6 +144,8 @@ package enum Limits {
     package static let progressInterval: Duration = .milliseconds(50)
     /// A subscriber that runs confirms an event far sooner, even on a busy machine.
     package static let subscriberPatience: Duration = .seconds(1)
+    /// A filter that a stream's handler writes through may outlive it, and a daemon that it started must not be waited for.
+    package static let handlerChildSilence: Duration = .seconds(1)
     /// Long enough that a burst of calls costs one launch.
     package static let scriptIdleExit: Duration = .seconds(60)
     package static let accessKeyLifetime: Duration = .seconds(24 * 3600)

@@ -34,9 +34,9 @@ extension Command {
     }
 
     /// Runs the program to its end while `read` takes its output as it comes, so the outcome holds none. If `read`
-    /// throws, the program is stopped.
+    /// throws, the program is stopped. If it succeeds, its children may write on until they are silent for `patience`.
     package func run(
-        on loop: EventLoop, sideReader: SideReader?,
+        on loop: EventLoop, sideReader: SideReader?, waitingForChildren patience: Duration? = nil,
         readingOutput read: @escaping @Sendable (OutputPipe) async throws -> Void
     ) async throws -> Outcome {
         var command = self
@@ -44,8 +44,11 @@ extension Command {
         let program = try RunningProgram(starting: &command, sideReader: sideReader)
         // Leaving this scope early cancels the wait, which stops the program and reaps it.
         async let waiting = {
-            defer { output.noteEndOfProgram() }
-            return try await program.wait(on: loop) {}
+            var hasSucceeded = false
+            defer { output.noteEndOfProgram(waitingForChildren: hasSucceeded ? patience : nil) }
+            let ending = try await program.wait(on: loop) {}
+            hasSucceeded = ending.status == .exited(0)
+            return ending
         }()
         try await read(output)
         let ending = try await waiting

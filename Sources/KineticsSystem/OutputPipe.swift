@@ -4,11 +4,14 @@ import KineticsModel
 
 /// A program's output, for one task to read as it comes. While that task does not read, the program waits.
 ///
-/// The program's own children may hold the pipe open for ever, so it ends with what it held when the program ended.
+/// The program's own children may hold the pipe open for ever, so it ends with what it held when the program ended, or
+/// else once they have been silent for a while.
 package final class OutputPipe: Sendable {
     private struct State {
-        /// What is still to be read, once the program has ended.
+        /// What is still to be read, once nothing more is waited for.
         var remainingBytes: Int?
+        /// How long a silence may last, once only the program's children can write.
+        var patience: Duration?
         var waiter: Promise<Void>?
     }
 
@@ -35,25 +38,39 @@ package final class OutputPipe: Sendable {
         }
     }
 
-    func noteEndOfProgram() {
+    /// With `patience`, its children may go on writing until they close the pipe or are silent for so long.
+    func noteEndOfProgram(waitingForChildren patience: Duration?) {
+        if patience == nil { cut() }
         let waiter = state.withLock { state in
-            state.remainingBytes = max(0, Int(ak_unread_input(reader.number)))
+            state.patience = patience
             return state.waiter.take()
         }
         waiter?.succeed(())
     }
 
+    private func cut() { state.withLock { $0.remainingBytes = max(0, Int(ak_unread_input(reader.number))) } }
+
     private func waitForOutputOrEnd() async throws {
         let woken = Promise<Void>()
-        let hasEnded = state.withLock { state in
+        let now = state.withLock { state in
             state.waiter = woken
-            return state.remainingBytes != nil
+            return state
         }
-        guard !hasEnded else { return }
+        guard now.remainingBytes == nil else { return }
+        let silence = Alarm(on: loop) { [self] in
+            cut()
+            woken.succeed(())
+        }
         var watch: Watch? = try loop.withLock {
-            try Watch(reader, for: [.readable, .edgeTriggered], on: loop) { _ in woken.succeed(()) }
+            if let patience = now.patience { silence.set(after: patience) }
+            return try Watch(reader, for: [.readable, .edgeTriggered], on: loop) { _ in woken.succeed(()) }
         }
-        defer { loop.withLock { _ = watch.take() } }
+        defer {
+            loop.withLock {
+                silence.cancel()
+                _ = watch.take()
+            }
+        }
         try await woken.value
     }
 

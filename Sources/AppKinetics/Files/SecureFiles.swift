@@ -197,19 +197,20 @@ public struct SecureFiles: Sendable {
     }
 
     /// Writes into a folder under the attachment's name, numbered where that is taken. Returns the path.
+    /// `nextNumbers` remembers where to go on for each name, so that many files of one name do not try all before them.
     package func writePlain(
-        _ attachment: Attachment, into folder: String, progress: (Int) throws -> Void
+        _ attachment: Attachment, into folder: String, nextNumbers: inout [String: Int], progress: (Int) throws -> Void
     ) throws -> String {
         let file = try PendingFile(in: Files.openFolder(folder), calling: "\(folder)/\(attachment.name)".quoted)
         try writePlain(attachment, to: file.descriptor, progress: progress)
-        var number = 1
         while true {
+            let number = nextNumbers[attachment.name, default: 1]
+            nextNumbers[attachment.name] = number + 1
             let name = Path.numbered(attachment.name, number)
             let committed: Void? = try ignoring(EEXIST) {
                 try file.commit(as: name, replacing: false) { try progress(attachment.size) }
             }
             if committed != nil { return "\(folder)/\(name)" }
-            number += 1
         }
     }
 

@@ -61,7 +61,9 @@ struct TopicOperations {
     private func passOn(_ notice: EventsUndelivered, from sender: String) throws {
         let access = authority.access
         let bundleID = notice.subscriber.endpoint?.bundleID ?? notice.subscriber.bundleID
-        guard notice.count > 0, access.admitsEvents(on: notice.topic, from: sender, to: bundleID) else { return }
+        // A process that retires hands back the count that it could not pass on, whoever published those events.
+        let isAdmitted = bundleID == sender || access.admitsEvents(on: notice.topic, from: sender, to: bundleID)
+        guard notice.count > 0, isAdmitted else { return }
         let missed = EventsMissed(topic: notice.topic, sender: sender, count: notice.count)
         if let endpoint = notice.subscriber.endpoint, subscriptions.tell(endpoint, of: missed) { return }
         if notice.subscriber.mayLaunch, access.apps.bundleIDs(launchedFor: notice.topic).contains(bundleID) {

@@ -1,3 +1,4 @@
+import KineticsProtocol
 import KineticsSystem
 import XCTest
 
@@ -33,6 +34,16 @@ final class PipeAttachmentTests: ScriptAppTestCase {
         try serve(#"cat "$APPKINETICS_INBOX"/* | wc -c"#)
         let script = "mkfifo copy; head -c 1M /dev/zero | tee copy | \(call) m --attach copy --attach -"
         XCTAssertEqual(try world.shell(script).output, "\(2 << 20)\n")
+    }
+
+    func testOneWriterCanFeedTheMostPipesAndOneMoreIsRefused() throws {
+        try serve(#"cat "$APPKINETICS_INBOX"/* | wc -c"#)
+        let names = (1..<Limits.pipesPerCall).map { "copy\($0)" }
+        let list = names.joined(separator: " ")
+        let command = "\(call) m --attach - " + names.map { "--attach \($0)" }.joined(separator: " ")
+        let script = "mkfifo more \(list); head -c 1M /dev/zero | tee \(list) | \(command)"
+        XCTAssertEqual(try world.shell(script).output, "\(Limits.pipesPerCall << 20)\n")
+        assertContains(try startShell("echo | \(command) --attach more").finish().errors, "pipes at most")
     }
 
     func testLargePipeIsNeitherHeldInMemoryNorStoredPlain() throws {

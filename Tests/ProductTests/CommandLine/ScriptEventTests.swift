@@ -94,6 +94,20 @@ final class ScriptEventTests: ScriptAppTestCase {
         try await eventually("the old process has gone") { try await !world.pids(of: provider).contains(first[0]) }
     }
 
+    func testEventWhoseHandlerCouldNotStartIsCountedByTheNextProcess() async throws {
+        let script = "echo $(cat) $APPKINETICS_DROPPED >>seen"
+        let handler = try world.script("handler", script)
+        try world.addApp(provider, "--subscribes", topic, "--", handler)
+        // A program that is open for writing cannot be run.
+        let writer = try Files.open(handler, O_WRONLY)
+        try await publish(1...2)
+        try world.cli("app", "register", "--bundle-id", provider, "--", world.script("next", script))
+        try await eventually("it has exited") { try await world.pids(of: provider).isEmpty }
+        withExtendedLifetime(writer) {}
+        try await publish(3...3)
+        try await awaitText("3 2\n")
+    }
+
     func testAppExitsWhenIdleAndIsLaunchedAgain() async throws {
         try world.addApp(
             provider, "--subscribes", topic, "--idle-exit", "1", "--", world.script("handler", "cat >>seen"))

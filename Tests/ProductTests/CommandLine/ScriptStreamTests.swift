@@ -27,6 +27,12 @@ final class ScriptStreamTests: ScriptAppTestCase {
         XCTAssertEqual(try world.shell("\(call) m --stream | cmp - <(seq 50000) && echo same").output, "same\n")
     }
 
+    func testItemsThatAFilterStillHoldsWhenTheHandlerEndsArrive() throws {
+        // The filter passes nothing on until the handler has exited.
+        try serve("mkfifo pipe; tac <pipe & exec seq 50000 >pipe")
+        XCTAssertEqual(try world.shell("\(call) m --stream | tac | cmp - <(seq 50000) && echo same").output, "same\n")
+    }
+
     func testOnlyAStreamsHandlerIsToldToStream() throws {
         try serve(
             #"echo "\"${APPKINETICS_STREAM-no} ${APPKINETICS_TOPIC-no}\"""#,
@@ -41,6 +47,7 @@ final class ScriptStreamTests: ScriptAppTestCase {
             case $APPKINETICS_METHOD in
                 fail) printf '[3,'; echo "out of ink" >&2; exit 42 ;;
                 die) printf 3; kill -KILL $$ ;;
+                child) printf 3; exit 137 ;;
                 prose) echo; echo "secret words"; echo 5; exec sleep 1000 ;;
                 endless) exec cat /dev/zero ;;
                 large) printf '"'; head -c 17M /dev/zero | tr '\\0' x; echo '"' ;;
@@ -48,6 +55,7 @@ final class ScriptStreamTests: ScriptAppTestCase {
             """)
         let cases = [
             ("fail", "serviceError", "out of ink"), ("die", "serviceError", "killed by signal 9"),
+            ("child", "serviceError", "status 137"),
             ("prose", "general", "Line 4 of the handler's output: not valid JSON at column 1."),
             ("endless", "limitExceeded", "Line 3 "), ("large", "limitExceeded", "Line 3 "),
         ]
@@ -152,6 +160,20 @@ final class ScriptStreamTests: ScriptAppTestCase {
         streams.removeFirst()
         try await eventually("the next stream starts") { text(of: "started").count == share + 1 }
         withExtendedLifetime(streams) {}
+    }
+
+    func testUnreadStreamKeepsNoRoomFromALargeReply() async throws {
+        // The stream's line never ends, so it keeps the whole pool and its caller's pass.
+        try serve(
+            """
+            head -c 34M /dev/zero | tr '\\0' ' '
+            [ $APPKINETICS_METHOD = hold ] && touch held && exec sleep 1000
+            echo 1
+            """)
+        let holder = try startShell("exec \(call) hold --stream")
+        try await eventually("the stream holds its line") { Files.exists(world.folder + "/held") }
+        XCTAssertEqual(try world.shell("\(call) m").output, "1\n")
+        _ = try holder.finish(after: SIGTERM)
     }
 
     func testIdleStreamKeepsNoRoomThatItsLongItemTook() async throws {

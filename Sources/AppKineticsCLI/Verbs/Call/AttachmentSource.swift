@@ -1,5 +1,6 @@
 import AppKinetics
 import Glibc
+import KineticsProtocol
 import KineticsSystem
 
 /// What one `--attach` names: a file, a pipe or standard input.
@@ -36,6 +37,10 @@ struct AttachmentSource: Sendable {
                 sources[sources.count - 1].name = value
                 mayBeNamed = false
             }
+        }
+        guard sources.count(where: { $0.stream != nil }) <= Limits.pipesPerCall else {
+            throw AppKineticsError(
+                .limitExceeded, "A call can attach \(Limits.pipesPerCall) pipes at most. Give the rest as files.")
         }
         try checkAreDistinct(sources.compactMap(\.stream) + (paramsAreOnInput ? [.standardInput] : []))
         return sources

@@ -6,6 +6,7 @@ final class ReplySaver: Sendable {
     let listsFiles: Bool
     private let files: SecureFiles
     private let folder: String?
+    private let nextNumbers: Guarded<[String: Int]> = Guarded([:])
     private let hasWarned: Guarded<Bool> = Guarded(false)
 
     /// Without a folder the files are dropped, with one warning.
@@ -47,10 +48,12 @@ final class ReplySaver: Sendable {
     private func write(_ attachment: Attachment, into folder: String) async throws -> String {
         let meter = ProgressMeter(attachment.name, total: attachment.size)
         defer { meter.finish() }
-        return try await Workers.run { [files] checkCancellation in
-            try files.writePlain(attachment, into: folder) { done in
-                meter.update(done)
-                try checkCancellation()
+        return try await Workers.run { [files, nextNumbers] checkCancellation in
+            try nextNumbers.withLock { numbers in
+                try files.writePlain(attachment, into: folder, nextNumbers: &numbers) { done in
+                    meter.update(done)
+                    try checkCancellation()
+                }
             }
         }
     }

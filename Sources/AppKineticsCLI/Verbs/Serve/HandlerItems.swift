@@ -17,15 +17,12 @@ struct HandlerItems: Sendable {
     func run(_ command: Command, on loop: EventLoop, sideReader: @escaping Command.SideReader) async throws
         -> Command.Outcome
     {
-        let outcome = try await command.run(on: loop, sideReader: sideReader) { try await relay($0) }
+        let outcome = try await command.run(
+            on: loop, sideReader: sideReader, waitingForChildren: Limits.handlerChildSilence
+        ) { try await relay($0) }
         guard let line = unfinishedLine.value, !line.isBlank else { return outcome }
-        switch outcome.status {
-        case .exited(0): try await send(line)
-        // The handler's own failure says more than that its last line broke off.
-        case .exited: try? await send(line)
-        // The start of a number is JSON too, and must not pass for the whole.
-        case .killed, .unknown: break
-        }
+        // After a failure it may have broken off, and the start of a number is JSON too.
+        if outcome.status == .exited(0) { try await send(line) }
         return outcome
     }
 

@@ -8,17 +8,21 @@ struct ScriptHandler: Sendable {
     let files: SecureFiles
     let workFolder: WorkFolder
     let slots: HandlerSlots
-    let budget: OutputBudget
+    let callBudget: OutputBudget
+    /// A stream's item may wait for its reader for ever, and must not keep room from calls meanwhile.
+    let streamBudget: OutputBudget
     let loop: EventLoop
 
     /// The handler needs the app's files, which there are only once it is authorized.
     static func factory(command: Command, workFolder: WorkFolder, slots: HandlerSlots, loop: EventLoop)
         -> @Sendable (SecureFiles) -> RequestHandler
     {
-        let budget = OutputBudget()
+        let callBudget = OutputBudget()
+        let streamBudget = OutputBudget()
         return { files in
             let handler = ScriptHandler(
-                command: command, files: files, workFolder: workFolder, slots: slots, budget: budget, loop: loop)
+                command: command, files: files, workFolder: workFolder, slots: slots, callBudget: callBudget,
+                streamBudget: streamBudget, loop: loop)
             return { try await handler.handle($0) }
         }
     }
@@ -32,13 +36,17 @@ struct ScriptHandler: Sendable {
     private func answer(_ request: Request, inbox: String, outbox: String) async throws -> Reply? {
         let input = try await Workers.run { checkCancellation in
             for folder in [inbox, outbox] { try Files.makeFolder(folder) }
+            var nextNumbers: [String: Int] = [:]
             for attachment in request.attachments {
-                _ = try files.writePlain(attachment, into: inbox) { _ in try checkCancellation() }
+                _ = try files.writePlain(attachment, into: inbox, nextNumbers: &nextNumbers) { _ in
+                    try checkCancellation()
+                }
             }
             return try Command.input(holding: request.params)
         }
         let command = command.handling(request, input: input, inbox: inbox, outbox: outbox)
         try Task.checkCancellation()
+        let budget = request.isStream ? streamBudget : callBudget
         let params = try await budget.withAccount(for: request.sender) {
             try await run(command, for: request, chargedTo: $0)
         }
@@ -53,12 +61,12 @@ struct ScriptHandler: Sendable {
         let progress = HandlerProgress(to: request)
         let outcome: Command.Outcome
         if request.isStream {
-            let items = HandlerItems(request: request, budget: budget, account: account)
+            let items = HandlerItems(request: request, budget: streamBudget, account: account)
             outcome = try await items.run(command, on: loop, sideReader: progress.read)
         } else {
             outcome = try await command.run(on: loop, outputLimit: Limits.parameterJSONBytes, sideReader: progress.read)
             {
-                try await budget.charge($0, to: account)
+                try await callBudget.charge($0, to: account)
             }
         }
         progress.end()

@@ -68,16 +68,18 @@ final class ScriptSubscriber: Sendable {
                     dropped += count
                     Console.say("Warning: the handler fell behind, and missed \(count) of the events of \(topic).")
                 case .published(let sender, let params):
-                    await app.whileBusy { await handle(params, of: topic, from: sender, dropped: dropped) }
-                    dropped = 0
+                    let hasRun = await app.whileBusy { await handle(params, of: topic, from: sender, dropped: dropped) }
+                    dropped = hasRun ? 0 : dropped + 1
                 }
             }
+            if dropped > 0 { try await app.leaveForNextProcess(missed: dropped, of: topic) }
         } catch {
             // The task was cancelled, or the app has lost its authorization, which ends `serve` with that error.
         }
     }
 
-    private func handle(_ params: Value, of topic: String, from sender: String, dropped: Int) async {
+    /// Returns whether the handler was started.
+    private func handle(_ params: Value, of topic: String, from sender: String, dropped: Int) async -> Bool {
         do {
             // Events count as the app's own, so that a publisher whose calls hang cannot hold up a whole topic.
             let outcome = try await slots.withSlot(.call, for: app.bundleID) {
@@ -89,14 +91,16 @@ final class ScriptSubscriber: Sendable {
                     while try await output.read() != nil {}
                 }
             }
-            guard outcome.status != .exited(0) else { return }
-            let fault = try await command.scriptFault(after: outcome.status)
+            guard outcome.status != .exited(0) else { return true }
+            let fault = try? await command.scriptFault(after: outcome.status)
             let headline = "The handler \(outcome.status) for an event of \(topic) from \(sender)."
             Console.say([headline, details(of: outcome), fault].compactMap { $0 }.joined(separator: "\n"))
+            return true
         } catch {
-            guard !Task.isCancelled else { return }
+            guard !Task.isCancelled else { return false }
             Console.say(
                 "The handler did not run for an event of \(topic). \(AppKineticsError(wrapping: error).message)")
+            return false
         }
     }
 
