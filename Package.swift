@@ -27,10 +27,13 @@ let modules: [Target] = [
     .target(
         name: "AppKinetics",
         dependencies: ["KineticsCatalog", "KineticsChannel", "KineticsContainer", "KineticsTransport"]),
+    .target(name: "KineticsBridge", dependencies: ["AppKinetics"]),
+    .target(name: "CAppKinetics"),
+    .target(name: "AppKineticsC", dependencies: ["CAppKinetics", "KineticsBridge"]),
     .target(name: "AppKineticsGD", dependencies: ["AppKinetics"]),
     .target(name: "AppKineticsTesting", dependencies: ["AppKinetics", "KineticsBroker"]),
     .executableTarget(name: "appkineticsd", dependencies: ["KineticsBroker"]),
-    .executableTarget(name: "AppKineticsCLI", dependencies: ["AppKinetics", "KineticsGenerator"]),
+    .executableTarget(name: "AppKineticsCLI", dependencies: ["KineticsBridge", "KineticsGenerator"]),
     .executableTarget(name: "appkinetics-generate", dependencies: ["KineticsGenerator"]),
     .plugin(name: "AppKineticsServices", capability: .buildTool(), dependencies: ["appkinetics-generate"]),
 ]
@@ -50,7 +53,7 @@ let tests: [Target] = [
     .testTarget(name: "ProductTests", dependencies: ["AppKinetics", "GeneratedServices", "TestSupport"]),
     .target(name: "TestSupport", dependencies: ["KineticsContainer"], path: "Tests/TestSupport"),
     .target(
-        name: "Fuzzing", dependencies: ["KineticsBroker", "KineticsChannel", "KineticsGenerator"],
+        name: "Fuzzing", dependencies: ["KineticsBridge", "KineticsBroker", "KineticsGenerator"],
         path: "Tests/Fuzzing"),
     .target(
         name: "GeneratedServices", dependencies: ["AppKinetics"], path: "Tests/GeneratedServices",
@@ -83,6 +86,8 @@ let package: Package = Package(
         .library(name: "AppKinetics", targets: ["AppKinetics"]),
         .library(name: "AppKineticsGD", targets: ["AppKineticsGD"]),
         .library(name: "AppKineticsTesting", targets: ["AppKineticsTesting"]),
+        // scripts/link-library makes libappkinetics.so from this archive.
+        .library(name: "AppKineticsC", type: .static, targets: ["AppKineticsC"]),
         .plugin(name: "AppKineticsServices", targets: ["AppKineticsServices"]),
         .executable(name: "appkinetics", targets: ["AppKineticsCLI"]),
         .executable(name: "appkineticsd", targets: ["appkineticsd"]),

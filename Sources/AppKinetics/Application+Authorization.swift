@@ -7,7 +7,8 @@ extension Application {
     /// An app that is not activated is offered Easy Activation, or else asked on the terminal for an access key.
     ///
     /// - Parameters:
-    ///   - bundleID: The app. By default the one in `APPKINETICS_APP`, else the one registered for this executable.
+    ///   - bundleID: The app. By default the one that this process was launched as, else the one in `APPKINETICS_APP`,
+    ///     else the one registered for this executable or script.
     ///   - home: The broker's folder. By default the one in `APPKINETICS_HOME`, else the user's own.
     ///   - options: The app's own login screen, and other hooks.
     /// - Returns: The app, ready for every use.

@@ -121,6 +121,10 @@ extension Application {
     }
 
     package func provide(_ services: [ServiceKey], handler: @escaping RequestHandler) async throws {
+        try await provide(services, with: Handler(run: handler))
+    }
+
+    func provide(_ services: [ServiceKey], with handler: Handler) async throws {
         try session.handlers.withLock { handlers in
             if let reason = session.broker.endReason { throw reason }
             for service in services { try handlers.add(handler, for: service) }

@@ -63,6 +63,8 @@ extension Application {
     /// For a retired process, which has no later event with which to tell its handler what the app has missed.
     package func leaveForNextProcess(missed count: Int, of topic: String) async throws {
         let app = Subscriber(bundleID: bundleID, endpoint: nil, mayLaunch: true)
+        // Until the broker has heard that this process is gone, it would hand the count straight back.
+        try await session.broker.announce { _ in }
         session.broker.connection.withLock { $0.notify(EventsUndelivered(subscriber: app, topic: topic, count: count)) }
         // Any answer shows that the broker has it.
         try await session.broker.announce { _ in }

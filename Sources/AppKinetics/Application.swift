@@ -53,6 +53,13 @@ public final class Application: Sendable {
     /// The present state, and then each change. The stream ends when the app is closed.
     public var events: AsyncStream<Event> { session.events.withLock { $0.subscribe() } }
 
+    /// `action` runs under the loop's lock, when the app is closed or loses its authorization for good.
+    package func whenEnded(_ action: @escaping @Sendable (AppKineticsError) -> Void) {
+        session.broker.subscribe { change in
+            if case .ended(let reason) = change { action(reason) }
+        }
+    }
+
     /// Returns after ``close(gracePeriod:)``, and throws if the app loses its authorization for good.
     public func waitUntilClosed() async throws {
         let ended = Promise<AppKineticsError>()

@@ -8,6 +8,7 @@ import KineticsTransport
 package final class Session: Sendable {
     struct Settings {
         let bundleID: String
+        let introduction: Introduction
         let home: Home
         let viaAdminSocket: Bool
         let isResident: Bool
@@ -49,7 +50,8 @@ package final class Session: Sendable {
             })
         let channels = ChannelSet(context: context)
         let connector = Connector(
-            bundleID: settings.bundleID, home: settings.home, viaAdminSocket: settings.viaAdminSocket, loop: loop)
+            bundleID: settings.bundleID, introduction: settings.introduction, home: settings.home,
+            viaAdminSocket: settings.viaAdminSocket, loop: loop)
         let connection = BrokerConnection(
             over: link, presence: Presence(isResident: settings.isResident), features: settings.features,
             channels: channels, connector: connector)

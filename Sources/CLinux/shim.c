@@ -1,6 +1,7 @@
 #define _GNU_SOURCE
 #include "CLinux.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/sockios.h>
@@ -100,9 +101,14 @@ int ak_usable_cpus(void) {
     return sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? CPU_SETSIZE : CPU_COUNT(&cpus);
 }
 
-bool ak_await_input(int descriptor, long nanoseconds) {
-    struct pollfd wanted = {.fd = descriptor, .events = POLLIN};
-    return ppoll(&wanted, 1, &(struct timespec){.tv_nsec = nanoseconds}, NULL) > 0;
+int ak_await_input(int first, int second, long nanoseconds) {
+    struct pollfd wanted[] = {{.fd = first, .events = POLLIN}, {.fd = second, .events = POLLIN}};
+    return ppoll(wanted, second < 0 ? 1 : 2, &(struct timespec){.tv_nsec = nanoseconds}, NULL);
+}
+
+bool ak_await_semaphore(sem_t *semaphore, long long deadline) {
+    struct timespec time = {.tv_sec = deadline / 1000000000, .tv_nsec = deadline % 1000000000};
+    return sem_clockwait(semaphore, CLOCK_MONOTONIC, &time) == 0;
 }
 
 int ak_pidfd_open(pid_t pid) { return syscall(SYS_pidfd_open, pid, 0); }
@@ -147,6 +153,25 @@ int ak_signal_group_on_event(int descriptor, pid_t group, int signal) {
 }
 
 int ak_memfd(const char *name) { return memfd_create(name, MFD_CLOEXEC); }
+
+enum { ALL_SEALS = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE };
+
+int ak_sealed_memfd(const char *name, const void *bytes, size_t length) {
+    int file = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (file < 0) return -1;
+    // A short write sets no error of its own.
+    errno = ENOSPC;
+    if (write(file, bytes, length) == (ssize_t)length && fcntl(file, F_ADD_SEALS, ALL_SEALS) == 0) return file;
+    int failure = errno;
+    close(file);
+    errno = failure;
+    return -1;
+}
+
+bool ak_is_sealed(int descriptor) {
+    int seals = fcntl(descriptor, F_GET_SEALS);
+    return seals >= 0 && (seals & ALL_SEALS) == ALL_SEALS;
+}
 
 int ak_is_memory_backed(const char *path) {
     struct statfs info;

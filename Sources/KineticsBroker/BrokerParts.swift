@@ -35,6 +35,7 @@ final class BrokerParts {
         stopActions.append(policies.stop)
         let offers = try Offers(registry: registry, policies: policies, database: database)
         let registrar = try Registrar(brokerKey: database.brokerKey)
+        let tickets = try TicketIssuer(brokerKey: database.brokerKey)
         let volatileFolder = try home.volatileFolder()
         try Self.prepareDataFolder(of: home, database: database, keyrings: keyrings, audit: audit)
 
@@ -72,7 +73,8 @@ final class BrokerParts {
                 volatileFolder: volatileFolder, registry: registry, delegation: delegation, clients: clients,
                 returning: returning))
         let launcher = Launcher(
-            spawner: ProcessSpawner(configuration: configuration, volatileFolder: volatileFolder, on: loop),
+            spawner: ProcessSpawner(
+                configuration: configuration, volatileFolder: volatileFolder, tickets: tickets, on: loop),
             findApp: { registry.apps[$0] }, clients: clients, returning: returning, audit: audit, on: loop)
         stopActions.append(launcher.stop)
         let monitor = Monitor(clients: clients, on: loop)
@@ -109,7 +111,8 @@ final class BrokerParts {
             maintenance: maintenance, clients: clients, audit: audit
         ).add(to: operations)
         AppOperations(
-            registry: registry, accessKeys: accessKeys, registrar: registrar, maintenance: maintenance,
+            registry: registry, accessKeys: accessKeys, registrar: registrar, tickets: tickets,
+            maintenance: maintenance,
             clients: clients, audit: audit
         ).add(to: operations)
         CatalogOperations(
@@ -130,10 +133,10 @@ final class BrokerParts {
         ).add(to: operations)
 
         // The sockets.
+        let programs = ProgramIdentifier(registry: registry, clients: clients, inspector: inspector, tickets: tickets)
         let greeter = Greeter(
             home: home, isDevelopment: isDevelopment, brokerKey: database.brokerKey, registry: registry,
-            policies: policies, programs: ProgramIdentifier(registry: registry, clients: clients, inspector: inspector),
-            activator: activator, backgroundKeys: backgroundKeys)
+            policies: policies, programs: programs, activator: activator, backgroundKeys: backgroundKeys)
         let handlers = ConnectionReader.Handlers(
             clients: clients, greeter: greeter, operations: operations, forwarder: router.forwarder, states: states,
             subscriptions: subscriptions)

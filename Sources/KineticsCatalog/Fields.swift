@@ -10,11 +10,15 @@ package struct Fields {
         guard let entries = value.dictionary else {
             throw Self.problem(path, "must be an object, but is \(value.typeName).")
         }
+        self.path = path
+        if let known, entries.keys.allSatisfy(known.contains) {
+            self.entries = entries
+            return
+        }
         // Spaces around a key are always a typing mistake, so they are ignored.
         self.entries = try Dictionary(entries.map { ($0.key.trimmed, $0.value) }) { _, _ in
             throw Self.problem(path, "has one key twice, but for spaces.")
         }
-        self.path = path
         guard let known, let stray = self.entries.keys.sorted().first(where: { !known.contains($0) }) else { return }
         let hint =
             stray.nearest(among: known).map { "Did you mean \($0.quoted)?" } ?? "Use: \(known.joined(separator: ", "))."

@@ -13,6 +13,8 @@ extension Value: CustomStringConvertible {
         return text
     }
 
+    package func appendJSON(to text: inout String) { write(to: &text, margin: nil) }
+
     private func write(to text: inout String, margin: String?) {
         let inner = margin.map { $0 + "  " }
         switch self {
@@ -44,6 +46,12 @@ extension Value: CustomStringConvertible {
 
     private static func write(_ string: String, to text: inout String) {
         text += "\""
+        defer { text += "\"" }
+        let isPlain = string.utf8.allSatisfy { (0x20..<0x7F).contains($0) && $0 != 0x22 && $0 != 0x5C }
+        guard !isPlain else {
+            text += string
+            return
+        }
         for scalar in string.unicodeScalars {
             switch scalar {
             case "\"": text += "\\\""
@@ -52,6 +60,5 @@ extension Value: CustomStringConvertible {
             default: text.unicodeScalars.append(scalar)
             }
         }
-        text += "\""
     }
 }

@@ -4,6 +4,8 @@ package enum Limits {
 
     /// Parameters are held whole in memory; anything larger belongs in an attachment.
     package static let parameterBytes: Int = 16 << 20
+    /// Escapes and Base64 make JSON up to about four times as long as what it stands for.
+    package static let parameterJSONBytes: Int = 64 << 20
     /// A small encoding can stand for many items, and each costs memory.
     package static let parameterItems: Int = 1_000_000
     /// Coders recurse.
@@ -72,6 +74,8 @@ package enum Limits {
     package static let streamHandlerSlots: Int = 48
     /// Handlers that print without end must not fill the memory of `serve`.
     package static let handlerOutputBytes: Int = 32 << 20
+    /// Each takes two descriptors. There is room for a pipeline of two in every handler.
+    package static let commandsPerServe: Int = 256
     /// Each takes a worker thread until it ends, and one program may write to all of them in turn.
     package static let pipesPerCall: Int = 16
 
@@ -107,6 +111,15 @@ package enum Limits {
     /// Of each event, so that routine entries push out only their own kind.
     package static let auditEntries: Int = 10_000
 
+    // MARK: Programs in other languages
+
+    /// Operations that a worker has asked for, and that have not ended.
+    package static let operationsPerClient: Int = 4096
+    /// Many handles stand for an open descriptor.
+    package static let handlesPerClient: Int = 512
+    /// A worker may write many requests before it reads any answer, and must not be left waiting for itself.
+    package static let unreadAnswerBytes: Int = 128 << 20
+
     // MARK: Files that people write
 
     /// A file that is read whole, such as a manifest, a policy or the keyring.
@@ -136,6 +149,11 @@ package enum Limits {
     package static let acknowledgement: Duration = .milliseconds(5)
     /// A caller that waits on its own thread keeps that from other tasks. Most handlers that do no I/O are quicker.
     package static let quickReply: Duration = .microseconds(500)
+    /// The same for a C or Python program's own thread, which nothing else needs. A timer that is due before the kernel's
+    /// next tick must be set in hardware, which in a virtual machine costs half as much as a call.
+    package static let ownThreadWait: Duration = .milliseconds(8)
+    /// While a program's own thread reads a lane, its other work delays that lane's input by twice this at most.
+    package static let laneLoan: Duration = .milliseconds(2)
     /// A busy lane looks for its permit this often, and a new broker waits this long after revoking it.
     package static let lanePermit: Duration = .milliseconds(5)
     /// How long a stopped peer may keep a closing provider, or room that others wait for.

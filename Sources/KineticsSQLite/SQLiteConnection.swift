@@ -47,6 +47,19 @@ package final class SQLiteConnection {
     /// SQLite answers from its cache without asking the VFS, so a closed store has to be noticed here too.
     package func checkStoreIsOpen() throws { try vfs?.checkIsOpen() }
 
+    /// For SQL from a program that must not write outside the container, or run code in this process. A URI could name
+    /// another VFS, and so could a name that is only known when the statement runs.
+    package func keepWithinStorage() {
+        sqlite3_set_authorizer(
+            handle,
+            { _, action, first, second, _, _ in
+                let leavesStorage =
+                    action == SQLITE_ATTACH && (first == nil || sqlite3_strlike("file:%", first, 0) == 0)
+                let takesPointer = action == SQLITE_FUNCTION && sqlite3_stricmp(second, "fts3_tokenizer") == 0
+                return leavesStorage || takesPointer ? SQLITE_DENY : SQLITE_OK
+            }, nil)
+    }
+
     /// Runs any number of statements that take no values.
     package func execute(script: String) throws { try check(sqlite3_exec(handle, script, nil, nil, nil)) }
 
@@ -91,6 +104,8 @@ package final class SQLiteConnection {
         if result != SQLITE_DONE { throw failure(result, cause: String(cString: sqlite3_errstr(result))) }
     }
 
+    package var isInTransaction: Bool { sqlite3_get_autocommit(handle) == 0 }
+
     package func transaction<Result>(_ body: () throws -> Result) throws -> Result {
         try run("BEGIN IMMEDIATE")
         do {
@@ -99,7 +114,7 @@ package final class SQLiteConnection {
             return result
         } catch {
             // After some errors SQLite has rolled back already, and a second rollback would fail.
-            if sqlite3_get_autocommit(handle) == 0 { try? execute(script: "ROLLBACK") }
+            if isInTransaction { try? execute(script: "ROLLBACK") }
             throw error
         }
     }

@@ -25,6 +25,8 @@ package struct Command: Sendable {
     package var errors: Descriptor?
     /// A further output, which the program gets only where it is set.
     var sideOutput: Descriptor?
+    /// A `TicketFile` for the program to inherit.
+    package var ticket: Descriptor?
     package var grouping: Grouping = .inherited
     /// What asks the program to end, when the task that waits for it is cancelled.
     package var stopSignal: Int32 = SIGTERM
@@ -54,7 +56,15 @@ package struct Command: Sendable {
             }
         }
         if let sideOutput { posix_spawn_file_actions_adddup2(&actions, sideOutput.number, Self.sideOutputNumber) }
-        ak_spawn_close_from(&actions, sideOutput == nil ? 3 : Self.sideOutputNumber + 1)
+        var firstUnused: Int32 = sideOutput == nil ? 3 : Self.sideOutputNumber + 1
+        var environment = environment
+        if let ticket {
+            posix_spawn_file_actions_adddup2(&actions, ticket.number, TicketFile.number)
+            for number in firstUnused..<TicketFile.number { posix_spawn_file_actions_addclose(&actions, number) }
+            firstUnused = TicketFile.number + 1
+            environment[LaunchEnvironment.ticket] = String(TicketFile.number)
+        }
+        ak_spawn_close_from(&actions, firstUnused)
         if let folder { ak_spawn_chdir(&actions, try folder.cString()) }
         configure(&attributes)
 
@@ -68,7 +78,7 @@ package struct Command: Sendable {
         return try ChildProcess(pid: pid, startedBy: self, lifeline: lifeline)
     }
 
-    private func startError(errno number: Int32) -> AppKineticsError {
+    func startError(errno number: Int32) -> AppKineticsError {
         let error = AppKineticsError(errno: number, "run \(words[0].quoted)")
         guard [ENOENT, ENOEXEC, EACCES].contains(number), let fault = Script.fault(at: words[0]) else { return error }
         return AppKineticsError(error.code, fault)
@@ -91,7 +101,7 @@ package struct Command: Sendable {
     }
 }
 
-private final class CStringList {
+final class CStringList {
     let pointers: [UnsafeMutablePointer<CChar>?]
 
     init(_ strings: [String]) throws { pointers = try strings.map { try $0.cString() }.map { strdup($0) } + [nil] }

@@ -59,8 +59,7 @@ package final class EventLoop: TaskExecutor, Scheduler, @unchecked Sendable {
 
     package init() throws {
         poller = Descriptor(try systemCall("make an event loop") { epoll_create1(Int32(EPOLL_CLOEXEC)) }, name: "epoll")
-        doorbell = Descriptor(
-            try systemCall("make an event loop") { eventfd(0, Int32(EFD_CLOEXEC | EFD_NONBLOCK)) }, name: "eventfd")
+        doorbell = try Descriptor.counter()
         timerDescriptor = try Descriptor.timer(on: CLOCK_MONOTONIC)
         timers = TimerQueue(guardedBy: lock)
         lock.lock()

@@ -36,6 +36,12 @@ package struct LineSplitter: Sendable {
         buffer.append(contentsOf: block)
     }
 
+    /// The same, without the cost of a generic sequence.
+    package mutating func append(_ block: UnsafeRawBufferPointer) {
+        dropTakenBytes()
+        buffer.append(contentsOf: block.assumingMemoryBound(to: UInt8.self))
+    }
+
     /// Nothing more will come, so what follows the last line feed is a line too.
     package mutating func end() { hasEnded = true }
 

@@ -3,6 +3,8 @@ import KineticsModel
 
 /// Paths of the ordinary file system, as text.
 package enum Path {
+    static let defaultSearchPath: String = "/usr/local/bin:/usr/bin:/bin"
+
     package static func isAbsolute(_ path: String) -> Bool { path.utf8.first == UInt8(ascii: "/") }
 
     package static func name(of path: String) -> String { path.fields(separatedBy: "/").last ?? path }
@@ -15,7 +17,12 @@ package enum Path {
 
     /// Makes a path absolute without resolving links, which may later point elsewhere.
     package static func absolute(_ path: String) throws -> String {
-        let whole = isAbsolute(path) ? path : try resolved(".") + "/" + path
+        absolute(path, from: isAbsolute(path) ? "/" : try resolved("."))
+    }
+
+    /// What `path` names for a process that is in `folder`.
+    package static func absolute(_ path: String, from folder: String) -> String {
+        let whole = isAbsolute(path) ? path : folder + "/" + path
         return "/" + whole.fields(separatedBy: "/").filter { $0 != "." }.joined(separator: "/")
     }
 
@@ -29,7 +36,7 @@ package enum Path {
 
     /// The absolute path of a program, searching `PATH` as a shell does.
     package static func program(named name: String) -> String? {
-        let folders = (Environment["PATH"] ?? "/usr/local/bin:/usr/bin:/bin").fields(separatedBy: ":")
+        let folders = (Environment["PATH"] ?? defaultSearchPath).fields(separatedBy: ":")
         let candidates = name.utf8.contains(UInt8(ascii: "/")) ? [name] : folders.map { "\($0)/\(name)" }
         return candidates.first(where: Files.isExecutable).flatMap { try? absolute($0) }
     }

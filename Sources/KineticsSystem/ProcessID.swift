@@ -64,6 +64,11 @@ package struct ProcessID: Hashable, Sendable, Codable {
         return state == "T" || state == "t"
     }
 
+    /// Nil where it is hidden or gone.
+    package var parent: ProcessID? {
+        Self.statusFields(of: pid).flatMap { Int32($0[1]) }.flatMap { ProcessID(pid: $0) }
+    }
+
     /// Its process group. Nil where it is gone.
     package var group: Int32? {
         let group = getpgid(pid)

@@ -56,6 +56,8 @@ package struct ProgressLines: Sendable {
         guard digits.allSatisfy("0123456789.eE+-".utf8.contains),
             let number = Double(String(decoding: digits, as: UTF8.self))
         else { return nil }
+        // A count, as in "3 of 10 files", is part of the message.
+        guard isPercentage || number < 2 else { return nil }
         return min(1, max(0, isPercentage ? number / 100 : number))
     }
 }

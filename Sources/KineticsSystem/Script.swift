@@ -30,7 +30,7 @@ package enum Script {
             "\(script) names the interpreter \(interpreter.quoted), which is missing or not executable. Install it, or give its full path in the #! line."
     }
 
-    private static func readHead(of path: String) throws -> [UInt8] {
+    static func readHead(of path: String) throws -> [UInt8] {
         let file = try Files.openRegularFile(path)
         var head = [UInt8](repeating: 0, count: headBytes)
         let count = try head.withUnsafeMutableBytes { try file.read(into: $0) }

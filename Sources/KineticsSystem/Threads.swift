@@ -4,6 +4,7 @@ import KineticsModel
 import Synchronization
 
 /// A lock that its holder may take again. It is `@unchecked Sendable` because it is the mutex that others rely on.
+@usableFromInline
 package final class RecursiveLock: @unchecked Sendable {
     fileprivate let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
     #if DEBUG
@@ -11,7 +12,7 @@ package final class RecursiveLock: @unchecked Sendable {
         private var depth: Int = 0
     #endif
 
-    package init() {
+    @usableFromInline package init() {
         var attributes = pthread_mutexattr_t()
         pthread_mutexattr_init(&attributes)
         pthread_mutexattr_settype(&attributes, Int32(PTHREAD_MUTEX_RECURSIVE))
@@ -20,7 +21,7 @@ package final class RecursiveLock: @unchecked Sendable {
 
     deinit { mutex.deallocate() }
 
-    package func lock() {
+    @usableFromInline package func lock() {
         pthread_mutex_lock(mutex)
         #if DEBUG
             depth += 1
@@ -28,7 +29,7 @@ package final class RecursiveLock: @unchecked Sendable {
         #endif
     }
 
-    package func unlock() {
+    @usableFromInline package func unlock() {
         #if DEBUG
             depth -= 1
             if depth == 0 { holder.store(0, ordering: .relaxed) }
@@ -162,15 +163,16 @@ package final class Workers: @unchecked Sendable {
 }
 
 /// A value that threads share. It is `@unchecked Sendable` because the value is reached only under its lock.
+@usableFromInline
 package final class Guarded<State>: @unchecked Sendable {
-    private let lock: RecursiveLock = RecursiveLock()
-    private var state: State
+    @usableFromInline let lock: RecursiveLock = RecursiveLock()
+    @usableFromInline var state: State
 
-    package init(_ state: State) { self.state = state }
+    @inlinable package init(_ state: State) { self.state = state }
 
-    package var value: State { lock.withLock { state } }
+    @inlinable package var value: State { lock.withLock { state } }
 
-    package func withLock<Result>(_ body: (inout State) throws -> Result) rethrows -> Result {
+    @inlinable package func withLock<Result>(_ body: (inout State) throws -> Result) rethrows -> Result {
         try lock.withLock { try body(&state) }
     }
 }

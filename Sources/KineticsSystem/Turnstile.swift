@@ -24,6 +24,8 @@ package final class Turnstile: Sendable {
 
     package init() {}
 
+    package var isEmpty: Bool { state.withLock { $0.admitted == $0.nextNumber } }
+
     package func pass<Result>(_ body: () async throws -> Result) async throws -> Result {
         var turn: Promise<Void>?
         let number = state.withLock { state in

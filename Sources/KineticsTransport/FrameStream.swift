@@ -170,15 +170,17 @@ package final class FrameStream: BufferedTransport, Flushable {
         }
     }
 
-    /// Keeps the loop from being woken by input, for a thread that will wait for it and then call `readAndWatch`.
+    /// Keeps the loop from being woken by input, for a thread that will wait for it and then call `readOnce`.
     package func stopWatching() { watch?.change(to: .edgeTriggered) }
 
-    /// Delivers what has come, on this thread, and leaves later input to the loop again.
-    package func readAndWatch() {
+    /// Delivers what has come, on this thread.
+    package func readOnce() {
         loop.assertIsLocked()
         handle(.readable)
-        watch?.change(to: isBlocked ? Self.reading.union(.writable) : Self.reading)
     }
+
+    /// Leaves later input to the loop again.
+    package func resumeWatching() { watch?.change(to: isBlocked ? Self.reading.union(.writable) : Self.reading) }
 
     private func handle(_ events: Watch.Events) {
         if events.contains(.writable) { flush() }

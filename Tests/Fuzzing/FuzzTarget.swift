@@ -2,7 +2,7 @@ import KineticsModel
 
 /// What one run of the fuzzer works on. An input's first byte picks the probe that gets the rest.
 package enum FuzzTarget: String, CaseIterable {
-    case frames, cbor, handshake, container
+    case frames, cbor, handshake, container, worker
 
     /// `scratch` is an empty folder, which the caller removes.
     package func probes(scratch: String) throws -> [Probe] {
@@ -10,10 +10,11 @@ package enum FuzzTarget: String, CaseIterable {
         case .frames: try [StreamReading.probe(), .controlMessages(), .channelHeaders(), ChannelReceiving.probe()]
         case .cbor:
             try [.cbor(), .typedValues(), .eventBatches(), .json(), .text()] + Probe.documents() + Probe.lines()
-        case .handshake: try Probe.greetings() + NoiseExchange().probes
+        case .handshake: try Probe.greetings() + Probe.launching() + NoiseExchange().probes
         case .container:
             try Probe.records(in: scratch + "/records") + Probe.secureFiles(in: scratch + "/files")
                 + Probe.logs(in: scratch + "/logs") + Probe.backups(in: scratch + "/backups")
+        case .worker: [.workerLines(), .workerErrors()]
         }
     }
 }

@@ -45,7 +45,7 @@ package struct RandomDefinition {
         for key in ["parameters", "result", "items"] where number(below: 3) > 0 {
             method[key] = schema(depth: 0)
         }
-        method["reply"] = pick(["always", "onFailure", "never"])
+        method["reply"] = pick(method["items"] == nil ? ["always", "onFailure", "never"] : ["always", "onFailure"])
         method["attachments"] = pick([[:], ["max": 0], ["min": 1]])
         var errors: [String: Value] = [:]
         for _ in 0..<number(below: 4) {

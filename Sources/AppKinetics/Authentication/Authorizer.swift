@@ -38,18 +38,18 @@ package struct Authorizer: Sendable {
     /// Hears of each container that is brought over to the broker's data folder.
     package var onRelocation: @Sendable (String) -> Void = { Log.note($0) }
     private let options: AuthorizationOptions
-    private let bundleID: String?
+    private let introduction: Introduction
     private let home: Home
 
     package init(bundleID: String?, home: Home, options: AuthorizationOptions = AuthorizationOptions()) {
-        self.bundleID = bundleID ?? Environment["APPKINETICS_APP"]
+        introduction = Introduction(naming: bundleID)
         self.home = home
         self.options = options
         prompter = WaitingPrompter(own: options.prompter)
     }
 
     package func run() async throws -> Application {
-        if let bundleID { try Identifier.checkBundleID(bundleID) }
+        if let bundleID = introduction.bundleID { try Identifier.checkBundleID(bundleID) }
         let (session, welcome) = try await begin()
         var isEasyActivationOffered = false
         do {
@@ -87,12 +87,15 @@ package struct Authorizer: Sendable {
         let loop = try EventLoop.shared()
         let link = try await BrokerLink.connect(to: home, asAdministrator: viaAdminSocket, on: loop)
         do {
-            let hello = Hello(role: .anonymous, bundleID: bundleID == Product.agentID ? nil : bundleID)
+            let hello = introduction.hello(role: .anonymous)
             let welcome = try await Secrecy.showingExecutable { try await link.greet(hello) }.welcome
             if !welcome.isDevelopment { Secrecy.begin() }
+            let settled = introduction.settled(by: welcome)
+            let bundleID = settled.bundleID ?? ""
             let settings = Session.Settings(
-                bundleID: bundleID ?? welcome.bundleID ?? "", home: home.served(by: welcome),
-                viaAdminSocket: viaAdminSocket, isResident: isResident, features: features, prompter: prompter,
+                bundleID: bundleID, introduction: settled, home: home.served(by: welcome),
+                viaAdminSocket: viaAdminSocket, isResident: isResident, features: features,
+                prompter: prompter.serving(bundleID),
                 mayPrompt: autonomy != .only)
             let session = Session(settings, options: options, over: link, on: loop)
             return (session, welcome)
@@ -135,7 +138,8 @@ package struct Authorizer: Sendable {
         if welcome.isActivated, try !welcome.isDevelopment || container.hasIdentity { return nil }
         // With no key the broker activates only on a development home, and otherwise says how to get one.
         guard case .ifNeeded = activation, !welcome.isDevelopment else { return ActivationProof() }
-        isOffer = welcome.offersEasyActivation && (prompter.reach != .nobody || Environment.hasDisplay())
+        isOffer =
+            welcome.offersEasyActivation && (prompter.serving(container.bundleID).canAsk || Environment.hasDisplay())
         if isOffer { return ActivationProof(isEasy: true) }
         return Terminal.isAvailable ? try await Self.askForAccessKey(for: container.bundleID) : ActivationProof()
     }
@@ -178,10 +182,10 @@ package struct Authorizer: Sendable {
         let identity = try container.identity()
         try await session.broker.prove(
             Credential(role: .identity, key: identity.keyPair, brokerKey: identity.brokerKey))
-        let isLaunchedApp = Environment["APPKINETICS_APP"] == container.bundleID
         // Nobody has asked for an event, so it must not be the cause of a prompt.
-        let autonomy = isLaunchedApp && Environment["APPKINETICS_LAUNCHED_FOR_EVENT"] != nil ? .only : self.autonomy
-        if isLaunchedApp, Environment["APPKINETICS_LAUNCHED_TO_UNLOCK"] != nil {
+        let autonomy =
+            LaunchEnvironment.has(LaunchEnvironment.forEvent, for: container.bundleID) ? .only : self.autonomy
+        if LaunchEnvironment.has(LaunchEnvironment.toUnlock, for: container.bundleID) {
             try await Self.awaitOthersUnlock(broker: session.broker, provider: session.provider)
         } else if autonomy != .never, let state = session.broker.appState, state.isLocked, state.requiresPassword {
             do {

@@ -105,21 +105,28 @@ final class Calls: Sendable {
     }
 
     /// See `QuickReplies` for why a task on another thread than the loop's may read its reply itself.
-    private func start(_ call: PendingCall, for task: WaitingTask) {
+    func start(_ call: PendingCall, for caller: some Caller, waitingFor nanoseconds: Int = ReplyWait.forTask) {
+        var channel: ConsumerChannel?
         let begun: (lane: StreamLane, wait: ReplyWait)? = consumer.withLock {
-            $0.start(call, for: task)
-            guard !consumer.loop.isOwnThread, let lane = call.laneToItself as? StreamLane else { return nil }
+            $0.start(call, for: caller)
+            guard nanoseconds > 0, !consumer.loop.isOwnThread, let lane = call.laneToItself as? StreamLane else {
+                return nil
+            }
+            // A task's next call may come from any thread, so only a program's own thread keeps the lane.
+            if nanoseconds == ReplyWait.forOwnThread { channel = call.channel }
             return lane.beginWait().map { (lane, $0) }
         }
         guard var begun else { return }
-        begun.wait.run()
-        consumer.loop.withLock { begun.lane.endWait(begun.wait, for: call) }
+        // While the loop writes the rest of a large request it reads too, and this thread could miss the reply.
+        let isWritten = nanoseconds == ReplyWait.forTask || consumer.loop.withLock { begun.lane.queuedBytes == 0 }
+        if isWritten { begun.wait.run(nanoseconds: nanoseconds) }
+        consumer.loop.withLock { begun.lane.endWait(begun.wait, for: call) { channel.take()?.unansweredCount == 0 } }
     }
 }
 
 extension MessageBody {
     /// Throws if the method's definition does not allow it.
-    fileprivate func request(_ kind: ChannelHeader.Kind, on route: KnownRoute) throws -> OutgoingMessage {
+    func request(_ kind: ChannelHeader.Kind, on route: KnownRoute) throws -> OutgoingMessage {
         try route.method?.checkRequest(params: params, attachments: attachments.count, isStream: kind == .stream)
         return try message(kind, route: route.route.bytes)
     }

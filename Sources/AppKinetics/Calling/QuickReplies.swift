@@ -38,17 +38,24 @@ struct QuickReplies {
 
 /// One such wait, which runs without the loop's lock.
 struct ReplyWait {
-    private static let longest: Int = Int(Limits.quickReply.nanoseconds)
+    /// How long, in nanoseconds, for a thread of Swift's pool and for one of the program's own.
+    static let forTask: Int = Int(Limits.quickReply.nanoseconds)
+    static let forOwnThread: Int = Int(Limits.ownThreadWait.nanoseconds)
 
     let socket: Descriptor
     var shortWaits: ShortWaits
 
-    mutating func run() {
-        let number = socket.number
+    /// It also ends once `waker` is readable. Returns false where a signal handler has run.
+    @discardableResult
+    mutating func run(nanoseconds: Int, orUntil waker: Descriptor? = nil) -> Bool {
+        let first = socket.number
+        let second = waker?.number ?? -1
+        var count: Int32 = 0
         shortWaits.wait {
-            ak_await_input(number, 0)
+            ak_await_input(first, second, 0) > 0
         } sleeping: {
-            ak_await_input(number, Self.longest)
+            count = ak_await_input(first, second, nanoseconds)
         }
+        return count >= 0
     }
 }

@@ -8,6 +8,7 @@ struct Connector: Sendable {
     private static let slowestRetry: Duration = .seconds(1)
 
     let bundleID: String
+    let introduction: Introduction
     let home: Home
     let viaAdminSocket: Bool
     let loop: EventLoop
@@ -67,7 +68,7 @@ struct Connector: Sendable {
     private func attach(_ connection: LoopBound<BrokerConnection>, over link: BrokerLink, with credential: Credential)
         async throws
     {
-        try await credential.prove(as: bundleID, on: link)
+        try await credential.prove(as: introduction, on: link)
         let pending = try connection.withLock { try $0.beginAttaching(over: link, with: credential) }
         let answer = try await link.waitWithDeadline(for: pending)
         if let refusal = answer.error { throw refusal.asAppKineticsError }

@@ -10,9 +10,9 @@ struct Credential: Sendable {
     var brokerKey: Data?
     var proof: ActivationProof?
 
-    func prove(as bundleID: String, on link: BrokerLink) async throws {
+    func prove(as introduction: Introduction, on link: BrokerLink) async throws {
         let bringsKey = role == .activation || role == .agent
-        let hello = Hello(role: role, bundleID: bundleID, publicKey: bringsKey ? Data(key.publicKey) : nil)
+        let hello = introduction.hello(role: role, publicKey: bringsKey ? Data(key.publicKey) : nil)
         let greeting =
             if role == .channel || link.isAdministrator {
                 try await link.greet(hello)

@@ -14,10 +14,18 @@ final class StreamLane: LaneSocket, FrameStreamDelegate {
     private var listener: (any LaneListener)?
     private var quickReplies: QuickReplies = QuickReplies()
     private var shortWaits: ShortWaits = ShortWaits()
+    /// Set while a program's own thread reads in place of the loop, which takes over once that has stayed away.
+    private var loan: Alarm?
+    private var isLoanExtended: Bool = false
+    /// Set while a caller keeps the lane and is not waiting. Nobody would read the answer to what is sent meanwhile.
+    private var isBetweenCalls: Bool = false
+    private var isCallerWaiting: Bool = false
+    private let loop: EventLoop
 
     init(_ socket: Descriptor, permit: LanePermit?, on loop: EventLoop) {
         stream = FrameStream(socket, taking: .nothing, on: loop)
         self.permit = permit
+        self.loop = loop
     }
 
     var queuedBytes: Int { stream.queuedBytes }
@@ -31,15 +39,20 @@ final class StreamLane: LaneSocket, FrameStreamDelegate {
     }
 
     func send(_ frame: UnsafeRawBufferPointer, descriptors: [Descriptor], mark: UInt8) {
+        if isBetweenCalls { watchAgain() }
         stream.send(frame, descriptors: descriptors, mark: mark)
     }
 
-    func send(keeping frame: ByteBuffer) { stream.send(keeping: frame) }
+    func send(keeping frame: ByteBuffer) {
+        if isBetweenCalls { watchAgain() }
+        stream.send(keeping: frame)
+    }
 
     func drain() { stream.drain() }
 
     func close() {
         listener = nil
+        loan.take()?.cancel()
         stream.close()
     }
 
@@ -48,14 +61,70 @@ final class StreamLane: LaneSocket, FrameStreamDelegate {
     /// Nil unless a caller should wait for its reply, and then call `endWait`. The loop does not read meanwhile.
     func beginWait() -> ReplyWait? {
         guard quickReplies.shouldWait() else { return nil }
+        isBetweenCalls = false
+        isCallerWaiting = true
         stream.stopWatching()
         return ReplyWait(socket: stream.socket, shortWaits: shortWaits)
     }
 
-    func endWait(_ wait: ReplyWait, for call: PendingCall) {
-        stream.readAndWatch()
+    /// With `keepsLane`, the loop stays away for the next call too, which spares two system calls each time.
+    func endWait(_ wait: ReplyWait, for call: PendingCall, keepsLane: () -> Bool) {
+        isCallerWaiting = false
+        stream.readOnce()
         shortWaits = wait.shortWaits
         quickReplies.waited(wasAnswered: call.hasEnded)
+        if call.hasEnded, keepsLane(), queuedBytes == 0 {
+            isBetweenCalls = true
+            extendLoan()
+        } else {
+            watchAgain()
+        }
+    }
+
+    // MARK: Waiting in the provider
+
+    /// Nil unless a provider's thread should wait for the next request, and then call `endWaitForRequest`.
+    ///
+    /// The next request may come before that thread is back from its handler, so the loop stays away meanwhile.
+    func beginWaitForRequest() -> ReplyWait? {
+        guard listener != nil, queuedBytes == 0, quickReplies.shouldWait() else {
+            watchAgain()
+            return nil
+        }
+        stream.stopWatching()
+        extendLoan()
+        return ReplyWait(socket: stream.socket, shortWaits: shortWaits)
+    }
+
+    func endWaitForRequest(_ wait: ReplyWait, hasRequest: () -> Bool) {
+        stream.readOnce()
+        shortWaits = wait.shortWaits
+        quickReplies.waited(wasAnswered: hasRequest())
+        if !hasRequest() { watchAgain() }
+    }
+
+    // MARK: Loans
+
+    private func extendLoan() {
+        isLoanExtended = true
+        guard loan == nil, listener != nil else { return }
+        loan = Alarm(on: loop) { self.checkLoan() }
+        loan?.set(after: Limits.laneLoan)
+    }
+
+    private func checkLoan() {
+        // A caller that waits would not wake for a reply that the loop has read.
+        if exchange(&isLoanExtended, with: false) || isCallerWaiting {
+            loan?.set(after: Limits.laneLoan)
+        } else {
+            watchAgain()
+        }
+    }
+
+    private func watchAgain() {
+        isBetweenCalls = false
+        loan.take()?.cancel()
+        stream.resumeWatching()
     }
 
     // MARK: FrameStreamDelegate

@@ -43,6 +43,11 @@ public struct Attachment: Sendable {
         }
     }
 
+    package func renamed(_ newName: String) throws -> Attachment {
+        _ = try SecurePath("").appending(newName)
+        return Attachment(name: newName, folder: folder, file: file, lease: lease)
+    }
+
     /// The length in bytes.
     public var size: Int { file.size }
 

@@ -74,6 +74,13 @@ public final class SecureDatabase: Sendable {
         }
     }
 
+    /// Runs `body` on a worker thread, in no transaction of its own.
+    package func withConnection<Result: Sendable>(_ body: @escaping @Sendable (Connection) throws -> Result)
+        async throws -> Result
+    {
+        try await using { base, _ in try body(Connection(base)) }
+    }
+
     /// Lends the `sqlite3` handle to `body`, on a worker thread. Do not close it, or use it after `body` returns.
     public func withHandle<Result: Sendable>(_ body: @escaping @Sendable (_ handle: OpaquePointer) throws -> Result)
         async throws -> Result

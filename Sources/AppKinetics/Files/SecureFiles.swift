@@ -196,39 +196,6 @@ public struct SecureFiles: Sendable {
         }
     }
 
-    /// Writes into a folder under the attachment's name, numbered where that is taken. Returns the path.
-    /// `nextNumbers` remembers where to go on for each name, so that many files of one name do not try all before them.
-    package func writePlain(
-        _ attachment: Attachment, into folder: String, nextNumbers: inout [String: Int], progress: (Int) throws -> Void
-    ) throws -> String {
-        let file = try PendingFile(in: Files.openFolder(folder), calling: "\(folder)/\(attachment.name)".quoted)
-        try writePlain(attachment, to: file.descriptor, progress: progress)
-        while true {
-            let number = nextNumbers[attachment.name, default: 1]
-            nextNumbers[attachment.name] = number + 1
-            let name = Path.numbered(attachment.name, number)
-            let committed: Void? = try ignoring(EEXIST) {
-                try file.commit(as: name, replacing: false) { try progress(attachment.size) }
-            }
-            if committed != nil { return "\(folder)/\(name)" }
-        }
-    }
-
-    /// `progress` may throw to stop, and is called once more just before the file appears.
-    package func writePlain(_ attachment: Attachment, to path: String, replacing: Bool, progress: (Int) throws -> Void)
-        throws
-    {
-        try checkMayExport()
-        // The commit would refuse too, but only after all had been written.
-        if !replacing, try Files.status(path, followLinks: false) != nil {
-            throw AppKineticsError(errno: EEXIST, "write \(path.quoted)")
-        }
-        func reportEnd() throws { try progress(attachment.size) }
-        try Files.write(to: path, replacing: replacing, checkCancellation: reportEnd) {
-            try writePlain(attachment, to: $0, progress: progress)
-        }
-    }
-
     package func writePlain(_ attachment: Attachment, to target: Descriptor, progress: (Int) throws -> Void)
         throws
     {

@@ -9,9 +9,18 @@ package struct WaitingPrompter: Sendable {
 
     private let own: Prompter?
     /// A launched app has the broker's variable, which is no sign that anybody is waiting behind it.
-    private let askpass: String? = Environment["APPKINETICS_LAUNCHED"] == nil ? Environment["APPKINETICS_ASKPASS"] : nil
+    private var askpass: String? = Environment["APPKINETICS_LAUNCHED"] == nil ? Environment["APPKINETICS_ASKPASS"] : nil
 
     package init(own: Prompter? = nil) { self.own = own }
+
+    /// The same for a process that has turned out to be this app. One that a launched app has started is not launched itself.
+    func serving(_ bundleID: String) -> WaitingPrompter {
+        var prompter = self
+        if !LaunchEnvironment.has(LaunchEnvironment.revision, for: bundleID) {
+            prompter.askpass = Environment["APPKINETICS_ASKPASS"]
+        }
+        return prompter
+    }
 
     package var canAsk: Bool { reach != .nobody }
 

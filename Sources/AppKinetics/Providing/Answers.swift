@@ -19,6 +19,15 @@ extension OutgoingMessage {
         }
     }
 
+    /// The same for a reply without attachments, which needs no waiting.
+    static func answer(_ outcome: Result<Reply?, any Error>, on route: KnownRoute) -> OutgoingMessage? {
+        do {
+            return try outcome.get().map { try encode($0, on: route) }
+        } catch {
+            return encode(error, on: route)
+        }
+    }
+
     /// Inlined, it would swell every handler task's frame.
     @inline(never) private static func encode(_ reply: Reply, on route: KnownRoute) throws -> OutgoingMessage {
         try route.method?.checkReply(params: reply.params)

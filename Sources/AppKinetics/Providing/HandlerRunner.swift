@@ -69,8 +69,12 @@ final class HandlerRunner: RequestRunner {
     }
 
     func run(_ handler: Handler, with request: Request, on channel: ProviderChannel) -> any Cancellable {
-        parts.tasks.start(
-            HandlerTasks.Job(handler: handler, request: request, channel: LoopBound(channel, on: parts.loop)))
+        switch handler {
+        case .task(let handler):
+            parts.tasks.start(
+                HandlerTasks.Job(handler: handler, request: request, channel: LoopBound(channel, on: parts.loop)))
+        case .direct(let provider, let taker): provider.start(request, on: channel, for: taker)
+        }
     }
 
     private func destination(of bytes: [UInt8]) throws -> Destination {

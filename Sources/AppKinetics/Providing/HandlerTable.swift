@@ -2,8 +2,15 @@ import KineticsProtocol
 import KineticsSystem
 
 /// A bare closure is wrapped anew each time that it enters or leaves an optional or a dictionary, and this is not.
-struct Handler {
+struct TaskHandler {
     let run: RequestHandler
+}
+
+enum Handler {
+    case task(TaskHandler)
+    case direct(DirectProvider, DirectProvider.Taker)
+
+    init(run: @escaping RequestHandler) { self = .task(TaskHandler(run: run)) }
 }
 
 /// Which handler answers which service. While the app starts, it holds the requests whose handlers may yet come.
@@ -30,14 +37,14 @@ final class HandlerTable {
 
     var services: [ServiceKey] { Array(handlers.keys) }
 
-    func add(_ handler: @escaping RequestHandler, for service: ServiceKey) throws {
+    func add(_ handler: Handler, for service: ServiceKey) throws {
         guard handlers[service] == nil else {
             throw AppKineticsError(
                 .invalidArgument,
                 "\(service) is already provided. Call provide once for each version, and switch on request.method.")
         }
         guard handlers.count < Limits.servicesPerApp else { throw Presence.tooManyServices }
-        handlers[service] = Handler(run: handler)
+        handlers[service] = handler
         if startUp == nil {
             startUp = Alarm(on: loop) { [unowned self] in startHeldRequests() }
             startUp?.set(after: Limits.launch)
@@ -49,7 +56,7 @@ final class HandlerTable {
     /// Nil where the request should be held, because the service is registered and its handler may yet come.
     func handler(for service: ServiceKey, purpose: ChannelPurpose) throws -> Handler? {
         if purpose == .foreground { return Handler { [foreground] in try await foreground.handle($0) } }
-        let handler = purpose.isUnlockTraffic ? delegateHandler.map(Handler.init) : handlers[service]
+        let handler = purpose.isUnlockTraffic ? delegateHandler.map(Handler.init(run:)) : handlers[service]
         if let handler { return handler }
         if startUp?.isSet == true, registeredServices?.contains(service) == true { return nil }
         throw service.notFound(in: bundleID, among: services)

@@ -5,7 +5,7 @@ import KineticsSystem
 /// more than waking one.
 final class HandlerTasks {
     struct Job {
-        let handler: Handler
+        let handler: TaskHandler
         let request: Request
         let channel: LoopBound<ProviderChannel>
     }

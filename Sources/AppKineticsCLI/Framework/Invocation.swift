@@ -167,8 +167,3 @@ struct Invocation: Sendable {
         return text
     }
 }
-
-extension Limits {
-    /// Escapes and Base64 make JSON longer than what it stands for.
-    static let parameterJSONBytes: Int = 4 * parameterBytes
-}

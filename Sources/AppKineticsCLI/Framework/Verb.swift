@@ -46,6 +46,8 @@ struct Option: Sendable {
     static let yes: Option = Option("--yes", help: "Do not ask first.").destructive
     static let background: Option = Option(
         "--background", help: "Never wait for the password: use Background Authorize if locked, or fail.")
+    static let worker: Option = Option(
+        "--worker", help: "The command after -- is a worker: it stays, and speaks JSON-RPC lines.")
     static let actAs: Option = Option("--as", value: "BUNDLE", help: "The app to act for.").required
 
     let name: String

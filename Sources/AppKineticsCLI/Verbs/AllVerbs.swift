@@ -2,11 +2,11 @@ extension Verb {
     /// In the order in which help lists them. The parser, the completions and the manual page all come from this list.
     static let all: [Verb] = [
         status, run,
-        appInspect, appRegister, appList, appShow, appRemove,
+        appInspect, appRegister, appList, appShow, appRun, appRemove,
         appLock, appUnlockKey, appBlock, appUnblock, appWipe, appDesktopEntry,
         accessKeyIssue, activate,
         serviceList, serviceShow, serviceAdd, serviceRemove, serviceCheck, serviceGenerate, serviceDefault, providers,
-        call, serve, open, publish, subscribe,
+        call, serve, connect, open, publish, subscribe,
         filesList, filesPut, filesGet, filesRemove,
         policyShow, policySet, policyApply,
         appPolicyInspect, appPolicyDefine, appPolicySet, appPolicyShow,

@@ -9,7 +9,7 @@ extension Verb {
     ) { invocation in
         let url = invocation.arguments[0].trimmed
         let scheme = try URLScheme.of(url: url)
-        try await invocation.acting { try await $0.open(url) }
+        try await invocation.actingByAnyRoute { try await $0.open(url) }
         return Output(json: ["scheme": .string(scheme)], text: nil)
     }
 }

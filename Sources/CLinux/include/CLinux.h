@@ -4,6 +4,7 @@
 #define CLINUX_H
 
 #include <malloc.h>
+#include <semaphore.h>
 #include <spawn.h>
 #include <stdbool.h>
 #include <sys/epoll.h>
@@ -35,8 +36,11 @@ int ak_unread_output(int socket);
 int ak_unread_input(int socket);
 void ak_refuse_descriptors(int socket);
 int ak_usable_cpus(void);
-/// Sleeps until the descriptor is readable, or for that long, which must be under a second.
-bool ak_await_input(int descriptor, long nanoseconds);
+/// Sleeps until a descriptor is readable, or for that long, which must be under a second. `second` may be -1.
+/// It returns what ppoll does.
+int ak_await_input(int first, int second, long nanoseconds);
+// False at the deadline, which is in nanoseconds on CLOCK_MONOTONIC, and once a signal handler has run.
+bool ak_await_semaphore(sem_t *semaphore, long long deadline);
 
 int ak_pidfd_open(pid_t pid);
 int ak_set_dumpable(bool dumpable);
@@ -55,6 +59,9 @@ int ak_start_writeback(int descriptor, off_t offset, off_t length);
 int ak_rename_no_replace(int from_folder, const char *from, int to_folder, const char *to);
 bool ak_is_only_opening(int descriptor);
 int ak_memfd(const char *name);
+// A file in memory with these contents, which nobody can change.
+int ak_sealed_memfd(const char *name, const void *bytes, size_t length);
+bool ak_is_sealed(int descriptor);
 // 1 for a tmpfs or ramfs, 0 for any other file system, or -1.
 int ak_is_memory_backed(const char *path);
 

@@ -2,11 +2,12 @@ import KineticsCatalog
 import KineticsModel
 import KineticsProtocol
 
-/// Registering and listing apps, and their access keys.
+/// Registering and listing apps, and their access keys and launch tickets.
 struct AppOperations {
     let registry: Registry
     let accessKeys: AccessKeys
     let registrar: Registrar
+    let tickets: TicketIssuer
     let maintenance: Maintenance
     let clients: Clients
     let audit: any Auditing
@@ -15,6 +16,10 @@ struct AppOperations {
         operations.answerInTurn(RegisterApp.self, for: .administrator) { request, _ in try await register(request) }
         operations.lookUp(ListApps.self, for: .administrator) { request, _ in try await list(request) }
         operations.answerInTurn(IssueAccessKey.self, for: .administrator) { request, _ in try await issueKey(request) }
+        operations.answer(IssueTicket.self, for: .administrator) { request, _ in
+            let registration = try registry.apps.app(request.bundleID).registration
+            return IssuedTicket(registration: registration, ticket: try tickets.ticket(for: registration))
+        }
     }
 
     private func register(_ request: RegisterApp) async throws -> AppSummary {
@@ -63,7 +68,15 @@ struct AppOperations {
             guard topics.count <= Limits.topicsPerApp else { throw Interest.tooMany }
             registration.topics = topics.isEmpty ? nil : Set(topics).sorted()
         }
-        registration.program = request.program ?? registration.program
+        if let program = request.program {
+            let arguments = program.executable == nil ? nil : request.arguments
+            if program != registration.program || arguments != registration.arguments {
+                registration.programID = program.executable == nil ? nil : RandomID()
+            }
+            registration.program = program
+            registration.arguments = arguments
+            registration.isWorker = request.isWorker
+        }
         registration.isConfined = request.isConfined ?? registration.isConfined
         return registration
     }

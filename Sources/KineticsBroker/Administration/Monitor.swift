@@ -115,11 +115,10 @@ final class Monitor {
         }
     }
 
-    /// An event that nobody subscribes to, and for which no frame is sent.
-    func unheard(_ route: Route, from sender: String) {
+    /// An event for which no frame is sent, since it is refused or nobody subscribes.
+    func unheard(_ route: Route, from sender: String, outcome: String) {
         guard isActive else { return }
-        finish(
-            Call(sender: sender, provider: "", route: route.bytes, kind: .send, began: .now, outcome: "noSubscribers"))
+        finish(Call(sender: sender, provider: "", route: route.bytes, kind: .send, began: .now, outcome: outcome))
     }
 
     /// A first request that was turned away before any channel opened.

@@ -39,7 +39,7 @@ struct Activator {
             if let proof, proof.isEasy == true {
                 await registry.lookForPrograms(of: registry.apps.all.map(\.bundleID))
                 let user = try easyUser(for: bundleID, helper: proof.helper)
-                let program = connection.isAdmin ? app.registration.program?.path : connection.executable
+                let program = Self.program(of: app.registration, on: connection)
                 return Admission(
                     user: user, keyHash: try AccessKeys.grantHash(for: bundleID, publicKey: identity.publicKey),
                     candidacy: Candidacy(user: user, executable: program, helper: proof.helper),
@@ -60,6 +60,15 @@ struct Activator {
             audit.record(.refused, app: bundleID, "\(error)")
             throw error
         }
+    }
+
+    /// What the person is told about a new app. An interpreter's name would say nothing, so its script stands for it.
+    private static func program(of app: AppRegistration, on connection: Connection) -> String? {
+        guard let path = app.program?.path else { return nil }
+        if Interpreter(at: path) != nil { return app.arguments?.script ?? path }
+        // A script with a #! line runs as its interpreter, and a process with a ticket has not been looked at.
+        guard let running = connection.executable, Interpreter(at: running) == nil else { return path }
+        return running
     }
 
     func activate(_ request: Activate, on connection: Connection) async throws {

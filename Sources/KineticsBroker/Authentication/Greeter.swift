@@ -29,7 +29,7 @@ struct Greeter {
             welcome.dataFolder = Data(home.data.nativeBytes)
             if hello.bundleID == nil, connection.isAdmin { return Answer(welcome: welcome, claim: nil) }
         }
-        let bundleID = if let named = hello.bundleID { named } else { try await programs.app(runBy: connection) }
+        let bundleID = try await programs.app(meantBy: hello, on: connection)
         try Identifier.checkBundleID(bundleID)
         connection.claimedApp = bundleID
         welcome.bundleID = bundleID
@@ -85,7 +85,9 @@ struct Greeter {
                 throw AppKineticsError(.notAllowed, "The agent connects through the admin socket only.")
             }
         case .activation, .identity:
-            if !connection.isAdmin { try await programs.check(connection, runs: registry.apps.app(bundleID)) }
+            if !connection.isAdmin {
+                try await programs.check(hello, on: connection, runs: registry.apps.app(bundleID))
+            }
         case .channel, .anonymous:
             break
         }

@@ -2,106 +2,148 @@ import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
-/// Matches the program that a process runs with the programs that apps are registered for.
+/// Tells which app's program a process runs: by the ticket of its launch, or else by what `/proc` shows of it.
 ///
-/// A registered path may hold links, which an upgrade may point elsewhere. So links are followed at each use, and what
-/// they led to last time only says which apps to try first.
+/// A registered path may hold links, which an upgrade may point elsewhere, and a script may change its interpreter. So
+/// the files are looked at for each use, and what they were last time only says which apps to try first.
 final class ProgramIdentifier {
+    private typealias Patterns = [String: [ProgramPattern]]
+
+    /// How far up a process's parents are followed.
+    private static let mostAncestors: Int = 32
+
     private let registry: Registry
     private let clients: Clients
     private let inspector: ProgramInspector
-    /// By the program that their paths last led to. Nil after a program has been registered.
-    private var appsByProgram: Index?
+    private let tickets: TicketIssuer
+    /// By the `indexKey` that their patterns last had. Nil after a program has been registered.
+    private var appsByPath: Index?
     /// Counts those registrations, so that a look at the disk which one has overtaken is not kept.
     private var registrations: Int = 0
-    private let scans: SharedWork<Int, Index> = SharedWork()
+    private let scans: SharedWork<Int, Patterns> = SharedWork()
 
-    init(registry: Registry, clients: Clients, inspector: ProgramInspector) {
+    init(registry: Registry, clients: Clients, inspector: ProgramInspector, tickets: TicketIssuer) {
         self.registry = registry
         self.clients = clients
         self.inspector = inspector
+        self.tickets = tickets
         registry.appChanges.subscribe(self) { programs, change in
-            let executable = change.new?.registration.program?.executable
-            guard executable != nil, executable != change.old?.registration.program?.executable else { return }
-            programs.appsByProgram = nil
+            let old = change.old?.registration
+            guard let new = change.new?.registration, new.program?.executable != nil,
+                new.program != old?.program || new.arguments != old?.arguments
+            else { return }
+            programs.appsByPath = nil
             programs.registrations += 1
         }
     }
 
-    func check(_ connection: Connection, runs app: AppRecord) async throws {
-        let actual = try executable(of: connection)
-        if await !apps(among: [app.bundleID], running: actual).isEmpty { return }
-        let expected = app.registration.program?.executable.map { "runs \($0.quoted)" } ?? "is a script app"
-        throw AppKineticsError(
-            .wrongExecutable,
-            "\(app.bundleID) \(expected), but this process runs \(actual.quoted).\nIf that is right, run: appkinetics app register --bundle-id \(app.bundleID) --exec \(actual.shellWord)"
-        )
+    func check(_ hello: Hello, on connection: Connection, runs app: AppRecord) async throws {
+        let registration = app.registration
+        if let proof = hello.ticket, tickets.accepts(proof, for: registration) { return }
+        guard let executable = executable(of: connection) else {
+            throw ProgramRefusal.hidden(connection.process, claiming: app.bundleID)
+        }
+        if registration.program?.executable == executable, registration.arguments == nil { return }
+        let program = await program(of: connection, running: executable)
+        let patterns = await patterns(of: [app.bundleID])
+        guard Self.apps(in: patterns, matching: program).isEmpty else { return }
+        throw Self.refusal(of: program, among: patterns).mismatch(with: registration, after: hello)
     }
 
-    /// The one app that is registered for the connection's program.
-    func app(runBy connection: Connection) async throws -> String {
-        let actual = try executable(of: connection)
-        var matches = await apps(among: appsByProgram?[actual] ?? [], running: actual)
-        if matches.isEmpty {
-            let index = await scans.result(for: registrations, indexAllPrograms)
-            matches = index[actual].sorted()
+    /// The app that the hello names, or else the one that is registered for the connection's program.
+    ///
+    /// A name that the process has only inherited from another app gives way to its own registration.
+    func app(meantBy hello: Hello, on connection: Connection) async throws -> String {
+        if let named = hello.bundleID, !isInherited(named, in: hello, on: connection) { return named }
+        guard let executable = executable(of: connection) else {
+            if let named = hello.bundleID { return named }
+            throw ProgramRefusal.hidden(connection.process, claiming: nil)
         }
-        guard let only = matches.first else {
-            throw AppKineticsError(
-                .applicationNotFound,
-                "No app is registered for \(actual.quoted).\nRegister it with: appkinetics app register --bundle-id ID --exec \(actual.shellWord)"
-            )
-        }
-        guard matches.count == 1 else {
-            throw AppKineticsError(
-                .applicationNotFound,
-                "\(actual.quoted) is registered as \(matches.joined(separator: " and ")). Set APPKINETICS_APP to one of them."
-            )
-        }
-        return only
+        let program = await program(of: connection, running: executable)
+        let patterns = await candidates(for: program)
+        let matches = Self.apps(in: patterns, matching: program)
+        if let named = hello.bundleID, matches.isEmpty || matches.contains(named) { return named }
+        if matches.count == 1 { return matches[0] }
+        let refusal = Self.refusal(of: program, among: patterns)
+        guard matches.isEmpty else { throw refusal.ambiguous(among: matches) }
+        let similar = patterns.filter { $0.value.contains { $0.indexKey == program.script && !$0.isGeneral } }
+        throw refusal.unregistered(similar: similar.keys.min())
     }
 
-    private func executable(of connection: Connection) throws -> String {
+    // MARK: The process
+
+    private func isInherited(_ bundleID: String, in hello: Hello, on connection: Connection) -> Bool {
+        guard hello.role == .anonymous, hello.isFromEnvironment == true else { return false }
+        if hello.isInherited == true { return true }
+        // An app that was started by hand, with the variable set for it, leaves no other sign than its being a parent.
+        guard clients.accounts[bundleID] != nil else { return false }
+        let ancestors = sequence(first: connection.process, next: \.parent).dropFirst().prefix(Self.mostAncestors)
+        return ancestors.contains { clients.connections(from: $0).contains { $0.bundleID == bundleID } }
+    }
+
+    private func executable(of connection: Connection) -> String? {
         // A process that already holds one app's secrets stays hidden, but has shown itself before.
         connection.executable =
             connection.process.executable
             ?? clients.connections(from: connection.process).lazy.compactMap(\.executable).first
-        guard let executable = connection.executable else {
-            throw AppKineticsError(
-                .wrongExecutable,
-                "The broker cannot see which program process \(connection.process.pid) runs. It must not be set-user-ID or non-dumpable when it connects."
-            )
+        return connection.executable
+    }
+
+    private func program(of connection: Connection, running executable: String) async -> RunningProgram {
+        // The first look is the best: the process may since have hidden itself, or moved to another folder.
+        let earlier = clients.connections(from: connection.process).lazy.compactMap(\.program)
+        if let known = earlier.first(where: { $0.executable == executable && $0.command != nil }) {
+            connection.program = known
+            return known
         }
-        return executable
+        let program = await inspector.examine(connection.process, running: executable)
+        connection.program = program
+        return program
     }
 
-    private func apps(among bundleIDs: Set<String>, running actual: String) async -> [String] {
-        let paths = registeredPaths(of: bundleIDs)
-        if paths.values.allSatisfy({ $0 == actual }) { return paths.keys.sorted() }
-        return await index(paths)[actual].sorted()
+    // MARK: The apps
+
+    /// An app that is registered for this very script comes before one that is registered for the bare interpreter.
+    private static func apps(in patterns: Patterns, matching program: RunningProgram) -> [String] {
+        let matching = patterns.mapValues { $0.filter { $0.matches(program) } }.filter { !$0.value.isEmpty }
+        let specific = matching.filter { $0.value.contains { !$0.isGeneral } }
+        return (specific.isEmpty ? matching : specific).keys.sorted()
     }
 
-    private func indexAllPrograms() async -> Index {
-        let paths = registeredPaths(of: registry.apps.all.map(\.bundleID))
+    private static func refusal(of program: RunningProgram, among patterns: Patterns) -> ProgramRefusal {
+        let runsScripts = patterns.values.joined().contains { pattern in
+            guard case .script(let path, let runner) = pattern else { return false }
+            return program.isRun(by: runner) || program.script == path
+        }
+        return ProgramRefusal(of: program, runsScripts: runsScripts)
+    }
+
+    /// Those of the apps that matched such a program last time, or of all apps if none of them does now.
+    private func candidates(for program: RunningProgram) async -> Patterns {
+        let likely = await patterns(of: ProgramPattern.indexKeys(of: program).flatMap { appsByPath?[$0] ?? [] })
+        // A bare interpreter's app must not take a script whose own app has been upgraded to another path.
+        let needsScript = program.interpreter != nil && program.script != nil
+        let isFound = likely.values.joined().contains { $0.matches(program) && !(needsScript && $0.isGeneral) }
+        if isFound { return likely }
+        return await scans.result(for: registrations, indexAllPrograms)
+    }
+
+    private func indexAllPrograms() async -> Patterns {
         let registrationsBefore = registrations
-        let found = await index(paths)
-        if registrations == registrationsBefore { appsByProgram = found }
+        let found = await patterns(of: registry.apps.all.map(\.bundleID))
+        var index = Index()
+        for (bundleID, patterns) in found {
+            for pattern in patterns { index.set(bundleID, under: pattern.indexKey, isListed: true) }
+        }
+        if registrations == registrationsBefore { appsByPath = index }
         return found
     }
 
-    private func registeredPaths(of bundleIDs: some Sequence<String>) -> [String: String] {
-        var paths: [String: String] = [:]
-        for bundleID in bundleIDs { paths[bundleID] = registry.apps[bundleID]?.registration.program?.executable }
-        return paths
-    }
-
-    private func index(_ paths: [String: String]) async -> Index {
-        let resolved = await inspector.followLinks(in: Set(paths.values))
-        var index = Index()
-        for (bundleID, path) in paths {
-            index.set(bundleID, under: path, isListed: true)
-            index.set(bundleID, under: resolved[path] ?? path, isListed: true)
-        }
-        return index
+    private func patterns(of bundleIDs: [String]) async -> Patterns {
+        let apps = bundleIDs.compactMap { registry.apps[$0]?.registration }
+        let files = await inspector.examineFiles(at: Set(apps.flatMap(\.programPaths)))
+        var patterns: Patterns = [:]
+        for app in apps { patterns[app.bundleID] = ProgramPattern.all(for: app, files: files) }
+        return patterns
     }
 }

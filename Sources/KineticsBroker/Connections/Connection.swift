@@ -30,6 +30,8 @@ final class Connection {
     var wasInTerminalForeground: Bool = false
     /// The program, as it was before the process hid it.
     var executable: String?
+    /// The same with its arguments and script, where those have been needed.
+    var program: RunningProgram?
     /// The app that its hello named, for the audit log.
     var claimedApp: String?
     var activation: Activator.Admission?

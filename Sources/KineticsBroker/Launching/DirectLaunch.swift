@@ -1,5 +1,6 @@
 import Glibc
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
 
 /// Starts apps as children in sessions of their own, so that they outlive the broker.
@@ -35,8 +36,12 @@ struct DirectLaunch: LaunchMethod {
     }
 
     func launch(_ plan: LaunchPlan) throws -> any RealProcess {
-        let inherited = Environment.all.filter { !Self.privateVariables.contains($0.key) }
+        let inherited = LaunchEnvironment.cleared.filter { !Self.privateVariables.contains($0.key) }
         var command = Command(limiter + plan.words, environment: inherited.merging(plan.variables) { $1 })
+        if let commandLine = plan.commandLine {
+            command.environment["PATH"] = LaunchEnvironment.searchPath(finding: commandLine)
+        }
+        command.ticket = try plan.ticket.map { try TicketFile.make(holding: [UInt8](cbor: $0)) }
         // What an app prints may be confidential, so it stays off the disk. Each launch starts the file afresh.
         let logPath = "\(logFolder)/\(plan.bundleID)"
         let log = try? {

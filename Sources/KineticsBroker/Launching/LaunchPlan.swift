@@ -20,17 +20,27 @@ struct LaunchPlan: Sendable {
     let bundleID: String
     let words: [String]
     let folder: String
+    /// What the program is to inherit. Only an executable has one.
+    let ticket: LaunchTicket?
+    /// The `appkinetics` program, if it is installed.
+    let commandLine: String?
+    /// Whether `words` come from the app's registration, so that `app run` would run the same.
+    let isRegisteredProgram: Bool
     /// What the app needs on top of the user's environment.
     let variables: [String: String]
     /// The program is started through another, so a fault in its `#!` line shows only as an exit status.
     private var scriptFault: String?
 
-    /// `commandLine` is where the `appkinetics` program was when the broker started.
-    init(_ order: LaunchOrder, home: Home, commandLine: String?) throws {
+    /// `installed` is where the `appkinetics` program was when the broker started.
+    init(_ order: LaunchOrder, ticket: LaunchTicket?, home: Home, commandLine installed: String?) throws {
         bundleID = order.bundleID
+        self.ticket = ticket
+        // An upgrade may have removed the program that was beside the broker when it started.
+        commandLine = installed.flatMap { Path.program(named: $0) ?? Path.program(named: Path.name(of: $0)) }
+        isRegisteredProgram = order.app?.registration.program != nil
         variables = Self.variables(for: order, home: home)
         guard let registration = order.app?.registration else {
-            words = [try Self.find(commandLine), "agent"]
+            words = [try Self.require(commandLine), "agent"]
             folder = "/"
             return
         }
@@ -41,18 +51,18 @@ struct LaunchPlan: Sendable {
         }
         switch registration.program {
         case .executable(let path):
-            words = [path]
-            scriptFault = Script.fault(at: path)
-            folder = Environment["HOME"].flatMap { Files.exists($0) ? $0 : nil } ?? "/"
-        case .script(let handler, let recorded):
-            guard Files.exists(recorded) else {
+            if let script = registration.arguments?.script, Interpreter(at: path) != nil, !Files.exists(script) {
                 throw AppKineticsError(
-                    .launchFailed, "Its folder \(recorded.quoted) is gone. Register the app again from another.")
+                    .launchFailed, "Its script \(script.quoted) is missing. Install it, or register the app again.")
             }
-            words = [try Self.find(commandLine), "serve", "--as", bundleID, "--"] + handler
-            folder = recorded
+            words = [path] + (registration.arguments?.words ?? [])
+            scriptFault = Script.fault(at: path)
+            folder = try Self.folder(for: registration.arguments)
+        case .script(let handler, let recorded):
+            folder = try Self.existing(recorded)
+            words = [try Self.require(commandLine)] + registration.serveArguments(handler: handler)
         case nil where order.purpose.isUnlockTraffic:
-            words = [try Self.find(commandLine), "serve", "--as", bundleID]
+            words = [try Self.require(commandLine), "serve", "--as", bundleID]
             folder = "/"
         case nil:
             throw AppKineticsError(
@@ -61,31 +71,48 @@ struct LaunchPlan: Sendable {
         }
     }
 
+    /// For a launcher that can neither pass a descriptor nor add to a `PATH`. `app run` does both, and then becomes
+    /// the program.
+    func wordsThroughCommandLine() throws -> [String] {
+        isRegisteredProgram ? [try Self.require(commandLine), "app", "run", bundleID, "--launched"] : words
+    }
+
     /// Adds what may be wrong with the program to the sentence that says where its output goes.
     func addingFault(to outputHint: String) -> String {
         scriptFault.map { "\(outputHint)\n\($0)" } ?? outputHint
     }
 
     private static func variables(for order: LaunchOrder, home: Home) -> [String: String] {
-        var variables = ["APPKINETICS_APP": order.bundleID, "APPKINETICS_LAUNCHED": String(order.revision)]
+        var variables = [LaunchEnvironment.app: order.bundleID, LaunchEnvironment.startedAs: order.bundleID]
+        variables[LaunchEnvironment.revision] = String(order.revision)
         variables["APPKINETICS_HOME"] = home.root
         for name in OpenChannel.displayVariables { variables[name] = order.display[name] }
-        if order.purpose.isUnlockTraffic { variables["APPKINETICS_LAUNCHED_TO_UNLOCK"] = "1" }
-        if order.purpose == .topic { variables["APPKINETICS_LAUNCHED_FOR_EVENT"] = "1" }
+        if order.purpose.isUnlockTraffic { variables[LaunchEnvironment.toUnlock] = "1" }
+        if order.purpose == .topic { variables[LaunchEnvironment.forEvent] = "1" }
         // A user manager may not have the broker's own idea of where the home is.
         if home.root == nil { variables["XDG_DATA_HOME"] = Environment["XDG_DATA_HOME"] }
         return variables
     }
 
-    /// An upgrade may have removed the program that was beside the broker when it started.
-    private static func find(_ commandLine: String?) throws -> String {
-        guard let commandLine,
-            let path = Path.program(named: commandLine) ?? Path.program(named: Path.name(of: commandLine))
-        else {
+    private static func folder(for arguments: ProgramArguments?) throws -> String {
+        guard let arguments else { return Environment["HOME"].flatMap { Files.exists($0) ? $0 : nil } ?? "/" }
+        return try existing(arguments.folder)
+    }
+
+    private static func existing(_ folder: String) throws -> String {
+        guard Files.exists(folder) else {
+            throw AppKineticsError(
+                .launchFailed, "Its folder \(folder.quoted) is gone. Register the app again from another.")
+        }
+        return folder
+    }
+
+    private static func require(_ commandLine: String?) throws -> String {
+        guard let commandLine else {
             throw AppKineticsError(
                 .launchFailed,
                 "The appkinetics program is neither beside the broker nor on its PATH. Install AppKinetics again.")
         }
-        return path
+        return commandLine
     }
 }

@@ -38,15 +38,17 @@ protocol LaunchMethod: Sendable {
 final class ProcessSpawner: Spawner {
     private let home: Home
     private let commandLine: String?
+    private let tickets: TicketIssuer
     private let method: any LaunchMethod
     private let loop: EventLoop
     /// The apps that have such a thread now. One is enough for each.
     private var starting: Set<String> = []
     private var isStopped: Bool = false
 
-    init(configuration: Broker.Configuration, volatileFolder: String, on loop: EventLoop) {
+    init(configuration: Broker.Configuration, volatileFolder: String, tickets: TicketIssuer, on loop: EventLoop) {
         home = configuration.home
         commandLine = configuration.commandLine
+        self.tickets = tickets
         self.loop = loop
         method =
             SystemdLaunch(home: home, loop: loop)
@@ -82,9 +84,11 @@ final class ProcessSpawner: Spawner {
             throw AppKineticsError(.launchFailed, "The disk that holds its program does not answer.")
         }
         defer { starting.remove(order.bundleID) }
+        let ticket = try order.app.flatMap { try tickets.ticket(for: $0.registration) }
         let launched = Promise<any RealProcess>()
         try startThread(named: "kinetics-launch") { [home, commandLine, method] in
-            launched.resolve(Result { try method.launch(LaunchPlan(order, home: home, commandLine: commandLine)) })
+            launched.resolve(
+                Result { try method.launch(LaunchPlan(order, ticket: ticket, home: home, commandLine: commandLine)) })
         }
         return try await launched.value
     }

@@ -10,6 +10,7 @@ struct SystemdLaunch: LaunchMethod {
     private struct Unit: RealProcess {
         let name: String
         let plan: LaunchPlan
+        let words: [String]
         let runner: String
         let controller: String
         let loop: EventLoop
@@ -25,11 +26,11 @@ struct SystemdLaunch: LaunchMethod {
                 "--working-directory=\(plan.folder)", "--property=KillMode=process",
             ]
             // systemd would expand "$" in the arguments, but not in the program's path.
-            let words =
-                plan.words.prefix(1)
-                + plan.words.dropFirst().map { $0.fields(separatedBy: "$", keepingEmpty: true).joined(separator: "$$") }
+            let escaped =
+                words.prefix(1)
+                + words.dropFirst().map { $0.fields(separatedBy: "$", keepingEmpty: true).joined(separator: "$$") }
             let started = try await Command(
-                [runner] + options + plan.variables.map { "--setenv=\($0.key)=\($0.value)" } + ["--"] + words
+                [runner] + options + plan.variables.map { "--setenv=\($0.key)=\($0.value)" } + ["--"] + escaped
             ).run(on: loop, outputLimit: 4096)
             guard started.status == .exited(0) else { return "was refused by systemd (\(started.errors.quoted))" }
             while true {
@@ -71,9 +72,10 @@ struct SystemdLaunch: LaunchMethod {
         self.controller = controller
     }
 
-    func launch(_ plan: LaunchPlan) -> any RealProcess {
+    func launch(_ plan: LaunchPlan) throws -> any RealProcess {
         // A failed unit keeps its name, so each attempt has a new one.
         let name = "appkinetics-app-\(plan.bundleID.prefix(200))-\(randomBytes(4).hex).service"
-        return Unit(name: name, plan: plan, runner: runner, controller: controller, loop: loop)
+        let words = try plan.wordsThroughCommandLine()
+        return Unit(name: name, plan: plan, words: words, runner: runner, controller: controller, loop: loop)
     }
 }

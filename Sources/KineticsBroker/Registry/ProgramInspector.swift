@@ -6,12 +6,15 @@ import KineticsSystem
 ///
 /// Paths that it has not come to in time are left out of its findings.
 final class ProgramInspector {
+    /// How many looks may hang before those at paths that processes have chosen are given up.
+    private static let mostHangingLooks: Int = 64
+
     private let loop: EventLoop
     /// The paths that are being looked at, and since when.
     private let begun: Guarded<[String: Instant]> = Guarded([:])
     // Any client can cause a look, so those at the same paths share a thread.
     private let presenceLooks: SharedWork<Set<String>, [String: Bool]> = SharedWork()
-    private let linkLooks: SharedWork<Set<String>, [String: String]> = SharedWork()
+    private let fileLooks: SharedWork<Set<String>, [String: ProgramFile]> = SharedWork()
 
     init(on loop: EventLoop) {
         self.loop = loop
@@ -22,9 +25,24 @@ final class ProgramInspector {
         await presenceLooks.result(for: paths) { await inspect(paths) { Files.isExecutable($0) } }
     }
 
-    /// What each path leads to. A program that has been deleted while it runs is still known by the path that it had.
-    func followLinks(in paths: Set<String>) async -> [String: String] {
-        await linkLooks.result(for: paths) { await inspect(paths) { (try? Path.resolved($0)) ?? $0 } }
+    /// What each path leads to.
+    func examineFiles(at paths: Set<String>) async -> [String: ProgramFile] {
+        await fileLooks.result(for: paths) { await inspect(paths) { ProgramFile(at: $0) } }
+    }
+
+    /// Finds out what a process runs. A process that does not show it in time is known by its executable alone.
+    func examine(_ process: ProcessID, running executable: String) async -> RunningProgram {
+        var program = RunningProgram(executable: executable)
+        let hanging = begun.value.values.count { Instant.now - $0 > Limits.programLookUp }
+        guard hanging < Self.mostHangingLooks else { return program }
+        program.command = await inspect(["/proc/\(process.pid)"]) { _ in ProcessCommand(of: process) }.values.first
+        for path in program.possibleScripts {
+            // A later candidate counts only where this one is known not to exist.
+            guard let finding = await inspect([path], { try? Path.resolved($0) }).values.first else { break }
+            program.script = finding
+            if finding != nil { break }
+        }
+        return program
     }
 
     private func inspect<Finding: Sendable>(_ paths: Set<String>, _ look: @escaping @Sendable (String) -> Finding) async
@@ -41,7 +59,7 @@ final class ProgramInspector {
                 for path in paths where Self.begin(path, in: begun) {
                     let finding = look(path)
                     begun.withLock { $0[path] = nil }
-                    findings.withLock { $0[path] = finding }
+                    findings.withLock { $0[path] = .some(finding) }
                 }
                 done.succeed(())
             }

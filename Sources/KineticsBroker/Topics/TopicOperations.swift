@@ -29,7 +29,13 @@ struct TopicOperations {
     }
 
     private func subscribers(to topic: String, for sender: String) throws -> [Subscriber] {
-        try checkRules(.publish, topic, by: sender, with: nil)
+        let route = try TopicAction.publish.route(for: topic)
+        do {
+            try checkRules(.publish, topic, by: sender, with: nil)
+        } catch {
+            monitor.unheard(route, from: sender, outcome: "refused")
+            throw error
+        }
         let access = authority.access
         let processes = subscriptions.processes(subscribedTo: topic).filter { $0.wants(topic, from: sender) }
         let byApp = Dictionary(grouping: processes, by: \.key.bundleID)
@@ -40,7 +46,7 @@ struct TopicOperations {
             subscribers += Self.subscribers(
                 of: bundleID, among: byApp[bundleID] ?? [], isRegistered: registered.contains(bundleID))
         }
-        if subscribers.isEmpty { monitor.unheard(try TopicAction.publish.route(for: topic), from: sender) }
+        if subscribers.isEmpty { monitor.unheard(route, from: sender, outcome: "noSubscribers") }
         return subscribers
     }
 

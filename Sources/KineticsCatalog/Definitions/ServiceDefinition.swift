@@ -28,6 +28,9 @@ package struct ServiceDefinition: Sendable {
             parameters = try fields["parameters"].map { try Schema($0, at: fields.path(to: "parameters")) }
             result = try fields["result"].map { try Schema($0, at: fields.path(to: "result")) }
             items = try fields["items"].map { try Schema($0, at: fields.path(to: "items")) }
+            guard items == nil || replying != .never else {
+                throw fields.problem("reply", #"cannot be "never" in a method with "items". Remove one of the two."#)
+            }
             attachments = try CountRange(
                 Fields(
                     fields["attachments"] ?? [:], at: fields.path(to: "attachments"),

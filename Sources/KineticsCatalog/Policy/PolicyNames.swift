@@ -73,6 +73,13 @@ package struct PolicyNames {
             return (hint.isEmpty ? [] : ["the topic \(service.quoted), which is not known.\(hint)"]) + providers
         }
         let matching = services.filter { scope.service.matches($0.id) }
+        if matching.isEmpty, topics.contains(where: scope.service.matches) {
+            let actions = [TopicAction.publish.rawValue, TopicAction.subscribe.rawValue]
+            let strays = scope.methods?.filter { !actions.contains($0) }.sorted() ?? []
+            return strays.map {
+                "the method \($0.quoted) of a topic, which has only publish and subscribe.\(Self.hint(for: $0, among: actions))"
+            } + providers
+        }
         guard !matching.isEmpty else {
             let hint = Self.hint(for: service, among: services.map(\.id) + universalServices + topics)
             return ["the service \(service.quoted), which no app provides.\(hint)"] + providers

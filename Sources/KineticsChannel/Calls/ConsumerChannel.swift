@@ -38,7 +38,7 @@ package final class ConsumerChannel: Channel {
         deadlineAlarm = Alarm(on: context.scheduler) { [unowned self] in expireCalls() }
     }
 
-    var unansweredCount: Int { numbered.unansweredCount }
+    package var unansweredCount: Int { numbered.unansweredCount }
 
     private var providerName: String { peer?.endpoint.bundleID ?? target.address ?? "The authentication delegate" }
 

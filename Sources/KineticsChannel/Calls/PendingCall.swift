@@ -53,7 +53,7 @@ package final class PendingCall {
     var deadline: Instant = .never
     /// Its number on the channel, or zero while it waits for one.
     var number: UInt64 = 0
-    var channel: ConsumerChannel?
+    package internal(set) var channel: ConsumerChannel?
     #if !DEBUG
         @exclusivity(unchecked)
     #endif

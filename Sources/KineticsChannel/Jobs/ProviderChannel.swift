@@ -55,6 +55,7 @@ package final class ProviderChannel: Channel {
 
     var isSettled: Bool { end?.isSettled ?? true }
     var hasJobs: Bool { !jobs.isEmpty }
+    package var laneSocket: (any LaneSocket)? { lane?.socket }
 
     // MARK: Jobs
 

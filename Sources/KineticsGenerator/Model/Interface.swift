@@ -54,6 +54,12 @@ struct Interface {
         }
         return numbers
     }
+
+    /// Whether a declaration is of a record that can be made without any field.
+    func canBeEmpty(declarationAt index: Int) -> Bool {
+        guard case .record(let fields, _) = declarations[index].shape else { return false }
+        return !fields.contains(where: \.isRequired)
+    }
 }
 
 indirect enum DataType: Equatable {

@@ -77,9 +77,7 @@ extension SwiftFile {
         case .any: return ".null"
         case .nullable: return "nil"
         case .dictionary: return "[:]"
-        case .declared(let index):
-            guard case .record(let fields, _) = interface.declarations[index].shape else { return nil }
-            return fields.contains(where: \.isRequired) ? nil : names.declared[index] + "()"
+        case .declared(let index) where interface.canBeEmpty(declarationAt: index): return names.declared[index] + "()"
         default: return nil
         }
     }

@@ -28,19 +28,7 @@ enum SwiftSpelling {
     }
 
     static func literal(_ text: String) -> String {
-        var literal = "\""
-        for scalar in text.unicodeScalars {
-            let isLetter = scalar.properties.isXIDStart && !scalar.properties.isDefaultIgnorableCodePoint
-            switch scalar {
-            case "\"": literal += "\\\""
-            case "\\": literal += "\\\\"
-            case "\n": literal += "\\n"
-            case " "..."~": literal.unicodeScalars.append(scalar)
-            case _ where isLetter: literal.unicodeScalars.append(scalar)
-            default: literal += "\\u{\(String(scalar.value, radix: 16, uppercase: true))}"
-            }
-        }
-        return literal + "\""
+        text.stringLiteral { "\\u{\(String($0.value, radix: 16, uppercase: true))}" }
     }
 
     private static func memberName(_ name: Name) -> String {

@@ -12,6 +12,10 @@ package struct RegisterApp: ControlRequest {
     package var services: [ServiceKey]?
     package var topics: [String]?
     package var program: Program?
+    /// They count only beside an executable.
+    package var arguments: ProgramArguments?
+    /// Whether the command in `program` is a worker. It counts only beside a program.
+    package var isWorker: Bool?
     package var isConfined: Bool?
     package var idleExitSeconds: Int?
     package var bypassScreens: [String]?
@@ -68,6 +72,30 @@ package struct AppSummary: Codable, Sendable {
         self.isBlocked = isBlocked
         self.invalidPermissions = invalidPermissions
         self.pids = pids
+    }
+}
+
+/// Asks for what it takes to start an app's program as that app.
+package struct IssueTicket: ControlRequest {
+    package typealias Answer = IssuedTicket
+    package static let name: String = "issueTicket"
+
+    package var bundleID: String
+
+    package init(bundleID: String) {
+        self.bundleID = bundleID
+    }
+}
+
+package struct IssuedTicket: Codable, Sendable {
+    /// The one that the ticket is good for.
+    package var registration: AppRegistration
+    /// Nil unless the app has an executable. `serve` needs none, as it uses the admin socket.
+    package var ticket: LaunchTicket?
+
+    package init(registration: AppRegistration, ticket: LaunchTicket?) {
+        self.registration = registration
+        self.ticket = ticket
     }
 }
 

@@ -25,10 +25,16 @@ package enum KeyRole: String, Codable, Sendable {
 /// A connection's clear opening, which is bound into the handshake that follows.
 package struct Hello: Codable, Sendable {
     package var role: KeyRole
-    /// Nil asks the broker to find the app by its executable.
+    /// Nil asks the broker to find the app by its program.
     package var bundleID: String?
     /// For the roles that bring a fresh key.
     package var publicKey: Data?
+    /// The proof of a `LaunchTicket`, which takes the place of the executable check.
+    package var ticket: Data?
+    /// True where `bundleID` comes from the environment, and so may have been meant for a program that started this one.
+    package var isFromEnvironment: Bool?
+    /// True where a launch has put it there, and this process does not have that launch's ticket.
+    package var isInherited: Bool?
     package var version: Int
 
     package init(role: KeyRole, bundleID: String? = nil, publicKey: Data? = nil, version: Int = Product.protocolVersion)

@@ -9,11 +9,14 @@ package enum JSONReader {
     private static let generalAdvice: String = "Check the quotes, commas and brackets."
 
     /// `source` is the subject of error messages, such as "The parameters". Files that people write allow comments.
-    package static func read(_ bytes: [UInt8], source: String, allowComments: Bool = false) throws -> Value {
+    /// The outer `envelopeDepth` levels do not count against the limit on nesting.
+    package static func read(_ bytes: [UInt8], source: String, allowComments: Bool = false, envelopeDepth: Int = 0)
+        throws -> Value
+    {
         let text = Array(try TextDecoder.text(from: bytes, source: source).utf8)
         // RapidJSON ends a comment only at a line feed, and some editors end lines with a carriage return alone.
         let input = allowComments ? text.map { $0 == UInt8(ascii: "\r") ? UInt8(ascii: "\n") : $0 } : text
-        var builder = JSONValueBuilder()
+        var builder = JSONValueBuilder(envelopeDepth: envelopeDepth)
         let outcome = withUnsafeMutablePointer(to: &builder) {
             kinetics_parse_json(input, input.count, allowComments, receive, $0)
         }

@@ -19,6 +19,9 @@ struct JSONValueBuilder {
     private(set) var refusal: (any Error)?
     private var open: [Container] = []
     private var budget: ValueBudget = ValueBudget()
+    private let envelopeDepth: Int
+
+    init(envelopeDepth: Int) { self.envelopeDepth = envelopeDepth }
 
     /// Returns false, and sets `refusal`, if the parser must stop. An error cannot be thrown through C.
     mutating func accept(_ token: JSONToken, text: UnsafeRawBufferPointer) -> Bool {
@@ -32,7 +35,7 @@ struct JSONValueBuilder {
             case .key: try setKey(Self.string(text))
             case .objectStart, .arrayStart:
                 // Bytes are spelled as an object, so the text may be one level deeper than its value.
-                try ValueBudget.checkDepth(open.count)
+                try ValueBudget.checkDepth(open.count - envelopeDepth)
                 open.append(Container())
             case .objectEnd: try add(Self.object(open.removeLast().entries))
             case .arrayEnd: try add(.array(open.removeLast().elements))
@@ -99,7 +102,10 @@ struct JSONValueBuilder {
             return .double(double)
         }
         guard let text = entries["$base64"]?.string else { return .dictionary(entries) }
-        guard let data = Data(base64Encoded: Data(text.utf8.filter { $0 > UInt8(ascii: " ") })) else {
+        guard
+            let data = Data(base64Encoded: text)
+                ?? Data(base64Encoded: Data(text.utf8.filter { $0 > UInt8(ascii: " ") }))
+        else {
             throw AppKineticsError(.invalidArgument, "a \"$base64\" value is not valid, padded Base64.")
         }
         return .bytes(data)

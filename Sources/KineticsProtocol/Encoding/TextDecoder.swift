@@ -11,6 +11,7 @@ package enum TextDecoder {
         guard bytes.count.isMultiple(of: form.unitSize), let text = String(bytes: bytes, encoding: form.encoding) else {
             throw AppKineticsError(.invalidArgument, "\(source): not UTF-8 or UTF-16 text. Save it as UTF-8.")
         }
+        guard text.unicodeScalars.first == "\u{FEFF}" else { return text }
         return String(Substring(text.unicodeScalars.drop { $0 == "\u{FEFF}" }))
     }
 }

@@ -2,7 +2,7 @@ import KineticsModel
 
 /// How the broker starts an app.
 package enum Program: Codable, Hashable, Sendable {
-    /// A program that links the library. Only it may use the app's identity key.
+    /// A program that uses the library, or starts one that does. Only it may use the app's identity key.
     case executable(path: String)
     /// `appkinetics serve` with this handler, in this folder.
     case script(handler: [String], folder: String)
@@ -29,6 +29,12 @@ package struct AppRegistration: Codable, Hashable, Sendable {
     package var topics: [String]?
     /// Nil for a script app that answers no requests.
     package var program: Program?
+    /// Those of an executable. Nil where it has none.
+    package var arguments: ProgramArguments?
+    /// The broker draws a new one for each new executable or arguments, which voids the tickets of earlier launches.
+    package var programID: RandomID?
+    /// True where a script app's command is a worker, and nil where it is a handler.
+    package var isWorker: Bool?
     /// Whether it must be sent private copies of attachments.
     package var isConfined: Bool
     /// How long a launched script app stays without requests. Zero means for ever, and nil means the default.
@@ -54,6 +60,13 @@ package struct AppRegistration: Codable, Hashable, Sendable {
         self.permissions = permissions
         self.bypassScreens = bypassScreens
         self.bypassPolicySetting = bypassPolicySetting
+    }
+}
+
+extension AppRegistration {
+    /// The arguments of `appkinetics` that serve a script app with this handler.
+    package func serveArguments(handler: [String]) -> [String] {
+        ["serve", "--as", bundleID] + (isWorker == true ? ["--worker"] : []) + ["--"] + handler
     }
 }
 

@@ -39,11 +39,15 @@ extension Probe {
               "parameters": {"type": "object", "required": ["+"], "properties": {"a_b": {"type": "UInt8Array"}}}}}}
             """#
         return Probe(name: "generated code", seeds: [Array(seed.utf8)]) { bytes in
-            let code = try unlessRefused {
-                try Language.swift.generate(from: ServiceDefinition(Document.json(bytes, source: "The input")))
-            }
+            let definition = try unlessRefused { try ServiceDefinition(Document.json(bytes, source: "The input")) }
+            guard let definition else { return false }
+            let code = try unlessRefused { try Language.swift.generate(from: definition) }
             guard let text = code?.text else { return false }
-            try demand(!text.unicodeScalars.contains { $0.isControl && $0 != "\n" }, "it holds no control character")
+            let python = try Language.python.generate(from: definition).text
+            let scalars = (text + python).unicodeScalars
+            try demand(!scalars.contains { $0.isControl && $0 != "\n" }, "it holds no control character")
+            let comments = python.fields(separatedBy: "\n").filter { $0.utf8.first == UInt8(ascii: "#") }
+            try demand(comments.count == 5, "the Python has no comment but the generator's own")
             let outermost = text.fields(separatedBy: "\n").filter { line in
                 ![" ", "//", "public import "].contains { line.utf8.starts(with: $0.utf8) }
             }

@@ -12,7 +12,7 @@ extension Probe {
             SetOwnBlock.self, StoreKeyring.self, BeginAttempt.self, FinishAttempt.self, ReportUnlock.self,
             ApproveRelease.self, GrantActivation.self, Vouch.self, Discover.self, LaneOpened.self, LaneLeft.self,
             LaneRefused.self, CheckStreams.self, CheckInterest.self, FetchSubscribers.self, EventsUndelivered.self,
-            EventsMissed.self,
+            EventsMissed.self, IssueTicket.self,
         ]
         let answers: [any Codable.Type] = [Resolution.self, KeyringOffer.self, Discovery.self]
         let messages =

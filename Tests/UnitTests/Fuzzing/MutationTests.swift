@@ -9,6 +9,7 @@ final class MutationTests: XCTestCase {
     func testCBOR() throws { try exercise(.cbor, rounds: 600) }
     func testHandshake() throws { try exercise(.handshake, rounds: 300) }
     func testContainer() throws { try exercise(.container, rounds: 200) }
+    func testWorker() throws { try exercise(.worker, rounds: 2000) }
 
     private func exercise(_ target: FuzzTarget, rounds: Int) throws {
         // In memory, since the container's code syncs what it writes.

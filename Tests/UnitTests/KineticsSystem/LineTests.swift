@@ -43,8 +43,10 @@ final class LineTests: XCTestCase {
         var lines = ProgressLines(limit: 24)
         let cases: [(String, Double, String)] = [
             ("Starting", 0, "Starting"), ("0.4 Converting", 0.4, "Converting"), ("Still at it\r", 0.4, "Still at it"),
-            ("  .5\t two  words ", 0.5, "two  words"), ("25%", 0.25, ""), ("1e-2 x", 0.01, "x"), ("7 x", 1, "x"),
-            ("-1", 0, ""), ("1e999", 1, ""), ("nan", 1, "nan"), ("0x0 a", 1, "0x0 a"), ("0.2s", 1, "0.2s"),
+            ("  .5\t two  words ", 0.5, "two  words"), ("25%", 0.25, ""), ("1e-2 x", 0.01, "x"),
+            ("7 of 9", 0.01, "7 of 9"),
+            ("1.01 x", 1, "x"), ("-1", 0, ""), ("1e999%", 1, ""), ("nan", 1, "nan"), ("0x0 a", 1, "0x0 a"),
+            ("0.2s", 1, "0.2s"),
             ("- a", 1, "- a"), ("0.1 a\n0.3 b\nc\n", 0.3, "c"),
             ("0 abcdefghijklmnopqrstuvwxyz", 0, "abcdefghijklmnopqrstuv"),
         ]

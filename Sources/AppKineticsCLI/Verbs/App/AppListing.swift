@@ -31,9 +31,15 @@ extension Verb {
             ["Provides:", app.registration.services.cell], ["Subscribes:", app.topics.cell],
         ]
         switch app.registration.program {
-        case .executable(let path): rows.append(["Executable:", path])
+        case .executable(let path):
+            rows.append(["Executable:", path])
+            if let arguments = app.registration.arguments {
+                rows.append(["Arguments:", arguments.words.map(\.shellWord).joined(separator: " ")])
+                rows.append(["Folder:", arguments.folder])
+            }
         case .script(let handler, let folder):
-            rows += [["Handler:", handler.map(\.shellWord).joined(separator: " ")], ["Folder:", folder]]
+            let label = app.registration.isWorker == true ? "Worker:" : "Handler:"
+            rows += [[label, handler.map(\.shellWord).joined(separator: " ")], ["Folder:", folder]]
         case nil: break
         }
         rows += [
@@ -71,7 +77,7 @@ extension AppSummary {
 
     var json: Value {
         var handler = Value.null
-        var folder = Value.null
+        var folder = Value.optional(registration.arguments?.folder)
         if case .script(let words, let path) = registration.program {
             handler = .strings(words)
             folder = .string(path)
@@ -86,8 +92,10 @@ extension AppSummary {
             "entitled": .bool(isEntitled), "locked": .bool(isLockedOut), "blocked": .bool(isBlocked),
             "services": .array(registration.services.map(\.json)), "topics": .strings(topics),
             "executable": .optional(registration.program?.executable),
+            "arguments": .strings(registration.arguments?.words ?? []),
             "permissions": .strings(permissions), "bypassScreens": .strings(registration.bypassScreens),
-            "handler": handler, "folder": folder, "confined": .bool(registration.isConfined),
+            "handler": handler, "worker": .bool(registration.isWorker == true), "folder": folder,
+            "confined": .bool(registration.isConfined),
             "pids": .array(pids.map { .integer(Int64($0)) }),
         ]
     }

@@ -11,7 +11,9 @@ extension Verb {
             Option("--scheme", value: "NAME", help: "A URL scheme that it owns, besides the manifest's.").repeating,
             Option("--provides", value: "SERVICE[@VERSION]", help: "A service that it provides.").repeating,
             Option("--subscribes", value: "TOPIC", help: "A topic whose events it is launched for.").repeating,
-            Option("--exec", value: "PATH", help: "Its program, which links the library."),
+            Option(
+                "--exec", value: "PATH", help: "Its program, script or wrapper. What follows -- is then its arguments."),
+            .worker,
             Option("--confined", help: "Send it private copies of attachments, as a sandboxed app should get."),
             Option(
                 "--bypass-screen", value: "NAME", help: "A screen that Bypass Unlock may show, besides the manifest's."
@@ -19,7 +21,9 @@ extension Verb {
             Option("--no-confined", help: "Undo --confined."),
             Option(
                 "--idle-exit", value: "SECONDS",
-                help: "How long a launched script app stays without requests; 0 is for ever. The default is 60."),
+                help:
+                    "How long a launched script app stays without requests; 0 is for ever. The default is 60, and 0 for a worker."
+            ),
         ],
         command: .optional("HANDLER"),
         details: """
@@ -62,6 +66,16 @@ extension Verb {
                 ?? arguments.all("--bypass-screen"))
         request.topics = arguments.all("--subscribes")?.filter { !$0.isEmpty }
         for topic in request.topics ?? [] { try Identifier.checkTopic(topic) }
+        if arguments.has(Option.worker.name) {
+            guard case .script = request.program else {
+                throw UsageError("--worker needs its command after --, and no --exec.")
+            }
+            request.isWorker = true
+        }
+        if let path = request.program?.executable, let words = arguments.command {
+            request.arguments = try ProgramArguments(words, of: path, in: Path.resolved("."))
+            try await invocation.checkBrokerKeepsArguments(of: bundleID)
+        }
         var app = try await invocation.ask(request)
         if request.topics?.isEmpty == false, app.registration.topics == nil {
             throw AppKineticsError(
@@ -69,8 +83,19 @@ extension Verb {
                 "\(bundleID) is registered without its topics, as the running broker is too old for them. Restart the broker, and register again."
             )
         }
+        if request.isWorker == true, app.registration.isWorker != true {
+            throw AppKineticsError(
+                .unsupportedVersion,
+                "\(bundleID) is registered with a handler, as the running broker is too old for workers. Restart the broker, and register again."
+            )
+        }
         let foreign = app.invalidPermissions.filter { $0.scheme == Permission.localScheme }
         for warning in (manifest?.warnings ?? []) + foreign.map(\.foreignWarning) { Console.say("Warning: \(warning)") }
+        if let path = request.program?.executable, request.arguments == nil, Interpreter(locatedAt: path) != nil {
+            Console.say(
+                "Warning: \(path.quoted) is an interpreter, so any script that it runs can pass for \(bundleID).\nName the script with: appkinetics app register --bundle-id \(bundleID) --exec \(path.shellWord) -- SCRIPT"
+            )
+        }
         if app.isEntitledAgain == true {
             let entitlement = app.registration.entitlement
             Console.say(
@@ -103,10 +128,9 @@ extension Verb {
     private static func program(from arguments: Arguments) throws -> Program? {
         switch (arguments.value("--exec"), arguments.command) {
         case (nil, nil): nil
-        case (let path?, nil): .executable(path: try locate(Files.isExecutable(path) ? Path.absolute(path) : path))
+        case (let path?, _): .executable(path: try locate(Files.isExecutable(path) ? Path.absolute(path) : path))
         case (nil, let handler?):
             .script(handler: [try locate(handler[0])] + handler.dropFirst(), folder: try Path.resolved("."))
-        default: throw UsageError("Give --exec or a handler, not both.")
         }
     }
 

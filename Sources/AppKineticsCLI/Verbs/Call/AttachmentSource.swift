@@ -47,16 +47,16 @@ struct AttachmentSource: Sendable {
     }
 
     /// Seals each as it is read, and returns the attachments in the order of their sources.
-    static func seal(_ sources: [AttachmentSource], in files: SecureFiles) async throws -> [Attachment] {
-        try await withThrowingTaskGroup(of: (Int, Attachment).self) { pipes in
-            var sealed: [Int: Attachment] = [:]
+    static func seal<App: ActingApp>(_ sources: [AttachmentSource], in app: App) async throws -> [App.File] {
+        try await withThrowingTaskGroup(of: (Int, App.File).self) { pipes in
+            var sealed: [Int: App.File] = [:]
             // Pipes are read side by side, since one program may write to several, as tee does.
             for (place, source) in sources.enumerated() where source.stream != nil {
-                pipes.addTask { (place, try await source.seal(in: files)) }
+                pipes.addTask { (place, try await source.seal(in: app)) }
             }
             for try await (place, attachment) in pipes { sealed[place] = attachment }
             for (place, source) in sources.enumerated() where source.stream == nil {
-                sealed[place] = try await source.seal(in: files)
+                sealed[place] = try await source.seal(in: app)
             }
             return sources.indices.compactMap { sealed[$0] }
         }
@@ -84,17 +84,17 @@ struct AttachmentSource: Sendable {
         return descriptor
     }
 
-    private func seal(in files: SecureFiles) async throws -> Attachment {
+    private func seal<App: ActingApp>(in app: App) async throws -> App.File {
         let source: Descriptor =
             switch contents {
             case .file(let path): try Files.openRegularFile(path)
             case .stream(let descriptor): descriptor
             }
         // A meter would write over what the person is typing.
-        guard !source.isTerminal else { return try await files.attachment(sealing: source, named: name) }
+        guard !source.isTerminal else { return try await app.seal(source, named: name, progress: nil) }
         let meter = ProgressMeter(name, total: try source.status().size)
         defer { meter.finish() }
-        return try await files.attachment(sealing: source, named: name, progress: meter.update)
+        return try await app.seal(source, named: name, progress: meter.update)
     }
 
     private static func checkedInput() throws -> Descriptor {
@@ -150,5 +150,5 @@ struct AttachmentSource: Sendable {
 
 extension FileStatus {
     /// Some programs give their children sockets where a shell gives pipes.
-    fileprivate var isPipe: Bool { [S_IFIFO, S_IFSOCK].contains(raw.st_mode & S_IFMT) }
+    var isPipe: Bool { [S_IFIFO, S_IFSOCK].contains(raw.st_mode & S_IFMT) }
 }

@@ -25,7 +25,7 @@ extension Verb {
         ],
         details: """
             For JSON give - to read it from standard input, which keeps it out of the process list. The provider's progress
-            is drawn on standard error, if that is a terminal.
+            is drawn on standard error, if that is a terminal and no stream is being piped.
             """,
         example: #"appkinetics call --as com.example.shell com.example.echo say '{"text": "hello"}'"#
     ) { invocation in
@@ -44,9 +44,10 @@ extension Verb {
         let command = try CallCommand(
             invocation: invocation, wanted: ServiceRequirement(arguments[0]),
             timeout: hasDefaultDeadline ? Limits.call : nil)
+        let hint = arguments.has("--attach") ? " That includes the wait for each attached pipe to end." : ""
         let expired = AppKineticsError(
             .timedOut,
-            "The call did not end within \(limit?.inSeconds ?? ""). Allow more with --timeout, or see: appkinetics status"
+            "The call did not end within \(limit?.inSeconds ?? "").\(hint) Allow more with --timeout, or see: appkinetics status"
         )
         return try await invocation.loop.withTimeout(limit == .zero ? nil : limit, throwing: expired) {
             try await command.run()
@@ -72,38 +73,48 @@ private struct CallCommand {
         let folder = arguments.value("--save")
         if let folder { try Files.checkWritableFolder(folder) }
 
-        return try await invocation.acting { app in
-            if folder != nil { try app.files.checkMayExport() }
-            let (address, version) = try await ProviderChoice(invocation: invocation, wanted: wanted).choose(for: app)
-            let attachments = try await AttachmentSource.seal(sources, in: app.files)
+        func ask<App: ActingApp>(as app: App) async throws -> Output {
+            if folder != nil { try await Workers.run { _ in try app.checkMayExport() } }
+            let chosen = try await app.chooseProvider(of: wanted, named: arguments.value("--to"))
+            let attachments = try await AttachmentSource.seal(sources, in: app)
             // Ctrl-C also ends the program that writes to a pipe, and the part that came must not pass for the whole.
             try invocation.interruption.check()
             try Task.checkCancellation()
             let request = OutgoingRequest(
-                address: address, service: wanted.id, version: version, method: arguments[1], params: params,
+                address: chosen.address, service: wanted.id, version: chosen.version, method: arguments[1],
+                params: params,
                 attachments: attachments, foreground: foreground, timeout: timeout)
-            guard !arguments.has("--no-reply") else {
-                try await request.send(from: app)
-                return .alwaysJSON(.null)
-            }
-            let saver = ReplySaver(files: app.files, folder: folder, listsFiles: arguments.has("--list-saved"))
-            let bar = ProgressBar(on: invocation.loop)
-            defer { bar?.hide() }
-            guard arguments.has("--stream") else {
-                let reply = try await request.call(from: app, showing: bar)
-                bar?.hide()
-                return .alwaysJSON(try await saver.save(reply))
-            }
-            try await StandardOutput.whileRead(on: invocation.loop) {
-                try await print(request.stream(from: app, showing: bar), savedBy: saver, beside: bar)
-            }
-            return .none
+            return try await send(request, from: app)
         }
+        return try await invocation.actingByAnyRoute { app in try await ask(as: app) }
     }
 
-    private func print(_ stream: ReplyStream, savedBy saver: ReplySaver, beside bar: ProgressBar?) async throws {
+    private func send<App: ActingApp>(_ request: OutgoingRequest<App.File>, from app: App) async throws -> Output {
+        guard !arguments.has("--no-reply") else {
+            try await app.send(request)
+            return .alwaysJSON(.null)
+        }
+        let saver = ReplySaver(files: app, folder: arguments.value("--save"), listsFiles: arguments.has("--list-saved"))
+        // Whatever reads a stream through a pipe may print to the same terminal meanwhile.
+        let isPipedStream = try arguments.has("--stream") && Descriptor.standardOutput.status().isPipe
+        let bar = isPipedStream ? nil : ProgressBar(on: invocation.loop)
+        defer { bar?.hide() }
+        guard arguments.has("--stream") else {
+            let reply = try await app.call(request, onProgress: bar.map(Self.updater))
+            bar?.hide()
+            return .alwaysJSON(try await saver.save(reply))
+        }
+        try await StandardOutput.whileRead(on: invocation.loop) {
+            try await printStream(for: request, from: app, savedBy: saver, beside: bar)
+        }
+        return .none
+    }
+
+    private func printStream<App: ActingApp>(
+        for request: OutgoingRequest<App.File>, from app: App, savedBy saver: ReplySaver<App>, beside bar: ProgressBar?
+    ) async throws {
         var printer = LinePrinter(sharingScreenWith: bar)
-        func line(for reply: Reply) async throws -> Value {
+        func line(for reply: Received<App.File>) async throws -> Value {
             guard !reply.attachments.isEmpty else { return try await saver.save(reply) }
             try await printer.flush()
             bar?.hide()
@@ -111,12 +122,11 @@ private struct CallCommand {
             return try await saver.save(reply)
         }
         do {
-            var items = stream.makeAsyncIterator()
-            while let item = try await items.next() {
+            let reply = try await app.stream(request, onProgress: bar.map(Self.updater)) { item, moreFollows in
                 let value = try await line(for: item)
-                try await printer.print(value, moreFollows: items.hasBufferedItem)
+                try await printer.print(value, moreFollows: moreFollows)
             }
-            if let reply = stream.reply {
+            if let reply {
                 let value = try await line(for: reply)
                 let hasListedFiles = saver.listsFiles && !reply.attachments.isEmpty
                 if reply.params != .null || hasListedFiles { try await printer.print(value, moreFollows: false) }
@@ -127,5 +137,9 @@ private struct CallCommand {
             try? await printer.flush()
             throw error
         }
+    }
+
+    private static func updater(of bar: ProgressBar) -> @Sendable (CallProgress) -> Void {
+        { bar.update(fraction: $0.fraction, message: $0.message) }
     }
 }

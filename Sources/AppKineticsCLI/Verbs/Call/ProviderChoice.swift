@@ -4,16 +4,21 @@ import KineticsProtocol
 
 /// Finds the app and the version that `call` asks, where the command line leaves them out.
 struct ProviderChoice {
+    struct Chosen: Codable, Sendable {
+        let address: String
+        let version: String
+    }
+
     let invocation: Invocation
     let wanted: ServiceRequirement
 
     /// It asks only about the app that it calls, so that a call costs the same however many apps there are.
-    func choose(for app: Application) async throws -> (address: String, version: String) {
-        let address = if let named = invocation.arguments.value("--to") { named } else { try await discover(for: app) }
-        if let version = wanted.version { return (address, version.description) }
+    func choose(named: String?, for app: Application) async throws -> Chosen {
+        let address = if let named { named } else { try await discover(for: app) }
+        if let version = wanted.version { return Chosen(address: address, version: version.description) }
         let newest = try await services(at: address, for: app).filter(wanted.isMet).map(\.version).max()
         let version = newest ?? app.definitions.newestVersion(of: wanted.id) ?? .initial
-        return (address, version.description)
+        return Chosen(address: address, version: version.description)
     }
 
     /// None where the app cannot be called. The call itself then says why.

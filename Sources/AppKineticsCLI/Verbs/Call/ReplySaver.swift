@@ -2,22 +2,22 @@ import AppKinetics
 import KineticsSystem
 
 /// Writes out the files of a reply, or of a stream's items.
-final class ReplySaver: Sendable {
+final class ReplySaver<Writer: PlainWriter>: Sendable {
     let listsFiles: Bool
-    private let files: SecureFiles
+    private let files: Writer
     private let folder: String?
     private let nextNumbers: Guarded<[String: Int]> = Guarded([:])
     private let hasWarned: Guarded<Bool> = Guarded(false)
 
     /// Without a folder the files are dropped, with one warning.
-    init(files: SecureFiles, folder: String?, listsFiles: Bool) {
+    init(files: Writer, folder: String?, listsFiles: Bool) {
         self.files = files
         self.folder = folder
         self.listsFiles = listsFiles
     }
 
     /// Returns what to print for the reply.
-    func save(_ reply: Reply) async throws -> Value {
+    func save(_ reply: Received<Writer.File>) async throws -> Value {
         do {
             let saved = try await save(reply.attachments)
             return listsFiles ? ["params": reply.params, "files": .array(saved)] : reply.params
@@ -27,7 +27,7 @@ final class ReplySaver: Sendable {
     }
 
     /// Returns the name that each file came with, and the path that it got.
-    private func save(_ attachments: [Attachment]) async throws -> [Value] {
+    private func save(_ attachments: [Writer.File]) async throws -> [Value] {
         guard !attachments.isEmpty else { return [] }
         guard let folder else {
             let amount = attachments.count == 1 ? "a file" : "\(attachments.count) files"
@@ -45,7 +45,7 @@ final class ReplySaver: Sendable {
         return saved
     }
 
-    private func write(_ attachment: Attachment, into folder: String) async throws -> String {
+    private func write(_ attachment: Writer.File, into folder: String) async throws -> String {
         let meter = ProgressMeter(attachment.name, total: attachment.size)
         defer { meter.finish() }
         return try await Workers.run { [files, nextNumbers] checkCancellation in

@@ -10,15 +10,15 @@ extension Verb {
         example: "appkinetics files --as com.example.notes ls"
     ) { invocation in
         let start = try SecurePath(invocation.arguments.optional(0) ?? "").description
-        let items = try await invocation.acting { try await walk(start, in: $0.files) }
+        let items = try await invocation.actingByAnyRoute { try await walk(start, in: $0) }
         let rows = items.map { path, item in
-            let modified = ISO8601.string(from: item.modified).prefix(19) + "Z"
+            let modified = item.modified.prefix(19) + "Z"
             return item.isFolder ? ["-", String(modified), path + "/"] : [String(item.size), String(modified), path]
         }
         let entries = items.map { path, item -> Value in
             [
                 "path": .string(path), "name": .string(item.name), "folder": .bool(item.isFolder),
-                "size": .integer(Int64(item.size)), "modified": .string(ISO8601.string(from: item.modified)),
+                "size": .integer(Int64(item.size)), "modified": .string(item.modified),
             ]
         }
         return Output(
@@ -37,14 +37,14 @@ extension Verb {
         let given = invocation.arguments.optional(1)
         guard file != "-" || given != nil else { throw UsageError("Standard input has no name, so PATH is needed.") }
         let source = file == "-" ? try Invocation.readableInput() : try Files.openRegularFile(file)
-        return try await invocation.acting { app in
+        return try await invocation.actingByAnyRoute { app in
             var path = given ?? ""
-            if file != "-", try await app.files.item(at: path)?.isFolder ?? path.hasSuffix("/") {
+            if file != "-", try await app.entry(at: path)?.isFolder ?? path.hasSuffix("/") {
                 path += "/" + Path.name(of: file)
             }
             let meter = ProgressMeter(Path.name(of: path), total: try source.status().size)
             defer { meter.finish() }
-            try await app.files.importFile(
+            try await app.importFile(
                 source, to: path, progress: meter.update, checkInterruption: invocation.interruption.check)
             return Output(json: ["path": .string(try SecurePath(path).description)], text: nil)
         }
@@ -57,18 +57,7 @@ extension Verb {
         details: "Without FILE, or with -, it goes to standard output. FILE may be a folder.",
         example: "appkinetics files --as com.example.notes get drafts/plan.md plan.md"
     ) { invocation in
-        try await invocation.acting { app in
-            let attachment = try await app.files.attachment(at: invocation.arguments[0])
-            guard let file = invocation.arguments.optional(1), file != "-" else {
-                try await Workers.run { check in
-                    try app.files.writePlain(attachment, to: .standardOutput) { _ in try check() }
-                }
-                return .none
-            }
-            let path = try Files.status(file)?.isFolder == true ? "\(file)/\(attachment.name)" : file
-            try await export(attachment, from: app.files, to: path, replacing: invocation.arguments.has("--force"))
-            return Output(json: ["file": .string(path), "size": .integer(Int64(attachment.size))], text: nil)
-        }
+        try await invocation.actingByAnyRoute { app in try await get(invocation.arguments, from: app) }
     }
 
     static let filesRemove: Verb = Verb(
@@ -77,34 +66,48 @@ extension Verb {
         isDestructive: true, example: "appkinetics files --as com.example.notes rm drafts/plan.md"
     ) { invocation in
         let path = invocation.arguments[0]
-        try await invocation.acting { app in
-            if !invocation.arguments.has("--recursive"), try await app.files.item(at: path)?.isFolder == true,
-                try await !app.files.list(path).isEmpty
+        try await invocation.actingByAnyRoute { app in
+            if !invocation.arguments.has("--recursive"), try await app.entry(at: path)?.isFolder == true,
+                try await !app.list(path).entries.isEmpty
             {
                 throw AppKineticsError(
                     .folderNotEmpty, "The folder \(path.quoted) is not empty. To remove all in it, add --recursive.")
             }
-            try await app.files.remove(path)
+            try await app.remove(path)
         }
         return Output(json: ["path": .string(path)], text: nil)
     }
 
-    private static func walk(_ path: String, in files: SecureFiles) async throws -> [(String, SecureFiles.Item)] {
-        if let item = try await files.item(at: path), !item.isFolder { return [(path, item)] }
-        var found: [(String, SecureFiles.Item)] = []
-        let items = try await files.list(path) {
-            Console.say("Warning: \($0.quoted) is not one of the app's files. Move it out of the container.")
+    private static func get(_ arguments: Arguments, from app: some ActingApp) async throws -> Output {
+        let attachment = try await app.file(at: arguments[0])
+        guard let file = arguments.optional(1), file != "-" else {
+            try await Workers.run { check in try app.writePlain(attachment, to: .standardOutput) { _ in try check() } }
+            return .none
         }
-        for item in items {
+        let path = try Files.status(file)?.isFolder == true ? "\(file)/\(attachment.name)" : file
+        try await export(attachment, from: app, to: path, replacing: arguments.has("--force"))
+        return Output(json: ["file": .string(path), "size": .integer(Int64(attachment.size))], text: nil)
+    }
+
+    private static func walk(_ path: String, in app: any ActingApp) async throws -> [(String, FileEntry)] {
+        if let item = try await app.entry(at: path), !item.isFolder { return [(path, item)] }
+        var found: [(String, FileEntry)] = []
+        let listing = try await app.list(path)
+        for stray in listing.strays {
+            Console.say("Warning: \(stray.quoted) is not one of the app's files. Move it out of the container.")
+        }
+        for item in listing.entries {
             let child = path.isEmpty ? item.name : "\(path)/\(item.name)"
             found.append((child, item))
-            if item.isFolder { found += try await walk(child, in: files) }
+            if item.isFolder { found += try await walk(child, in: app) }
         }
         return found
     }
 
     /// A file that is replaced stays whole until its successor has been read to the end.
-    private static func export(_ attachment: Attachment, from files: SecureFiles, to path: String, replacing: Bool)
+    private static func export<Writer: PlainWriter>(
+        _ attachment: Writer.File, from files: Writer, to path: String, replacing: Bool
+    )
         async throws
     {
         let existing = try Files.status(path)

@@ -35,6 +35,15 @@ extension Command {
             variables: ["TOPIC": topic, "SENDER": sender, "METHOD": "publish", "DROPPED": String(dropped)])
     }
 
+    /// A worker lives long, so what it says on standard error goes straight to that of `serve`.
+    func working(input: Descriptor, output: Descriptor) -> Command {
+        var command = handler(input: input, variables: [:])
+        command.output = output
+        command.errors = .standardError
+        command.environment["APPKINETICS_PROGRESS_FD"] = nil
+        return command
+    }
+
     /// What is wrong with the script's first line, where that may be why it ended as it did.
     func scriptFault(after status: ExitStatus) async throws -> String? {
         guard Self.failuresToStart.contains(status) else { return nil }

@@ -5,18 +5,19 @@ import KineticsSystem
 extension Verb {
     static let serve: Verb = Verb(
         name: "serve", summary: "Run a program for each of an app's requests and events.",
-        options: [.actAs, .background], command: .optional("HANDLER"),
+        options: [.actAs, .background, .worker], command: .optional("HANDLER"),
         details: """
             HANDLER is the registered one by default. It gets the parameters as JSON on standard input and attachments in
             $APPKINETICS_INBOX. What it prints is the reply, and files that it leaves in $APPKINETICS_OUTBOX are attached.
             A non-zero exit is a service error. The word "ready" is printed once requests are taken.
             With APPKINETICS_STREAM=1 each line that it prints is an item. Lines such as "0.4 Converting", written to the
             descriptor in $APPKINETICS_PROGRESS_FD, are progress. For an event of a registered topic it gets
-            $APPKINETICS_TOPIC.
+            $APPKINETICS_TOPIC. A worker runs once instead, and speaks JSON-RPC lines.
             """,
         example: "appkinetics serve --as com.example.echo -- cat"
     ) { invocation in
-        let registration = try await invocation.app(invocation.arguments.required("--as")).registration
+        let summary = try await invocation.app(invocation.arguments.required("--as"))
+        let registration = summary.registration
         var command = try invocation.arguments.command.map { Command([try locate($0[0])] + $0.dropFirst()) }
         if command == nil, case .script(let handler, let folder) = registration.program {
             command = Command(handler)
@@ -24,49 +25,101 @@ extension Verb {
         }
         let topics = registration.topics ?? []
         let hasNoWork = registration.services.isEmpty && registration.urlSchemes.isEmpty && topics.isEmpty
-        if invocation.arguments.command != nil, hasNoWork {
+        if invocation.arguments.command != nil, hasNoWork, !invocation.arguments.has(Option.worker.name) {
             throw AppKineticsError(
                 .serviceNotFound,
                 "\(registration.bundleID) has no service, topic or URL scheme for the handler to answer.\nAdd one with: appkinetics app register --bundle-id \(registration.bundleID) --provides SERVICE"
             )
         }
+        if !topics.isEmpty, !summary.pids.isEmpty, Environment["APPKINETICS_LAUNCHED"] == nil {
+            Console.say(
+                "Warning: \(registration.bundleID) runs already, as process \(summary.pids.cell). Each process that serves it handles every event."
+            )
+        }
+        if let program = Path.sibling(named: "appkinetics") {
+            command?.environment["PATH"] = LaunchEnvironment.searchPath(finding: program)
+        }
+        var authorizer = try invocation.authorizer(for: registration.bundleID)
+        authorizer.isResident = true
+        let isRegisteredWorker = invocation.arguments.command == nil && registration.isWorker == true
+        let socket = try ServeSocket(for: registration.bundleID, invocation)
+        defer { socket.remove() }
+        command = command.map(socket.announced)
+        if let command, isRegisteredWorker || invocation.arguments.has(Option.worker.name) {
+            try await serve(worker: command, as: registration, through: authorizer, socket, invocation)
+        } else {
+            try await serve(handler: command, as: registration, through: authorizer, socket, invocation)
+        }
+        return .none
+    }
+
+    private static func serve(
+        worker command: Command, as registration: AppRegistration, through authorizer: Authorizer,
+        _ socket: ServeSocket, _ invocation: Invocation
+    ) async throws {
+        // A URL may be why the app was launched, and then it comes before there is a worker.
+        let made = Promise<Worker>()
+        let awaited = Task(executorPreference: invocation.loop) { try await made.value }
+        defer { awaited.cancel() }
+        var authorizer = authorizer
+        authorizer.urlHandler = { _ in
+            { request in try await awaited.value.handle(request) }
+        }
+        try await invocation.acting(through: authorizer) { app in
+            let worker = Worker(
+                command: command, isRegistered: isWorker(command, of: registration), app: app, loop: invocation.loop)
+            made.succeed(worker)
+            let commands = socket.startAccepting(for: app)
+            defer { commands.cancel() }
+            let topics = RegisteredTopics(of: app, loop: invocation.loop, handle: worker.handle)
+            do {
+                try worker.start()
+                try await stayOpen(app, as: registration, handler: worker.handle, topics: topics, idleExit: .zero)
+            } catch {
+                await worker.stop()
+                throw error
+            }
+            await worker.stop()
+        }
+    }
+
+    private static func isWorker(_ command: Command, of registration: AppRegistration) -> Bool {
+        guard registration.isWorker == true, case .script(let words, let folder) = registration.program else {
+            return false
+        }
+        // The same words in another folder may name another script.
+        return words == command.words && (try? Path.resolved(command.folder ?? ".")) == (try? Path.resolved(folder))
+    }
+
+    /// Without a handler, the app is only there to act as a delegate or helper.
+    private static func serve(
+        handler command: Command?, as registration: AppRegistration, through authorizer: Authorizer,
+        _ socket: ServeSocket, _ invocation: Invocation
+    ) async throws {
+        let loop = invocation.loop
         let workFolder = try WorkFolder(home: invocation.home)
         defer { workFolder.remove() }
         let slots = HandlerSlots()
         let makeHandler = command.map {
-            ScriptHandler.factory(command: $0, workFolder: workFolder, slots: slots, loop: invocation.loop)
+            ScriptHandler.factory(command: $0, workFolder: workFolder, slots: slots, loop: loop)
         }
-        var authorizer = try invocation.authorizer(for: registration.bundleID)
-        authorizer.isResident = true
+        var authorizer = authorizer
         authorizer.urlHandler = makeHandler
-        try await invocation.acting(through: authorizer) { [command] app in
-            let reporting = Task(executorPreference: invocation.loop) {
-                try await reportFullCallers(of: slots, as: app, on: invocation.loop)
-            }
+        try await invocation.acting(through: authorizer) { app in
+            let reporting = Task(executorPreference: loop) { try await reportFullCallers(of: slots, as: app, on: loop) }
             defer { reporting.cancel() }
-            let revision = launchRevision(of: app)
-            let events = command.map {
-                ScriptSubscriber(
-                    command: $0, app: app, slots: slots, loop: invocation.loop, isLaunched: revision != nil)
+            let commands = socket.startAccepting(for: app)
+            defer { commands.cancel() }
+            let isLaunched = launchRevision(of: app) != nil
+            let topics = command.map { command in
+                let subscriber = ScriptSubscriber(
+                    command: command, app: app, slots: slots, loop: loop, isLaunched: isLaunched)
+                return RegisteredTopics(of: app, loop: loop, handle: subscriber.handle)
             }
-            do {
-                try await events?.subscribe(to: topics)
-                try await stayOpen(app, as: registration, launchedAs: revision) {
-                    if let makeHandler { try await app.provide(registration.services, handler: makeHandler(app.files)) }
-                    try? Descriptor.standardOutput.write("ready\n")
-                } finish: {
-                    await events?.finish()
-                }
-            } catch  where Task.isCancelled {
-                // A signal is the usual way to stop, and no failure.
-                await app.close(gracePeriod: .seconds(1))
-            } catch {
-                await events?.stop()
-                throw error
-            }
-            await events?.stop()
+            try await stayOpen(
+                app, as: registration, handler: makeHandler?(app.files), topics: topics, idleExit: Limits.scriptIdleExit
+            )
         }
-        return .none
     }
 
     /// The revision of the registration that the broker launched this process from, or nil if it was started by hand.
@@ -75,19 +128,35 @@ extension Verb {
         return Environment["APPKINETICS_LAUNCHED"].flatMap { Int($0) }
     }
 
-    /// A process that the broker launched ends when it is idle. One that was started by hand stays.
+    /// A process that the broker launched ends when it is idle, which zero for `idleExit` rules out unless the
+    /// registration says otherwise. One that was started by hand stays.
     private static func stayOpen(
-        _ app: Application, as registration: AppRegistration, launchedAs revision: Int?,
-        start: () async throws -> Void, finish: () async -> Void
+        _ app: Application, as registration: AppRegistration, handler: RequestHandler?, topics: RegisteredTopics?,
+        idleExit: Duration
     ) async throws {
-        if let revision {
-            let idleExit = registration.idleExitSeconds.map { Duration.seconds($0) } ?? Limits.scriptIdleExit
-            try await app.serveUntilIdle(
-                for: idleExit == .zero ? nil : idleExit, launchedAs: revision, start: start, finish: finish)
-        } else {
-            try await start()
-            try await app.waitUntilClosed()
+        func start() async throws {
+            if let handler { try await app.provide(registration.services, handler: handler) }
+            try? Descriptor.standardOutput.write("ready\n")
         }
+        do {
+            try await topics?.subscribe(to: registration.topics ?? [])
+            if let revision = launchRevision(of: app) {
+                let limit = registration.idleExitSeconds.map { Duration.seconds($0) } ?? idleExit
+                try await app.serveUntilIdle(for: limit == .zero ? nil : limit, launchedAs: revision, start: start) {
+                    await topics?.finish()
+                }
+            } else {
+                try await start()
+                try await app.waitUntilClosed()
+            }
+        } catch  where Task.isCancelled {
+            // A signal is the usual way to stop, and no failure.
+            await app.close(gracePeriod: .seconds(1))
+        } catch {
+            await topics?.stop()
+            throw error
+        }
+        await topics?.stop()
     }
 
     private static func reportFullCallers(of slots: HandlerSlots, as app: Application, on loop: EventLoop) async throws

@@ -50,9 +50,18 @@ extension Verb {
         example: "appkinetics service check search.json"
     ) { invocation in
         let definition = try await invocation.definition(in: invocation.arguments[0])
+        let keys = definition.document.dictionary?.keys.sorted() ?? []
+        // Published definitions have further keys here, so only a near miss is suspect.
+        let known = ["topics", "methods", "code-name"]
+        for key in keys where !known.contains(key.trimmed) {
+            guard let meant = key.nearest(among: known) else { continue }
+            Console.say("Warning: the key \(key.quoted) means nothing. Did you mean \(meant.quoted)?")
+        }
+        let topics = definition.topics.isEmpty ? "" : "\nIts topics: \(definition.topics.keys.sorted().cell)"
         return Output(
             json: definition.summary(),
-            text: "\(definition.key) is sound. Its methods: \(definition.methods.keys.sorted().cell.printable)")
+            text: "\(definition.key) is sound. Its methods: \(definition.methods.keys.sorted().cell.printable)\(topics)"
+        )
     }
 
     static let serviceDefault: Verb = Verb(

@@ -13,7 +13,7 @@ extension Verb {
         let topic = invocation.arguments[0]
         try Identifier.checkTopic(topic)
         let params = try await invocation.readParams(invocation.arguments.optional(1))
-        let publication = try await invocation.acting { try await $0.publish(topic, params: params) }
+        let publication = try await invocation.actingByAnyRoute { try await $0.publish(topic, params: params) }
         return .alwaysJSON([
             "delivered": .integer(Int64(publication.delivered)), "givenUp": .integer(Int64(publication.givenUp)),
         ])

@@ -16,10 +16,10 @@ extension Verb {
         let sender = invocation.arguments.value("--from")
         try Identifier.checkTopic(topic)
         if let sender { try Identifier.checkBundleID(sender) }
-        try await invocation.acting { app in
+        try await invocation.actingByAnyRoute { app in
             let subscription = try await app.subscribe(topic, from: sender)
             try? Descriptor.standardError.write("ready\n")
-            try await EventPrinter(topic: topic, app: app, loop: invocation.loop).follow(subscription)
+            try await EventPrinter(topic: topic, loop: invocation.loop).follow(subscription)
         }
         return .none
     }
@@ -30,12 +30,11 @@ private struct EventPrinter {
     private static let lastLines: Duration = .milliseconds(500)
 
     let topic: String
-    let app: Application
     let loop: EventLoop
 
     /// A signal is the usual way to stop, and no failure. Publishers have been told that the events which the process
     /// holds are delivered, so those are still printed.
-    func follow(_ subscription: Subscription) async throws {
+    func follow(_ subscription: any EventFeed) async throws {
         let ended = Promise<Void>()
         let printing = Task(executorPreference: loop) {
             do {
@@ -48,7 +47,7 @@ private struct EventPrinter {
         do {
             try await ended.value
         } catch  where Task.isCancelled {
-            await app.close(gracePeriod: .zero)
+            await subscription.stop()
             let deadline = Task(executorPreference: loop) {
                 try await loop.sleep(for: Self.lastLines)
                 printing.cancel()
@@ -58,12 +57,11 @@ private struct EventPrinter {
         }
     }
 
-    private func print(_ subscription: Subscription) async throws {
+    private func print(_ subscription: any EventFeed) async throws {
         var printer = LinePrinter()
-        var events = subscription.makeAsyncIterator()
         do {
-            while let event = try await events.next() {
-                try await printer.print(line(for: event), moreFollows: events.hasBufferedItem)
+            try await subscription.read { event, moreFollows in
+                try await printer.print(line(for: event), moreFollows: moreFollows)
             }
             try await printer.flush()
         } catch {
