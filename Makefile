@@ -1,6 +1,6 @@
 SWIFT_FILES := Package.swift Sources Plugins ServiceDefinitions Tests Benchmarks examples
 SHELL_SCRIPTS = $(shell grep -rlzE --exclude-dir=.build '^\#!/bin/(ba)?sh' .ci scripts packaging examples Benchmarks)
-COMPAT_TESTS := ProductTests.ReleaseCallTests,ProductTests.ReleaseHomeTests,ProductTests.ReleaseUpgradeTests
+COMPAT_TESTS := ProductTests.ReleaseCallTests,ProductTests.ReleaseHomeTests,ProductTests.ReleaseIdentityTests,ProductTests.ReleaseUpgradeTests
 # Otherwise the programs look up generic types by name as they run, which is a tenth of a short command's time.
 QUICK_START := -Xswiftc -Xfrontend -Xswiftc -disable-concrete-type-metadata-mangled-name-accessors
 STATIC_BUILD := swift build -c release --static-swift-stdlib --scratch-path .build/static $(QUICK_START) $(STATIC_FLAGS)
@@ -71,7 +71,7 @@ format:
 	swift format --in-place --recursive --parallel $(SWIFT_FILES)
 	scripts/lint-python --format
 
-# TARGETS names some of the four, and FUZZ_SECONDS is the time for each: make fuzz TARGETS=cbor FUZZ_SECONDS=60
+# TARGETS names some of the targets, and FUZZ_SECONDS is the time for each: make fuzz TARGETS=cbor FUZZ_SECONDS=60
 fuzz:
 	@scripts/packages build
 	@scripts/fuzz $(TARGETS)
