@@ -100,7 +100,8 @@ final class LaunchTests: ProductTestCase {
         let lines = String(decoding: try world.read("report"), as: UTF8.self).fields(separatedBy: "\n")
         // glibc keeps signals 32 and 33 to itself, so only the ones below them count.
         XCTAssertEqual(lines.prefix(2).map { UInt64($0.suffix(16), radix: 16).map { $0 & 0x7FFF_FFFF } }, [0, 0])
-        XCTAssertEqual(Array(lines[2...3]), ["0, 1, 2, 3", String(DescriptorLimit.current)])
+        // 29 is the ticket, and 3 is the listing's own.
+        XCTAssertEqual(Array(lines[2...3]), ["0, 1, 2, 29, 3", String(DescriptorLimit.current)])
         for wanted in ["LANG=de_DE.UTF-8", "DISPLAY=:7", "WAYLAND_DISPLAY=wayland-7", "APPKINETICS_APP=\(provider)"] {
             XCTAssertTrue(lines.contains(wanted), wanted)
         }

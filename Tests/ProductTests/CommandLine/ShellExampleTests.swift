@@ -14,7 +14,9 @@ final class ShellExampleTests: ScriptAppTestCase {
         let caller = try world.start(["appkinetics", "call", "--as", consumer, "com.example.log", "follow", "--stream"])
         XCTAssertEqual(try caller.readLine(), #""first""#)
         try Files.open(log, O_WRONLY | O_APPEND).write("a \"quote\",\ta \\\n")
-        XCTAssertEqual(try caller.readLine(), #""a \"quote\", a \\""#)
+        XCTAssertEqual(try caller.readLine(), #""a \"quote\",\ta \\""#)
+        try Files.open(log, O_WRONLY | O_APPEND).write(Array("caf".utf8) + [0xE9] + Array(" noir\n".utf8))
+        XCTAssertEqual(try caller.readLine(), "\"caf\u{FFFD} noir\"")
         XCTAssertEqual(try caller.finish(after: SIGINT).status, .killed(signal: SIGINT))
     }
 

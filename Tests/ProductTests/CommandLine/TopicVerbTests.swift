@@ -120,5 +120,18 @@ final class TopicVerbTests: ScriptAppTestCase {
         assertContains(try monitor.readLine(), "\(provider) -> \(consumer)  \(topic) (event)")
         try world.shell("\(call) count --stream")
         assertContains(try monitor.readLine(), "\(testService)@1.0.0.0 count (stream)")
+        try world.cli("policy", "set", "accessRules", #"[{"service": "\#(topic)", "deny": ["\#(provider)"]}]"#)
+        try expectRefusal("publish", "--as", provider, topic, is: "notAllowed", saying: topic)
+        assertContains(try monitor.readLine(), "refused")
+    }
+
+    func testMisspeltActionInARuleOrNeverBesideItemsIsNamed() throws {
+        try world.cli("app", "register", "--bundle-id", provider, "--subscribes", topic, "--", "cat")
+        let rules = #"[{"service": "\#(topic)", "methods": ["publish", "subscibe"], "deny": ["*"]}]"#
+        assertContains(
+            try world.cli("policy", "set", "accessRules", rules).errors,
+            #"the method "subscibe" of a topic, which has only publish and subscribe. Did you mean "subscribe"?"#)
+        let definition = #"{"service-id": "a.b", "version": "1", "methods": {"m": {"items": {}, "reply": "never"}}}"#
+        try expectRefusal("service", "check", "-", input: definition, is: "invalidArgument", saying: "methods.m.reply")
     }
 }

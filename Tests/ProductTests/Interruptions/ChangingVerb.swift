@@ -19,7 +19,7 @@ struct ChangingVerb {
         "status", "run", "app inspect", "app list", "app show", "service list", "service show", "service check",
         "providers", "serve", "open", "files ls", "policy show", "app-policy inspect", "app-policy show",
         "entitlement list", "agent", "monitor", "log", "doctor", "completions", "manual", "publish", "subscribe",
-        "service generate",
+        "service generate", "app run", "connect",
     ]
 
     static let backup: ChangingVerb = ChangingVerb("backup out/earlier.backup")

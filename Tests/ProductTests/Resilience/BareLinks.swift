@@ -11,7 +11,7 @@ extension World {
     /// which has the limits of any app and needs no container.
     func attachAsAgent() async throws -> BrokerLink {
         let link = try await BrokerLink.connect(to: home, asAdministrator: true, on: EventLoop.shared())
-        try await Credential(role: .agent, key: KeyPair()).prove(as: Product.agentID, on: link)
+        try await Credential(role: .agent, key: KeyPair()).prove(as: Introduction(naming: Product.agentID), on: link)
         try await link.request(Attach(instance: RandomID(), presence: Presence()))
         return link
     }

@@ -8,7 +8,9 @@ import KineticsSystem
 enum TestApp {
     static func main() async {
         do {
+            if let folder = Environment["TEST_APP_MOVES_TO"] { chdir(folder) }
             let app = try await authorize()
+            if Environment["TEST_APP_IS_INTERPRETER"] != nil { return try await StandInInterpreter(app: app).run() }
             let methods = Methods(app: app)
             for argument in Environment.arguments.isEmpty ? ["com.example.test"] : Environment.arguments {
                 let service = try ServiceRequirement(argument).key(or: .initial)

@@ -5,8 +5,9 @@ import KineticsModel
 import KineticsSystem
 import TestSupport
 
-/// Prints Swift code for scripts/test-generated to compile: that of COUNT random definitions, of one whose names are
-/// the very words of generated code, and of one that is nested almost as deeply as a document may be.
+/// Writes code for scripts/test-generated to check: that of COUNT random definitions, of one whose names are the very
+/// words of generated code, and of one that is nested almost as deeply as a document may be. The Swift goes into one
+/// file, and the Python into a module for each definition.
 @main
 enum WriteGenerated {
     private static let sample: Value = [
@@ -17,7 +18,7 @@ enum WriteGenerated {
         ],
     ]
     /// Swift gives a meaning to these too, though the generated code does not use them.
-    private static let otherWords: [String] = """
+    private static let otherSwiftWords: [String] = """
         AllCases Any AnyObject CodingKeys Failure Hasher ID Never Optional Protocol RawValue Self Type actor allCases \
         associatedtype borrow borrowing break class consume consuming continue copy defer deinit didSet discard \
         dynamicType each extension fallthrough false hash hashValue indirect inout internal isolated lazy \
@@ -25,33 +26,47 @@ enum WriteGenerated {
         subscript super then true unowned unsafe weak while willSet
         """.fields(separatedBy: " ")
 
+    /// The same for Python: its keywords, and what classes, enums, dataclasses and protocols have of their own.
+    private static let otherPythonWords: [String] = """
+        Any BaseException Enum Exception InitVar KW_ONLY NotImplemented StopIteration True TypeError __class__ \
+        __debug__ __init__ __slots__ _ignore_ _missing_ _name_ _value_ assert break builtins case continue del elif \
+        finally global match mro nonlocal pass register title upper while yield
+        """.fields(separatedBy: " ")
+
     static func main() throws {
-        let numbers = Environment.arguments.compactMap { UInt64($0) }
-        guard numbers.count == 2 else {
-            print("usage: write-generated FIRST_SEED COUNT")
+        let arguments = Array(Environment.arguments)
+        guard arguments.count == 3, let first = UInt64(arguments[0]), let count = UInt64(arguments[1]) else {
+            print("usage: write-generated FIRST_SEED COUNT FOLDER")
             exit(2)
         }
-        for seed in numbers[0]..<numbers[0] + numbers[1] {
+        let folder = arguments[2]
+        let random = (first..<first + count).map { seed in
             var random = RandomDefinition(seed: seed)
-            print(try code(for: random.document(id: "seed\(seed)")))
+            return random.document(id: "seed\(seed)")
         }
-        print(try code(for: definition(naming: words(in: code(for: sample)))))
-        print(try code(for: deepDefinition()))
+        let swift = try batch(in: .swift, with: random).map(\.text).joined(separator: "\n")
+        try Files.replace(folder + "/batch.swift", with: Array(swift.utf8))
+        for module in try batch(in: .python, with: random) {
+            try Files.replace("\(folder)/\(module.namespace).py", with: Array(module.text.utf8))
+        }
     }
 
-    private static func code(for document: Value) throws -> String {
-        try Language.swift.generate(from: ServiceDefinition(document)).text
+    private static func batch(in language: Language, with random: [Value]) throws -> [GeneratedCode] {
+        let documents = random + [definition(naming: try words(of: language)), deepDefinition()]
+        return try documents.map { try language.generate(from: ServiceDefinition($0)) }
     }
 
-    private static func words(in code: String) -> [String] {
-        let lines = code.fields(separatedBy: "\n").filter { !$0.trimmed.hasPrefix("//") }
-        let words = lines.flatMap { $0.split { !$0.isLetter && !$0.isNumber } }.map(String.init)
-        return Set(words + otherWords).sorted()
+    private static func words(of language: Language) throws -> [String] {
+        let code = try language.generate(from: ServiceDefinition(sample)).text
+        let prose = language == .swift ? "//" : "\"\"\""
+        let lines = code.fields(separatedBy: "\n").filter { !$0.trimmed.hasPrefix(prose) }
+        let words = lines.flatMap { $0.split { !$0.isLetter && !$0.isNumber && $0 != "_" } }.map(String.init)
+        return Set(words + (language == .swift ? otherSwiftWords : otherPythonWords)).sorted()
     }
 
     /// Each capitalized word is a type, and each other word a method, a topic, a field, a choice and an error.
     private static func definition(naming words: [String]) -> Value {
-        let members = words.filter { $0.first?.isLowercase == true }
+        let members = words.filter { $0.first?.isLowercase == true || $0.hasSuffix("_") }
         let types = words.filter { $0.first?.isUppercase == true }
         let list = Value.array(members.map(Value.string))
         let errors = object(members.indices.map(String.init)) { index, _ in .string(members[index]) }

@@ -1,0 +1,35 @@
+import AppKinetics
+import KineticsSystem
+import XCTest
+
+/// Launches and `app run`, where the broker or the program knows nothing of tickets.
+final class ReleaseIdentityTests: ReleaseTestCase {
+    func testEachBrokerLaunchesAndRunsTheOtherReleasesProgram() async throws {
+        for broker in Release.allCases {
+            _ = try await makeHome(broker: broker)
+            let driver = try await world.addConsumer()
+            let app = broker.other.app
+            try addTestApp(broker.other)
+            expect(try await driver.ask("echo", 1, of: app).params, 1)
+            try await world.killProcesses(of: app)
+            let running = try world.start(["appkinetics", "app", "run", app]).awaitLine("ready")
+            expect(try await driver.ask("describe", of: app).params["pid"], .integer(Int64(running.pid)))
+        }
+    }
+
+    func testOldBrokerIsGivenNoArgumentsAndReadsThoseThatAreStored() async throws {
+        let old = try await makeHome(broker: .old)
+        try expectRefusal(
+            "app", "register", "--bundle-id", provider, "--exec", "sh", "--", "-c", "true", is: "unsupportedVersion",
+            saying: "Nothing was registered")
+        XCTAssertEqual(try cli(.new, "app", "list", "--json").json, [])
+        try old.finish(after: SIGTERM)
+
+        let new = try await startBroker(.new)
+        try cli(.new, "app", "register", "--bundle-id", provider, "--exec", "/bin/sh", "--", "-c", "true")
+        XCTAssertEqual(try cli(.old, "app", "show", provider, "--json").json["executable"], "/bin/sh")
+        try new.finish(after: SIGTERM)
+        try await startBroker(.old)
+        XCTAssertEqual(try cli(.old, "app", "show", provider, "--json").json["executable"], "/bin/sh")
+    }
+}
