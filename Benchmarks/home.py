@@ -16,13 +16,6 @@ IDLER = "com.example.bench-idler"
 SERVICE = "com.example.bench"
 USER = "bench@example.com"
 DENIED_METHOD = "forbidden"
-# Every call is checked against a rule that admits it, and against one that refuses the same app another method.
-POLICY = {
-    "accessRules": [
-        {"service": SERVICE, "allow": [CONSUMER]},
-        {"service": SERVICE, "methods": [DENIED_METHOD], "deny": [CONSUMER]},
-    ]
-}
 
 # Figures by name, as bench-probe prints them.
 Figures = dict[str, float]
@@ -78,7 +71,7 @@ class Home:
         askpass = folder / "askpass"
         askpass.write_text("#!/bin/sh\necho benchmark password\n")
         askpass.chmod(0o700)
-        self.environment = os.environ | {
+        self.environment = environment_for(build) | {
             "APPKINETICS_HOME": str(folder),
             "APPKINETICS_ASKPASS": str(askpass),
             "PATH": f"{build}:{os.environ['PATH']}",
@@ -104,10 +97,15 @@ class Home:
         key = self.cli("access-key", "issue", app, "--user", USER)
         self.cli("activate", "--as", app, "--user", USER, text=key)
 
-    def apply_policy(self) -> None:
-        """Puts the access rules in force, and checks that they are."""
-        self.cli("policy", "apply", "-", text=json.dumps(POLICY))
-        call = words(self.command_line, "call", "--as", CONSUMER, SERVICE, DENIED_METHOD)
+    def apply_policy(self, *other_consumers: str) -> None:
+        """Has each call checked against a rule that admits it, and one that refuses the same app another method."""
+        consumers = [CONSUMER, *other_consumers]
+        rules = [
+            {"service": SERVICE, "allow": consumers},
+            {"service": SERVICE, "methods": [DENIED_METHOD], "deny": consumers},
+        ]
+        self.cli("policy", "apply", "-", text=json.dumps({"accessRules": rules}))
+        call = words(self.command_line, "call", "--as", CONSUMER, "--to", PROVIDER, SERVICE, DENIED_METHOD)
         ending = subprocess.run(call, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=self.environment)
         if "Policy does not let" not in ending.stderr:
             raise RuntimeError(f"The access rules did not refuse a call. It ended with: {ending.stderr}")
@@ -136,13 +134,20 @@ def private_home(build: Path) -> Iterator[Home]:
 
     It inherits this process's CPUs and limits, and ends with the block.
     """
-    with started(build / "appkinetics", "run", "--", "sh", "-c", 'echo "$APPKINETICS_HOME" && exec cat') as run:
+    keeper = ["sh", "-c", 'echo "$APPKINETICS_HOME" && exec cat']
+    with started(build / "appkinetics", "run", "--", *keeper, environment=environment_for(build)) as run:
         home = Home(build, Path(run.read_line()))
         home.add_app(PROVIDER, "--exec", home.program, "--provides", SERVICE)
         home.add_app(CONSUMER, "--exec", home.program)
         home.add_app(IDLER, "--exec", home.program)
         home.apply_policy()
         yield home
+
+
+def environment_for(build: Path) -> dict[str, str]:
+    """Apps in C and Python find the library that was built, and the checkout's package."""
+    package = Path(__file__).resolve().parent.parent / "python"
+    return os.environ | {"LD_LIBRARY_PATH": str(build), "PYTHONPATH": f"{package}:{build}"}
 
 
 def words(*command: Word) -> list[str]:

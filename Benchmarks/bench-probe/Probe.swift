@@ -6,6 +6,7 @@ import KineticsSystem
 typealias Figures = [String: Double]
 
 /// The apps of the benchmarks, which use only the public library to talk. Each case prints one line of JSON.
+/// The variable PROVIDER names another app to call.
 ///
 ///     bench-probe                          provides
 ///     bench-probe calls SECONDS PID PID    each kind of call for that long, and the CPU time of that broker and provider
@@ -23,7 +24,7 @@ typealias Figures = [String: Double]
 ///     bench-probe repeat REQUEST TASKS     repeats it until its input ends, and also reports for each line of input
 @main
 enum Probe {
-    static let provider: String = "com.example.bench-provider"
+    static let provider: String = Environment["PROVIDER"] ?? "com.example.bench-provider"
     static let service: String = "com.example.bench"
 
     static func main() async throws {
