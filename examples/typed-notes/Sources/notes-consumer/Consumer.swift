@@ -1,10 +1,20 @@
 import AppKinetics
+import Foundation
 import NotesService
 
 /// Adds some notes, lists them, and shows the first event that this caused.
 @main
 enum Consumer {
-    static func main() async throws {
+    static func main() async {
+        do {
+            try await run()
+        } catch {
+            try? FileHandle.standardError.write(contentsOf: Data("\(error)\n".utf8))
+            exit(1)
+        }
+    }
+
+    private static func run() async throws {
         let app = try await Application.authorize()
         let notes = Notes.Client(app, to: "com.example.notes")
         let additions = try await Notes.Topics.added.subscribe(on: app)

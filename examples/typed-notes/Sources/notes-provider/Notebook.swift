@@ -1,4 +1,5 @@
 import AppKinetics
+import Foundation
 import NotesService
 
 /// Keeps notes in memory, for as long as it runs.
@@ -9,7 +10,16 @@ actor Notebook: Notes.Provider {
 
     init(app: Application) { self.app = app }
 
-    static func main() async throws {
+    static func main() async {
+        do {
+            try await run()
+        } catch {
+            try? FileHandle.standardError.write(contentsOf: Data("\(error)\n".utf8))
+            exit(1)
+        }
+    }
+
+    private static func run() async throws {
         let app = try await Application.authorize()
         try await Notes.provide(Notebook(app: app), on: app)
         try await app.waitUntilClosed()
