@@ -1,3 +1,6 @@
+// The C header gives these functions their names.
+// swift-format-ignore-file: AlwaysUseLowerCamelCase
+
 import AppKinetics
 import CAppKinetics
 
