@@ -133,7 +133,9 @@ package final class SQLiteConnection {
     private func step(_ statement: OpaquePointer, _ values: [Value]) throws -> (columns: [String], rows: [[Value]]) {
         let wanted = Int(sqlite3_bind_parameter_count(statement))
         guard wanted == values.count else {
-            throw AppKineticsError(.invalidArgument, "The statement takes \(wanted) values, and got \(values.count).")
+            throw AppKineticsError(
+                .invalidArgument,
+                "The statement takes \(wanted) value\(wanted == 1 ? "" : "s"), and got \(values.count).")
         }
         defer {
             sqlite3_reset(statement)

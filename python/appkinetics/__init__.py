@@ -6,7 +6,7 @@
 `appkinetics.aio` is the same for asyncio, and `appkinetics.testing` has a private broker for tests.
 """
 
-from . import aio
+from . import aio, testing
 from ._app import App, authorize
 from ._database import Database, Row
 from ._errors import Error, FileNotFound, InvalidParams, LimitExceeded, MethodNotFound, ServiceError, TimedOut
@@ -50,4 +50,5 @@ __all__ = [
     "Value",
     "aio",
     "authorize",
+    "testing",
 ]

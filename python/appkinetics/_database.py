@@ -1,7 +1,7 @@
 """SQLite in an app's container."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from types import TracebackType
 from typing import Self, TypeAlias
@@ -16,6 +16,13 @@ Row: TypeAlias = dict[str, Value]
 NESTED_TRANSACTION: str = "A transaction is open already. Within one, use SAVEPOINT."
 
 
+def positional(values: Sequence[Params]) -> Sequence[Params]:
+    """Catches the two usual slips, whose error would otherwise quote the value."""
+    if isinstance(values, str | bytes | Mapping):
+        raise TypeError("A statement's values go by position, one for each ?. Give them as a list or a tuple.")
+    return values
+
+
 class Database:
     """One connection, which threads may share. Its pages, journals and temporary files are all encrypted."""
 
@@ -28,13 +35,13 @@ class Database:
     def execute(self, sql: str, values: Sequence[Params] = ()) -> None:
         """Runs a statement with a value for each ?, or several statements that take none."""
         with self._lock:
-            self._handle.run("sql.execute", sql=sql, values=values, inTransaction=self._is_in_transaction)
+            self._handle.run("sql.execute", sql=sql, values=positional(values), inTransaction=self._is_in_transaction)
 
     def query(self, sql: str, values: Sequence[Params] = ()) -> list[Row]:
         """Runs a statement and returns its rows. Columns that share a name need an AS."""
         with self._lock:
             return read_rows(
-                self._handle.run("sql.query", sql=sql, values=values, inTransaction=self._is_in_transaction)
+                self._handle.run("sql.query", sql=sql, values=positional(values), inTransaction=self._is_in_transaction)
             )
 
     @contextmanager

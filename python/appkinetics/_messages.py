@@ -3,7 +3,7 @@
 import asyncio
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO, Literal, TypeAlias
 
@@ -98,6 +98,8 @@ class Event:
 
 
 def describe_attachments(attachments: Iterable[Attachable]) -> list[Params]:
+    if not isinstance(attachments, Iterable):
+        raise TypeError("The attachments must be a list, even where there is only one.")
     return [_describe_attachment(attachment) for attachment in attachments]
 
 
@@ -110,6 +112,8 @@ def _describe_attachment(attachment: Attachable) -> Params:
         return {"name": attachment.name, "data": data}
     if isinstance(attachment, os.PathLike):
         return {"path": os.fspath(attachment)}
+    if isinstance(attachment, Awaitable):
+        raise TypeError("An attachment must be awaited first, as in: await app.files.attachment(PATH)")
     raise TypeError(
         f"A {type(attachment).__name__} cannot be attached. Use app.files.attachment(PATH) for a secure file, "
         "pathlib.Path for an ordinary one, or MemoryFile(NAME, BYTES)."

@@ -82,7 +82,8 @@ class BaseRequest:
         if isinstance(error, Exception) and not was_cancelled:
             _log.error("The handler of %r in %s failed.", self.method, self.service, exc_info=error)
         # The exception's own text may hold what the caller must not see, such as a secure file's name.
-        self._fail(Error(f"The provider's handler raised {type(error).__name__}. Its log has the details."))
+        cause = f"The provider's handler raised {type(error).__name__}."
+        self._fail(Error(f"{cause} Its standard error has the details. If it was launched, see: appkinetics app logs"))
 
 
 def _content(result: Result) -> tuple[Params, Params]:

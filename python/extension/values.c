@@ -26,7 +26,7 @@ static void add_entry(ak_value *dictionary, PyObject *pair, int depth) {
     PyObject *key, *entry;
     if (!PyArg_UnpackTuple(pair, "items", 2, 2, &key, &entry)) return;
     if (!PyUnicode_Check(key)) {
-        refuse_type("A key is a %U. Keys must be strings.", key);
+        refuse_type("A key has the type %U. Keys must be strings.", key);
         return;
     }
     Py_ssize_t length;

@@ -114,8 +114,9 @@ final class RPCDispatcher {
     }
 
     private func refuse(_ line: LineSplitter.Line, id: Value = .null, with error: RPCError) {
-        // The cause may quote the line, so only the client hears it.
-        complain("Line \(line.number) is no JSON-RPC message, and was answered with the error \(error.code).")
+        // Why a line is no JSON may quote it, so only the client hears that.
+        let cause = error.code == RPCError.invalidRequest ? " \(error.message)" : ""
+        complain("Line \(line.number) is no JSON-RPC message, and was answered with the error \(error.code).\(cause)")
         output.write(.answer(id: id, .failure(error)))
     }
 

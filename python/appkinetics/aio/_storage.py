@@ -11,7 +11,7 @@ from typing import BinaryIO, Concatenate, ParamSpec, Self, TypeVar
 from _appkinetics import Task
 
 from .. import _files
-from .._database import NESTED_TRANSACTION, Row, read_rows
+from .._database import NESTED_TRANSACTION, Row, positional, read_rows
 from .._files import AnyPath, BinaryMode
 from .._native import Handle
 from .._values import Params, Value
@@ -73,11 +73,11 @@ class Database:
 
     async def execute(self, sql: str, values: Sequence[Params] = ()) -> None:
         """Runs a statement with a value for each ?, or several statements that take none."""
-        await self._run("sql.execute", sql=sql, values=values)
+        await self._run("sql.execute", sql=sql, values=positional(values))
 
     async def query(self, sql: str, values: Sequence[Params] = ()) -> list[Row]:
         """Runs a statement and returns its rows. Columns that share a name need an AS."""
-        return read_rows(await self._run("sql.query", sql=sql, values=values))
+        return read_rows(await self._run("sql.query", sql=sql, values=positional(values)))
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Self]:
