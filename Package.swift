@@ -19,7 +19,8 @@ let modules: [Target] = [
     .target(name: "KineticsTransport", dependencies: ["KineticsProtocol"]),
     .target(name: "KineticsChannel", dependencies: ["KineticsCrypto", "KineticsProtocol"]),
     .target(name: "KineticsDefinitions", path: "ServiceDefinitions", resources: builtInDefinitions()),
-    .target(name: "KineticsCatalog", dependencies: ["CExpat", "KineticsDefinitions", "KineticsProtocol"]),
+    .target(
+        name: "KineticsCatalog", dependencies: ["CExpat", "KineticsCrypto", "KineticsDefinitions", "KineticsProtocol"]),
     .target(name: "KineticsGenerator", dependencies: ["KineticsCatalog"]),
     .target(name: "KineticsContainer", dependencies: ["KineticsCrypto", "KineticsProtocol", "KineticsSQLite"]),
     .target(name: "KineticsBroker", dependencies: ["KineticsCatalog", "KineticsContainer", "KineticsTransport"]),

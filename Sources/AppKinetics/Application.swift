@@ -61,6 +61,9 @@ public final class Application: Sendable {
     }
 
     /// Returns after ``close(gracePeriod:)``, and throws if the app loses its authorization for good.
+    ///
+    /// The library closes the app itself on `appkinetics app stop`, and when a launched program has been replaced. A
+    /// process that is still running three seconds after that gets `SIGTERM`.
     public func waitUntilClosed() async throws {
         let ended = Promise<AppKineticsError>()
         let subscription = session.broker.subscribe { change in

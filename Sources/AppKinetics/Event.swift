@@ -26,7 +26,7 @@ public struct Event: Sendable {
         public static let entitlementsUpdate: Kind = Kind(description: "entitlementsUpdate")
         /// Discovery may now give other providers.
         public static let servicesUpdate: Kind = Kind(description: "servicesUpdate")
-        /// The ``Event/sender`` wants this app in front.
+        /// The ``Event/sender`` wants this app in front. There is none if the user has run `appkinetics app start`.
         public static let foregroundRequested: Kind = Kind(description: "foregroundRequested")
         /// The ``Event/sender`` needs the screen, and asks this app to bring it to the front.
         public static let frontRequest: Kind = Kind(description: "frontRequest")

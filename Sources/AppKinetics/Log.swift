@@ -1,6 +1,7 @@
 import KineticsSystem
 
-/// Where the library's diagnostics go. It prints nothing by itself.
+/// Where the library's diagnostics go. Without a handler it prints only why it is waiting for the person, on
+/// standard error.
 ///
 /// ```swift
 /// Log.handler = { line in print("appkinetics:", line) }
@@ -18,5 +19,15 @@ public enum Log {
         guard let handler, let loop = try? EventLoop.shared() else { return }
         let text = line().printable
         loop.post { handler(text) }
+    }
+
+    /// For what the person has to know even if the app has no handler.
+    @Sendable
+    static func tell(_ line: String) {
+        guard handler == nil else {
+            note(line)
+            return
+        }
+        Workers.submit { try? Descriptor.standardError.write("appkinetics: \(line.printable)\n") }
     }
 }

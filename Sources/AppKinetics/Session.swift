@@ -33,6 +33,7 @@ package final class Session: Sendable {
     let mailboxes: LoopBound<Mailboxes>
     let foregroundRequests: ForegroundRequests
     let attachments: AttachmentPreparer
+    let failures: UnheardFailures
 
     /// `link` is connected, and has at most looked the app up.
     init(_ settings: Settings, options: AuthorizationOptions, over link: BrokerLink, on loop: EventLoop) {
@@ -65,14 +66,18 @@ package final class Session: Sendable {
         foregroundRequests = ForegroundRequests(events: events)
         handlers = LoopBound(HandlerTable(of: settings.bundleID, foreground: foregroundRequests, on: loop), on: loop)
         attachments = AttachmentPreparer(broker: broker)
+        failures = UnheardFailures(bundleID: settings.bundleID, home: settings.home)
 
         loop.withLock {
             connection.subscribe(routes.value.apply)
             connection.subscribe(handlers.value.apply)
             connection.subscribe(events.value.apply)
+            connection.frontNotices.subscribe(events.value) { events, notice in
+                events.relay(Event(kind: .foregroundRequested, activationToken: notice.activationToken))
+            }
             connection.subscribe(mailboxes.value.apply)
             connection.subscribe(StreamWarden(provider: channels.provider, broker: broker).apply)
-            let tasks = HandlerTasks(attachments: attachments, on: loop)
+            let tasks = HandlerTasks(attachments: attachments, failures: failures, on: loop)
             connection.subscribe(tasks.apply)
             let parts = HandlerRunner.Parts(
                 handlers: handlers.value, routes: routes.value, events: events.value, tasks: tasks,

@@ -12,7 +12,7 @@ enum Main {
         signal(SIGPIPE, SIG_IGN)
         signal(SIGXFSZ, SIG_IGN)
         Descriptor.occupyStandardStreams()
-        let parser = Parser(Environment.arguments, verbs: Verb.all)
+        let parser = Parser(Environment.arguments, verbs: Verb.all, unlisted: Verb.unlisted)
         do {
             switch try parser.parse() {
             case .help(let verbs): try Output(json: nil, text: Help.text(for: verbs)).write(asJSON: false)
@@ -45,11 +45,11 @@ enum Main {
                 }
                 _exit(output.status)
             } catch {
-                if let signal = interruption.signal { die(of: signal) }
+                if let signal = interruption.signal { ExitStatus.killed(signal: signal).endThisProcess() }
                 Workers.submit { _exit(report(error, asJSON: asJSON)) }
             }
         }
-        let deadline = Alarm(on: loop) { die(of: interruption.signal ?? SIGTERM) }
+        let deadline = Alarm(on: loop) { ExitStatus.killed(signal: interruption.signal ?? SIGTERM).endThisProcess() }
         let watch = try loop.withLock {
             try Watch.signals(signals, on: loop) { signal in
                 if let divert = Invocation.signalDiversion.value {
@@ -69,14 +69,6 @@ enum Main {
         sigaction(number, nil, &action)
         return unsafeBitCast(action.__sigaction_handler.sa_handler, to: Int.self)
             == unsafeBitCast(SIG_IGN, to: Int.self)
-    }
-
-    /// Ends as the signal would have, so that a shell sees it.
-    private static func die(of number: Int32) -> Never {
-        var set = Watch.block([number])
-        raise(number)
-        pthread_sigmask(SIG_UNBLOCK, &set, nil)
-        _exit(128 + number)
     }
 
     /// Returns the exit status.

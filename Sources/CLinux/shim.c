@@ -177,3 +177,8 @@ int ak_is_memory_backed(const char *path) {
     struct statfs info;
     return statfs(path, &info) < 0 ? -1 : info.f_type == TMPFS_MAGIC || info.f_type == RAMFS_MAGIC;
 }
+
+void ak_buffer_output_by_line(void) {
+    fflush(stdout);
+    setvbuf(stdout, NULL, _IOLBF, 0);
+}

@@ -1,5 +1,6 @@
 import AppKinetics
 import KineticsCatalog
+import KineticsSystem
 
 /// An app as a set of named operations on values, for programs in other languages. It adds no rule of its own, and only
 /// translates for the library. docs/reference/workers.md describes each operation.
@@ -13,6 +14,8 @@ package final class Bridge: Sendable {
     private let operations: [String: Operation]
     /// Whether any program of the user's may be the client, so that data leakage policy treats it as the command line.
     private let isOutsider: Bool
+    /// The operations that the audit log has been told of. Once is enough for each client.
+    private let noted: Guarded<Set<String>> = Guarded([])
 
     /// `extra` has the operations that differ from one kind of client to another. Without `opensPaths`, the client
     /// cannot have this process open an ordinary file.
@@ -41,6 +44,9 @@ package final class Bridge: Sendable {
         if isOutsider, operation.flow == .outward || operation.flow == .both { try app.files.checkMayExport() }
         if isOutsider, operation.flow == .inward || operation.flow == .both { try app.files.checkMayImport() }
         let fields = try Fields(arguments == .null ? [:] : arguments, at: "params", known: operation.keys)
+        if isOutsider, let use = operation.use, noted.withLock({ $0.insert(name).inserted }) {
+            app.noteFileUse(use, by: name)
+        }
         return try operation.prepare(Operation.Input(fields: fields, bridge: self, onProgress: onProgress))
     }
 }

@@ -12,6 +12,8 @@ package final class Broker: Sendable {
         package var isDevelopment: Bool = false
         /// The `appkinetics` program, which the agent and script apps run in.
         package var commandLine: String?
+        /// Where packages install app files, the best first.
+        package var dropInFolders: [String] = []
         /// The soft limit on descriptors that launched apps get.
         package var descriptorLimitForApps: Int?
         /// Sockets that systemd listens on already.

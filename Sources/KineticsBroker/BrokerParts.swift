@@ -77,12 +77,15 @@ final class BrokerParts {
                 configuration: configuration, volatileFolder: volatileFolder, tickets: tickets, on: loop),
             findApp: { registry.apps[$0] }, clients: clients, returning: returning, audit: audit, on: loop)
         stopActions.append(launcher.stop)
-        let monitor = Monitor(clients: clients, on: loop)
+        let tracker = CallTracker(policies: policies, registry: registry)
+        stopActions.append(tracker.stop)
+        tracker.endings.subscribe(audit) { $0.record($1) }
+        let monitor = Monitor(tracker: tracker, clients: clients, on: loop)
         stopActions.append(monitor.stop)
         let laneMaker = SocketPairMaker(home: home)
         let router = Router(
             authority: gatekeeper, clients: clients, launcher: launcher, returning: returning, laneMaker: laneMaker,
-            monitor: monitor, on: loop)
+            tracker: tracker, on: loop)
         stopActions.append(router.stop)
 
         // What clients may ask.
@@ -91,15 +94,29 @@ final class BrokerParts {
                 home: home, volatileFolder: volatileFolder, disk: disk, turns: turns, registry: registry,
                 appPolicies: appPolicies, offers: offers, lock: lock, clients: clients, audit: audit),
             database: database, reload: configuration.reload, on: loop)
+        let installer = Installer(
+            home: home, registry: registry, policies: policies, definitions: definitions, appPolicies: appPolicies,
+            registrar: registrar,
+            maintenance: maintenance, disk: disk, audit: audit)
+        let dropIns = DropIns(isDevelopment: isDevelopment, installer: installer, turns: turns)
+        let watcher = DropInWatcher(
+            folders: configuration.dropInFolders, dropIns: dropIns, registry: registry, on: loop)
+        stopActions.append(watcher.stop)
+        let approvals = Approvals(
+            isDevelopment: isDevelopment, installer: installer, dropIns: dropIns, watcher: watcher, policies: policies)
+        subscribers.append(
+            BackgroundPrimer(
+                configuration: configuration, registry: registry, keys: backgroundKeys, delegation: delegation,
+                audit: audit, on: loop))
         let activator = Activator(
             isDevelopment: isDevelopment, registry: registry, accessKeys: accessKeys, policies: policies, lock: lock,
-            delegation: delegation, maintenance: maintenance, audit: audit)
+            delegation: delegation, maintenance: maintenance, approvals: approvals, audit: audit)
         let operations = Operations(turns: turns, disk: disk, delegation: delegation, states: states, audit: audit)
         SessionOperations(
             turns: turns, activator: activator, states: states, authority: gatekeeper, router: router, audit: audit
         )
         .add(to: operations)
-        TopicOperations(authority: gatekeeper, subscriptions: subscriptions, monitor: monitor, audit: audit)
+        TopicOperations(authority: gatekeeper, subscriptions: subscriptions, tracker: tracker, audit: audit)
             .add(to: operations)
         AuthorizationOperations(
             registry: registry, policies: policies, appPolicies: appPolicies, registrar: registrar, lock: lock,
@@ -108,13 +125,13 @@ final class BrokerParts {
         DelegateOperations(
             disk: disk, turns: turns, keyrings: keyrings, registry: registry, accessKeys: accessKeys,
             policies: policies, lock: lock,
-            maintenance: maintenance, clients: clients, audit: audit
+            maintenance: maintenance, approvals: approvals, clients: clients, audit: audit
         ).add(to: operations)
         AppOperations(
-            registry: registry, accessKeys: accessKeys, registrar: registrar, tickets: tickets,
-            maintenance: maintenance,
+            registry: registry, accessKeys: accessKeys, registrar: registrar, tickets: tickets, installer: installer,
             clients: clients, audit: audit
         ).add(to: operations)
+        approvals.add(to: operations)
         CatalogOperations(
             registry: registry, definitions: definitions, offers: offers, policies: policies, audit: audit
         )
@@ -132,11 +149,17 @@ final class BrokerParts {
             audit: audit
         ).add(to: operations)
 
+        let control = ProcessControl(
+            authority: gatekeeper, launcher: launcher, returning: returning, clients: clients, states: states, on: loop)
+        control.add(to: operations)
+        stopActions.append(control.stop)
+
         // The sockets.
         let programs = ProgramIdentifier(registry: registry, clients: clients, inspector: inspector, tickets: tickets)
         let greeter = Greeter(
             home: home, isDevelopment: isDevelopment, brokerKey: database.brokerKey, registry: registry,
-            policies: policies, programs: programs, activator: activator, backgroundKeys: backgroundKeys)
+            policies: policies, programs: programs, activator: activator, backgroundKeys: backgroundKeys,
+            dropIns: watcher)
         let handlers = ConnectionReader.Handlers(
             clients: clients, greeter: greeter, operations: operations, forwarder: router.forwarder, states: states,
             subscriptions: subscriptions)
@@ -153,6 +176,7 @@ final class BrokerParts {
                 audit.note("\(error)")
             }
             await registry.lookForPrograms(of: registry.apps.all.map(\.bundleID))
+            await watcher.settle()
         }
     }
 

@@ -13,6 +13,9 @@ extension AppKineticsError {
 
         public var description: String { name }
 
+        /// Whether the broker refuses a channel with this only until the person has been asked.
+        package var needsPerson: Bool { self == .locked || self == .notActivated }
+
         // MARK: AppKinetics' own errors
 
         /// A failure with no code of its own.

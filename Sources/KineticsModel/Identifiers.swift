@@ -22,6 +22,18 @@ package enum Identifier {
         }
     }
 
+    /// A user's email address, as it is stored.
+    package static func normalized(user: String) throws -> String {
+        let address = user.trimmed.lowercased()
+        let parts = address.fields(separatedBy: "@", keepingEmpty: true)
+        guard parts.count == 2, !parts.contains(""), address.utf8.count <= 254,
+            !address.unicodeScalars.contains(where: { $0.isControl || $0 == " " })
+        else {
+            throw AppKineticsError(.invalidArgument, "The user must be an email address, such as user@example.com.")
+        }
+        return address
+    }
+
     private static func check(_ text: String, as kind: String, example: String) throws {
         let labels = text.fields(separatedBy: ".", keepingEmpty: true)
         let isWellFormed = labels.allSatisfy { label in

@@ -27,10 +27,12 @@ public struct ServiceProvider: Codable, Hashable, Sendable {
     public let services: [ProvidedService]
     /// Whether the user has chosen it for the service that was asked about.
     public let isDefault: Bool
+    /// The absolute path of its icon, or the icon's name in the desktop's theme.
+    public let icon: String?
 
     package init(
         address: String, name: String, entitlementID: String, entitlementVersion: String, services: [ProvidedService],
-        isDefault: Bool
+        isDefault: Bool, icon: String? = nil
     ) {
         self.address = address
         self.name = name
@@ -38,6 +40,7 @@ public struct ServiceProvider: Codable, Hashable, Sendable {
         self.entitlementVersion = entitlementVersion
         self.services = services
         self.isDefault = isDefault
+        self.icon = icon
     }
 }
 

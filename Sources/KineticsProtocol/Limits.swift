@@ -110,6 +110,10 @@ package enum Limits {
 
     /// Of each event, so that routine entries push out only their own kind.
     package static let auditEntries: Int = 10_000
+    /// An app's log lies in memory. Half of this is dropped at a time.
+    package static let appLogBytes: Int = 2 << 20
+    /// Enough for a stack trace's longest line.
+    package static let appLogLineBytes: Int = 8 << 10
 
     // MARK: Programs in other languages
 
@@ -126,6 +130,10 @@ package enum Limits {
     package static let documentBytes: Int = 4 << 20
     /// An app's configuration or policy values, which each of its processes is sent.
     package static let appSettingsBytes: Int = 64 << 10
+    /// What a person is asked to approve is shown whole, and must fit one frame.
+    package static let approvalBytes: Int = 16 << 10
+    /// The broker reads them all after each change to their folders.
+    package static let dropIns: Int = 1024
 
     // MARK: Waits
 
@@ -166,5 +174,13 @@ package enum Limits {
     package static let handlerChildSilence: Duration = .seconds(1)
     /// Long enough that a burst of calls costs one launch.
     package static let scriptIdleExit: Duration = .seconds(60)
+    /// As long as most requests take, and short enough to wait for at a terminal.
+    package static let stopGrace: Duration = .seconds(10)
+    /// A program that has been closed gets this long to end by itself.
+    package static let exitAfterClosing: Duration = .seconds(3)
+    /// A look at a program's files costs a tenth of a call, so a busy provider does not look for each.
+    package static let programCheck: Duration = .milliseconds(20)
+    /// A wait that is shorter than this is not worth a message.
+    package static let silentWait: Duration = .seconds(1)
     package static let accessKeyLifetime: Duration = .seconds(24 * 3600)
 }

@@ -25,6 +25,8 @@ package struct Command: Sendable {
     package var errors: Descriptor?
     /// A further output, which the program gets only where it is set.
     var sideOutput: Descriptor?
+    /// Also gets what `run` collects of the program's standard error, as it comes.
+    package var errorReader: SideReader?
     /// A `TicketFile` for the program to inherit.
     package var ticket: Descriptor?
     package var grouping: Grouping = .inherited
@@ -84,6 +86,18 @@ package struct Command: Sendable {
         return AppKineticsError(error.code, fault)
     }
 
+    /// Repeats `start` while the kernel refuses a program that is still being written, as during an upgrade.
+    package static func whenWritten<Result>(on loop: EventLoop, _ start: () throws -> Result) async throws -> Result {
+        let deadline = Instant.now + .seconds(5)
+        while true {
+            do {
+                return try start()
+            } catch let error as AppKineticsError where error.systemCode == ETXTBSY && Instant.now < deadline {
+                try await loop.sleep(for: .milliseconds(20))
+            }
+        }
+    }
+
     private func configure(_ attributes: inout posix_spawnattr_t) {
         var none = sigset_t()
         var all = sigset_t()
@@ -107,34 +121,6 @@ final class CStringList {
     init(_ strings: [String]) throws { pointers = try strings.map { try $0.cString() }.map { strdup($0) } + [nil] }
 
     deinit { for pointer in pointers { free(pointer) } }
-}
-
-package enum ExitStatus: Hashable, Sendable, CustomStringConvertible {
-    case exited(Int32)
-    case killed(signal: Int32)
-    /// The host of the library ignores SIGCHLD, or has collected the status itself.
-    case unknown
-
-    package init(waitStatus raw: Int32) {
-        self = raw & 0x7F == 0 ? .exited(raw >> 8 & 0xFF) : .killed(signal: raw & 0x7F)
-    }
-
-    /// The status as a shell reports it.
-    package var code: Int32 {
-        switch self {
-        case .exited(let code): code
-        case .killed(let signal): 128 + signal
-        case .unknown: 127
-        }
-    }
-
-    package var description: String {
-        switch self {
-        case .exited(let code): "exited with status \(code)"
-        case .killed(let signal): "was killed by signal \(signal)"
-        case .unknown: "ended with an unknown status"
-        }
-    }
 }
 
 /// A started program. Its PID stays its own until it is reaped, which a host of the library may do behind its back.

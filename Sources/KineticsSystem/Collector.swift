@@ -5,7 +5,7 @@ final class Collector: Sendable {
     enum Keeping {
         case all(upTo: Int)
         case last(Int)
-        case nothing(passingTo: Command.SideReader)
+        case nothing
     }
 
     private static let blockBytes: Int = 64 << 10
@@ -16,13 +16,16 @@ final class Collector: Sendable {
 
     private let reader: Descriptor
     private let keeping: Keeping
+    private let listener: Command.SideReader?
     /// Nil once more has come than may be kept.
     private let bytes: Guarded<[UInt8]?> = Guarded([])
 
-    init(keeping: Keeping, redirecting writer: inout Descriptor?) throws {
+    init(keeping: Keeping, passingTo listener: Command.SideReader? = nil, redirecting writer: inout Descriptor?) throws
+    {
         let pipe = try Descriptor.pipe()
         try pipe.reader.setNonblocking()
         self.keeping = keeping
+        self.listener = listener
         reader = pipe.reader
         writer = pipe.writer
     }
@@ -61,7 +64,8 @@ final class Collector: Sendable {
     }
 
     private func keep(_ block: UnsafeRawBufferPointer) {
-        if case .nothing(let pass) = keeping { return pass(block) }
+        listener?(block)
+        if case .nothing = keeping { return }
         bytes.withLock { bytes in
             guard let count = bytes.map({ $0.count + block.count }) else { return }
             if case .all(let limit) = keeping, count > limit {

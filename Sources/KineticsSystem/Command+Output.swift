@@ -66,8 +66,9 @@ private struct RunningProgram: Sendable {
 
     /// It takes the writing ends out of `command`, so that each pipe ends when the program closes it.
     init(starting command: inout Command, sideReader: Command.SideReader?) throws {
-        errors = try Collector(keeping: .last(Self.keptErrorBytes), redirecting: &command.errors)
-        side = try sideReader.map { try Collector(keeping: .nothing(passingTo: $0), redirecting: &command.sideOutput) }
+        errors = try Collector(
+            keeping: .last(Self.keptErrorBytes), passingTo: command.errorReader, redirecting: &command.errors)
+        side = try sideReader.map { try Collector(keeping: .nothing, passingTo: $0, redirecting: &command.sideOutput) }
         child = try command.start()
         command.output = nil
         command.errors = nil

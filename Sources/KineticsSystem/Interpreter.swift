@@ -43,6 +43,14 @@ package struct Interpreter: Sendable {
         self = known
     }
 
+    /// By the program's own name, or that of the file which it is a link to. It reads the disk.
+    package init?(locatedAt path: String) {
+        guard let known = Interpreter(at: path) ?? (try? Path.resolved(path)).flatMap(Interpreter.init(at:)) else {
+            return nil
+        }
+        self = known
+    }
+
     /// The program's name without its version, such as "python" for "/usr/bin/python3.13t".
     package static func family(of path: String) -> String {
         let name = Path.name(of: path)

@@ -6,17 +6,19 @@ package enum LaunchEnvironment {
     package static let startedAs: String = "APPKINETICS_STARTED_AS"
     /// The number of the `TicketFile`.
     package static let ticket: String = "APPKINETICS_TICKET_FD"
-    /// The revision of the registration. Only the broker sets this and the next two.
+    /// The revision of the registration. Only the broker sets this and the next three.
     package static let revision: String = "APPKINETICS_LAUNCHED"
     package static let toUnlock: String = "APPKINETICS_LAUNCHED_TO_UNLOCK"
-    package static let forEvent: String = "APPKINETICS_LAUNCHED_FOR_EVENT"
+    package static let inBackground: String = "APPKINETICS_LAUNCHED_IN_BACKGROUND"
+    /// The `FileStamp`s of the program, as CBOR in hexadecimal.
+    package static let files: String = "APPKINETICS_LAUNCHED_FILES"
     /// `serve` sets these two for its handlers, whose own commands go through it.
     package static let serveApp: String = "APPKINETICS_SERVE_APP"
     package static let serveSocket: String = "APPKINETICS_SERVE_SOCKET"
 
     /// This process's environment, without what an earlier launch has left in it.
     package static var cleared: [String: String] {
-        let names: [String] = [app, startedAs, ticket, revision, toUnlock, forEvent, serveApp, serveSocket]
+        let names: [String] = [app, startedAs, ticket, revision, toUnlock, inBackground, files, serveApp, serveSocket]
         return Environment.all.filter { !names.contains($0.key) }
     }
 

@@ -100,6 +100,11 @@ package struct ProcessID: Hashable, Sendable, Codable {
         return Set(visible + listed).sorted()
     }
 
+    /// Does nothing if the process has ended. With `toGroup`, the group that it leads gets the signal.
+    package func send(_ signal: Int32, toGroup: Bool = false) {
+        if isRunning { kill(toGroup ? -pid : pid, signal) }
+    }
+
     /// Calls `handler` when the process ends. It returns nil if the process has ended already.
     package func watchExit(on loop: EventLoop, handler: @escaping () -> Void) throws -> Watch? {
         guard let handle = try ignoring(ESRCH, body: { try Self.handle(for: pid) }), ProcessID(pid: pid) == self else {

@@ -76,17 +76,21 @@ final class AsRootTests: ProductTestCase {
             for app in a.good a.bad; do appkinetics access-key issue $app --user u@example.com | appkinetics activate --as $app --user u@example.com; done
             appkinetics call --as a.good a.good any
             for attempt in 1 2; do ! appkinetics call --as a.good a.bad any 2>&1; done
+            appkinetics app logs a.bad
+            appkinetics app add --yes --bundle-id a.da-sh --provides a.dash -- cat
+            appkinetics app start a.da-sh
             kill %1; wait
-            systemctl --user list-units --all --no-legend --plain 'appkinetics-app-*'
+            systemctl --user list-units --all --no-legend --plain 'app-appkinetics-*'
             """
         let output = try underSystemd(script)
         XCTAssertNotNil(
-            output.firstMatch(of: /\["\$HOME %h","yes",".*\/appkinetics-app-a.good-\w+\.service"\]/), output)
+            output.firstMatch(of: /\["\$HOME %h","yes",".*\/app-appkinetics-a.good@\w+\.service"\]/), output)
         XCTAssertEqual(
-            output.matches(of: /exited with status 3.*journalctl --user-unit appkinetics-app-a.bad-/).count, 2, output)
+            output.matches(of: /exited with status 3.*appkinetics app logs a.bad/).count, 2, output)
+        XCTAssertEqual(output.matches(of: /\] out of luck\n.*exited with status 3/).count, 2, output)
         XCTAssertEqual(
-            output.matches(of: /\nappkinetics-app-([a-z.]+)-\w+.service +loaded (\w+)/).map { "\($0.1) \($0.2)" },
-            ["a.good active", "org.appkinetics.agent active"])
+            output.matches(of: /\napp-appkinetics-(\S+)@\w+.service +loaded (\w+)/).map { "\($0.1) \($0.2)" },
+            ["a.da\\x2dsh active", "a.good active", "org.appkinetics.agent active"])
     }
 
     func testAnotherUserIsRefusedInBothDirections() throws {

@@ -1,5 +1,8 @@
 """The arguments and results that the blocking app and the asyncio one have in common."""
 
+import io
+import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict
@@ -47,6 +50,8 @@ class Provider:
     services: list[tuple[str, str]]
     """Each is an ID and a version."""
     is_default: bool
+    icon: str | None = None
+    """The absolute path of its icon, or the icon's name in the desktop's theme."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +64,9 @@ class Publication:
 
 def start_authorizing(app: NativeApp, bundle_id: str | None, options: Authorization) -> Task:
     _refuse_unknown(options, Authorization.__optional_keys__)
+    # A launched program prints to a pipe, where Python would hold its lines back, and lose them in a crash.
+    if "APPKINETICS_LAUNCHED" in os.environ and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
     arguments: dict[str, Params] = {
         "bundleID": bundle_id,
         "home": options.get("home"),
@@ -139,6 +147,7 @@ def _read_provider(fields: dict[str, Value]) -> Provider:
         name=expect(fields["name"], str),
         services=[(expect(service["id"], str), expect(service["version"], str)) for service in services],
         is_default=expect(fields["isDefault"], bool),
+        icon=expect(fields["icon"], str) if "icon" in fields else None,
     )
 
 

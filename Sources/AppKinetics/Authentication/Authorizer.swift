@@ -1,3 +1,4 @@
+import CLinux
 import FoundationEssentials
 import KineticsChannel
 import KineticsContainer
@@ -30,6 +31,8 @@ package struct Authorizer: Sendable {
     /// The admin socket vouches for a process that does not run the app's executable.
     package var viaAdminSocket: Bool = false
     package var isResident: Bool = true
+    /// Unset where the program sees to that itself, with `serveUntilRetired`.
+    package var exitsWhenRetired: Bool = true
     /// What the process offers each time that it attaches.
     package var features: [Feature] = Feature.supported
     package var prompter: WaitingPrompter
@@ -50,6 +53,8 @@ package struct Authorizer: Sendable {
 
     package func run() async throws -> Application {
         if let bundleID = introduction.bundleID { try Identifier.checkBundleID(bundleID) }
+        // A launched program prints to a pipe, where stdio would hold its lines back, and lose them in a crash.
+        if launch != nil { ak_buffer_output_by_line() }
         let (session, welcome) = try await begin()
         var isEasyActivationOffered = false
         do {
@@ -73,6 +78,11 @@ package struct Authorizer: Sendable {
             withKey.activation = .with(try await Self.askForAccessKey(for: session.settings.bundleID))
             return try await withKey.run()
         }
+    }
+
+    /// Nil unless this very process is the program that the broker has launched.
+    private var launch: LaunchedProgram? {
+        introduction.hasTicket ? introduction.bundleID.flatMap(LaunchedProgram.init(of:)) : nil
     }
 
     /// What can be known of the app without authorizing it.
@@ -126,7 +136,12 @@ package struct Authorizer: Sendable {
         try await session.broker.prove(
             Credential(role: .channel, key: opened.key.channelKey, brokerKey: opened.brokerKey))
         await slot.maintain()
-        return Application(session: session, files: files)
+        let app = Application(session: session, files: files)
+        // A program that nobody calls is of use only to the person, who may have unsaved work in it.
+        let state = session.broker.appState
+        let isReplaceable = isResident && (state?.services.isEmpty == false || state?.topics != nil)
+        if exitsWhenRetired { app.exitWhenRetired(from: isReplaceable ? launch : nil) }
+        return app
     }
 
     // MARK: Activating
@@ -136,6 +151,10 @@ package struct Authorizer: Sendable {
     {
         if case .with(let proof) = activation { return proof }
         if welcome.isActivated, try !welcome.isDevelopment || container.hasIdentity { return nil }
+        if welcome.isApproved == true, viaAdminSocket || introduction.hasTicket { return ActivationProof() }
+        if welcome.isApproved != nil, !welcome.isDevelopment, autonomy != .only {
+            return ActivationProof(isEasy: true)
+        }
         // With no key the broker activates only on a development home, and otherwise says how to get one.
         guard case .ifNeeded = activation, !welcome.isDevelopment else { return ActivationProof() }
         isOffer =
@@ -182,9 +201,9 @@ package struct Authorizer: Sendable {
         let identity = try container.identity()
         try await session.broker.prove(
             Credential(role: .identity, key: identity.keyPair, brokerKey: identity.brokerKey))
-        // Nobody has asked for an event, so it must not be the cause of a prompt.
+        // Nobody is waiting behind such a launch, so it must not be the cause of a prompt.
         let autonomy =
-            LaunchEnvironment.has(LaunchEnvironment.forEvent, for: container.bundleID) ? .only : self.autonomy
+            LaunchEnvironment.has(LaunchEnvironment.inBackground, for: container.bundleID) ? .only : self.autonomy
         if LaunchEnvironment.has(LaunchEnvironment.toUnlock, for: container.bundleID) {
             try await Self.awaitOthersUnlock(broker: session.broker, provider: session.provider)
         } else if autonomy != .never, let state = session.broker.appState, state.isLocked, state.requiresPassword {

@@ -26,7 +26,13 @@ final class Delegate: Sendable {
         self.broker = broker
         self.provider = provider
         approver = options.approveActivation
-        desk = PromptDesk(loop: broker.loop, ownPrompter: options.prompter)
+        desk = PromptDesk(loop: broker.loop, ownPrompter: options.prompter) { prompts in
+            broker.connection.withLock { connection in
+                var presence = connection.presence
+                presence.prompts = prompts.isEmpty ? nil : prompts
+                connection.announce(presence)
+            }
+        }
         holder = GroupKeyHolder(broker: broker)
     }
 
@@ -90,6 +96,12 @@ final class Delegate: Sendable {
                 try await self.dialogues(for: waiter, in: conversation).createRecoveryCode(
                     gracePeriod: petition.gracePeriod, asOffer: petition.willConfirm == true)
             }
+        case .approve: try await converse(with: waiter) { try await $0.approve(petition.message ?? "") }
+        case .approveDropIn:
+            let bundleID = try await broker.request(FetchApproval(address: petition.address ?? "")).bundleID
+            try await converse(with: waiter, for: .approval(bundleID)) {
+                try await $0.approveDropIn(bundleID, for: waiter.bundleID)
+            }
         case .confirmRecoveryCode:
             try await converse(with: waiter) { try await $0.confirmRecoveryCode(petition.offer ?? Data()) }
         }
@@ -136,8 +148,9 @@ final class Delegate: Sendable {
         switch peer.role {
         case .activation: peer.candidacy == nil ? [.secret] : [.easyActivation]
         case .identity: [.secret]
-        case .channel: [.unlock, .reauthenticate, .changePassword]
-        case .agent: [.unlock, .changePassword, .createRecoveryCode, .confirmRecoveryCode, .recover]
+        case .channel: [.unlock, .reauthenticate, .changePassword, .approveDropIn]
+        case .agent:
+            [.unlock, .changePassword, .createRecoveryCode, .confirmRecoveryCode, .recover, .approve, .approveDropIn]
         case .anonymous: []
         }
     }

@@ -23,6 +23,10 @@ struct DelegateClient {
 
     func unlock() async throws { try await submit(Wire.Petition(intent: .unlock)) }
 
+    func approveDropIn(at address: String) async throws {
+        try await submit(Wire.Petition(intent: .approveDropIn, address: address))
+    }
+
     /// Has the helper that the session named at its start send it on to the delegate.
     func askHelper() async throws {
         let helper = Consumer.Target(purpose: .activation, address: nil)
@@ -52,7 +56,10 @@ struct DelegateClient {
         defer { close(delegate) }
         do {
             return try await withThrowingTaskGroup(of: Wire.Outcome?.self) { [petition] group in
-                group.addTask { try await call(.authenticate, petition, to: delegate).decode(Wire.Outcome.self) }
+                group.addTask {
+                    try await call(.authenticate, petition, to: delegate, needing: petition.intent.feature)
+                        .decode(Wire.Outcome.self)
+                }
                 group.addTask {
                     try await followSteps(of: petition.ticket, from: delegate)
                     return nil
@@ -89,6 +96,12 @@ struct DelegateClient {
             error = AppKineticsError(
                 .delegateUnavailable, "The authentication delegate exited before it answered. Try again.")
         }
+        if error.code == .unsupportedVersion, error.message.hasPrefix(Product.agentID) {
+            error = AppKineticsError(
+                error.code,
+                "The running agent is from before the upgrade. Replace it with: appkinetics app stop \(Product.agentID)"
+            )
+        }
         // These can also come after the keyring was stored.
         guard intent == .changePassword || intent == .recover,
             [.delegateUnavailable, .brokerUnavailable, .ioError, .limitExceeded].contains(error.code)
@@ -113,7 +126,10 @@ struct DelegateClient {
             case polled(Wire.Step?)
             case answered
         }
-        if step.isUnattended { prompter.onUnattended?() }
+        if step.isUnattended { prompter.onWaiting("Waiting for the password. In a terminal, run: appkinetics unlock") }
+        if let prompt = step.waitsFor {
+            prompter.onWaiting("Waiting for the password. \(prompt.summary) See it with: appkinetics status")
+        }
         return try await withThrowingTaskGroup(of: Ending.self) { group in
             group.addTask {
                 .polled(try? await call(.nextStep, Wire.Poll(ticket: ticket), to: delegate).decode(Wire.Step.self))
@@ -148,11 +164,12 @@ struct DelegateClient {
             })
     }
 
-    private func call(_ method: Wire.Method, _ params: some Encodable, to target: Consumer.Target) async throws -> Value
-    {
+    private func call(
+        _ method: Wire.Method, _ params: some Encodable, to target: Consumer.Target, needing feature: Feature? = nil
+    ) async throws -> Value {
         let route = try calls.route(service: Wire.service, version: Wire.version, method: method.rawValue)
         let body = MessageBody(params: try Value(encoding: params))
-        return try await calls.call(target, route, body, timeout: Self.patience).params
+        return try await calls.call(target, route, body, timeout: Self.patience, needing: feature).params
     }
 
     private func close(_ target: Consumer.Target) { calls.consumer.withLock { $0.close(target) } }
@@ -160,10 +177,22 @@ struct DelegateClient {
 
 extension DelegateClient: Unlocker {
     func unlock(then done: @escaping (AppKineticsError?) -> Void) -> any Cancellable {
+        run({ try await unlock() }, then: done)
+    }
+
+    func approve(_ address: String, then done: @escaping (AppKineticsError?) -> Void) -> any Cancellable {
+        run({ try await approveDropIn(at: address) }, then: done)
+    }
+
+    private func run(
+        _ petition: @escaping @Sendable () async throws -> Void, then done: @escaping (AppKineticsError?) -> Void
+    )
+        -> any Cancellable
+    {
         let boundDone = LoopBound(done, on: broker.loop)
         let task = Task(executorPreference: broker.loop) {
             do {
-                try await unlock()
+                try await petition()
                 boundDone.withLock { done in done(nil) }
             } catch {
                 boundDone.withLock { done in done(AppKineticsError(wrapping: error)) }

@@ -32,6 +32,12 @@ enum DelegateProtocol {
         /// The user has the code that was offered, so the earlier ones can go.
         case confirmRecoveryCode
         case recover
+        /// The person's yes to what `message` says. This and the next need the feature `approvals`.
+        case approve
+        /// The first use of the drop-in app at `address`.
+        case approveDropIn
+
+        var feature: Feature? { self == .approve || self == .approveDropIn ? .approvals : nil }
     }
 
     /// How a waiting process can reach a person.
@@ -49,8 +55,9 @@ enum DelegateProtocol {
         var reach: Reach = .nobody
         /// Whether the reach `terminal` stands for the app's own prompter. Release 0.1.0 leaves it out.
         var hasOwnPrompter: Bool?
-        /// Why the app wants the user reauthenticated.
+        /// Why the app wants the user reauthenticated, or what is to be approved.
         var message: String?
+        var address: String?
         /// No password is asked for if one was typed within so many seconds.
         var gracePeriod: Double?
         var recoveryCode: String?
@@ -77,6 +84,8 @@ enum DelegateProtocol {
         var number: Int = 0
         /// Nobody can be asked, so the delegate waits for `appkinetics unlock`.
         var isUnattended: Bool = false
+        /// The prompt, shown elsewhere, that this process is waiting behind.
+        var waitsFor: PendingPrompt?
     }
 
     struct Answer: Codable {

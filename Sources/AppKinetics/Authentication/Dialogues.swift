@@ -42,11 +42,8 @@ struct Dialogues: Sendable {
         let (keyring, offer) = try await fetch()
         guard let keyring else {
             guard mayCreate else { throw Self.noKeyring }
-            let key = GroupKey()
-            try await setPassword(
-                of: Keyring(), key: key, offer,
-                asking: "Choose the AppKinetics password for \(requester) and all your other apps:", of: .anyone)
-            try await unlockHome(with: key)
+            try await createKeyring(
+                offer, asking: "Choose the AppKinetics password for \(requester) and all your other apps:", of: .anyone)
             return
         }
         guard let key = try await holder.approvedKey(for: nil) else {
@@ -61,13 +58,35 @@ struct Dialogues: Sendable {
     func approveActivation(of peer: Peer, _ candidacy: Candidacy) async throws {
         let program = candidacy.executable.map { "program \($0.quoted)" } ?? "a script app"
         let help = candidacy.helper.map { " with the help of \($0)" } ?? ""
-        let request = "Activate \(requester) (\(program)) for \(candidacy.user)\(help)?"
-        if try await fetch().offer.rules == nil {
-            _ = try await conversation.ask(Prompt(kind: .confirmation, message: request), of: .trusted(proven: nil))
-        }
-        try await authenticate("\(request) To approve, enter the AppKinetics password:")
+        try await approve(candidacy.question ?? "Activate \(requester) (\(program)) for \(candidacy.user)\(help)?")
         try await broker.request(
-            GrantActivation(bundleID: peer.endpoint.bundleID, publicKey: peer.publicKey, user: candidacy.user))
+            GrantActivation(
+                bundleID: peer.endpoint.bundleID, publicKey: peer.publicKey, user: candidacy.user,
+                question: candidacy.question))
+    }
+
+    func approveDropIn(_ bundleID: String, for caller: String) async throws {
+        let approval = try await broker.request(FetchApproval(address: bundleID))
+        if let question = approval.question { try await approve("\(question)\n  Wanted now by: \(requester).") }
+        try await broker.request(GrantApproval(approval, requester: caller))
+    }
+
+    /// The person says yes with the password, by choosing the first one, or where there is none, in so many words.
+    func approve(_ question: String) async throws {
+        let (keyring, offer) = try await fetch()
+        let opening = question + (question.contains("\n") ? "\n" : " ")
+        // A keyring stays bare for a while after policy has come to require a password.
+        if offer.rules == nil || keyring?.unprotectedKey != nil {
+            let message = question.contains("\n") ? opening + "Do you approve?" : question
+            _ = try await conversation.ask(Prompt(kind: .confirmation, message: message), of: .trusted(proven: nil))
+        }
+        guard keyring != nil else {
+            try await createKeyring(
+                offer, asking: opening + "To approve, choose the AppKinetics password for all your apps:",
+                of: .trusted(proven: nil))
+            return
+        }
+        try await authenticate(opening + "To approve, enter the AppKinetics password:")
     }
 
     func reauthenticate(because message: String?, gracePeriod: Double?) async throws {
@@ -142,6 +161,14 @@ struct Dialogues: Sendable {
     }
 
     // MARK: Steps
+
+    private func createKeyring(_ offer: KeyringOffer, asking question: String, of audience: Question.Audience)
+        async throws
+    {
+        let key = GroupKey()
+        try await setPassword(of: Keyring(), key: key, offer, asking: question, of: audience)
+        try await unlockHome(with: key)
+    }
 
     /// Has the password typed, where there is one, and unlocks. A password that policy no longer accepts is replaced first.
     @discardableResult

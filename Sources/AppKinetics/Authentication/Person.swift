@@ -14,6 +14,15 @@ package struct Person {
 
     package func unlock() async throws { try await petition(DelegateProtocol.Petition(intent: .unlock)) }
 
+    /// Throws unless the person says yes. In a new home, that sets the password.
+    package func approve(_ question: String) async throws {
+        try await petition(DelegateProtocol.Petition(intent: .approve, message: question))
+    }
+
+    package func approveDropIn(_ bundleID: String) async throws {
+        try await withClient { try await $0.approveDropIn(at: bundleID) }
+    }
+
     package func changePassword() async throws {
         try await petition(DelegateProtocol.Petition(intent: .changePassword))
     }

@@ -28,7 +28,11 @@ actor PromptDesk {
 
     private let loop: EventLoop
     private let ownPrompter: Prompter?
+    private let announce: @Sendable ([PendingPrompt]) -> Void
     private var queue: PromptQueue
+    private var announced: [PendingPrompt] = []
+    /// Each waiter that has been a bystander, with the task that tells it so.
+    private var reminders: [Waiter.Ticket: Task<Void, any Error>] = [:]
     private var outcomes: [Waiter.Ticket: Promise<Wire.Outcome>] = [:]
     private var queuedScripts: [PromptQueue.DialogueID: Script] = [:]
     private var runningScripts: [PromptQueue.DialogueID: Task<Void, Never>] = [:]
@@ -41,7 +45,9 @@ actor PromptDesk {
     private var timer: Task<Void, Never>?
     private var timerDeadline: Instant = .never
 
-    init(loop: EventLoop, ownPrompter: Prompter?) {
+    /// `announce` gets the questions that wait for the person, whenever those change.
+    init(loop: EventLoop, ownPrompter: Prompter?, announce: @escaping @Sendable ([PendingPrompt]) -> Void) {
+        self.announce = announce
         self.loop = loop
         self.ownPrompter = ownPrompter
         queue = PromptQueue(hasOwnPrompter: ownPrompter != nil)
@@ -56,6 +62,7 @@ actor PromptDesk {
             handle(.left(waiter.ticket))
             outcomes[waiter.ticket] = nil
             unpolledSteps[waiter.ticket] = nil
+            reminders.removeValue(forKey: waiter.ticket)?.cancel()
         }
         handle(.joined(waiter, purpose), script: script)
         return try await outcome.value
@@ -100,6 +107,31 @@ actor PromptDesk {
             }
         }
         setTimer(to: queue.nextDeadline)
+        reportPendingPrompts()
+    }
+
+    private func reportPendingPrompts() {
+        let pending = Array(queue.dialogues.compactMap(\.pendingPrompt).prefix(PendingPrompt.most))
+        if exchange(&announced, with: pending) != pending { announce(pending) }
+        guard !pending.isEmpty else { return }
+        for ticket in queue.dialogues.flatMap(\.bystanders).map(\.ticket) where reminders[ticket] == nil {
+            reminders[ticket] = Task(executorPreference: loop) { [loop] in
+                try await loop.sleep(for: Limits.silentWait)
+                await self.remind(ticket)
+            }
+        }
+    }
+
+    private func remind(_ ticket: Waiter.Ticket) {
+        guard let own = queue.dialogues.first(where: { $0.bystanders.contains { $0.ticket == ticket } }),
+            var prompt = own.pendingPrompt ?? announced.first
+        else {
+            reminders[ticket] = nil
+            return
+        }
+        // Another app's reason for asking is none of this one's business.
+        prompt.question = ""
+        post(Wire.Step(waitsFor: prompt), to: ticket)
     }
 
     private func start(_ id: PromptQueue.DialogueID) {

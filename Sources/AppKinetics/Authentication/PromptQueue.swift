@@ -18,11 +18,13 @@ struct PromptQueue {
         let waiter: Waiter?
     }
 
-    enum Purpose {
+    enum Purpose: Equatable {
         /// The unlock that all waiters share.
         case unlock
         /// A dialogue for this waiter alone.
         case own
+        /// An approval, which all who need the one with this subject share.
+        case approval(String)
         /// To answer for a running dialogue, unless another command can. With none, the waiter is settled at once.
         case assist
     }
@@ -59,33 +61,6 @@ struct PromptQueue {
         case settle(Ticket, Outcome)
     }
 
-    private struct Dialogue {
-        enum State: Equatable {
-            case queued
-            case running(since: Instant)
-            case cancelled
-        }
-
-        let id: DialogueID
-        let isShared: Bool
-        var state: State = .queued
-        var waiters: [Waiter]
-        var question: Question?
-        /// It is the first to be asked again, since somebody is known to be there.
-        var lastAnswerer: Question.Asker?
-
-        /// When the next dialogue may start beside this one. Only a wait for the person is ever overtaken.
-        var endOfTurn: Instant {
-            guard case .running(let since) = state, question?.isAwaited == true else { return .never }
-            return since + Limits.promptTurn
-        }
-
-        /// False once the waiter that answered last has left or been dismissed.
-        var hasLastAnswerer: Bool { lastAnswerer == .delegate || lastAnswerer.flatMap(waiter) != nil }
-
-        func waiter(_ asker: Question.Asker) -> Waiter? { waiters.first { asker == .waiter($0.ticket) } }
-    }
-
     private static let unanswered: AppKineticsError = AppKineticsError(
         .timedOut,
         "Nobody answered the prompt within \(Limits.person.inSeconds). Try again, or first run: appkinetics unlock")
@@ -93,7 +68,7 @@ struct PromptQueue {
     /// Whether the delegate has a prompter of its own, which then shows every prompt that no volunteer takes.
     private let hasOwnPrompter: Bool
     /// In the order of their making.
-    private var dialogues: [Dialogue] = []
+    private(set) var dialogues: [Dialogue] = []
     private var lastDialogueID: DialogueID = 0
     private var lastPromptNumber: Int = 0
     /// The time of the latest event.
@@ -117,7 +92,7 @@ struct PromptQueue {
         now = time
         switch event {
         case .joined(let waiter, .assist): assist(with: waiter)
-        case .joined(let waiter, let purpose): join(waiter, isShared: purpose == .unlock)
+        case .joined(let waiter, let purpose): join(waiter, for: purpose)
         case .left(let ticket): remove(ticket)
         case .asked(let id, let prompt, let audience): ask(prompt, of: audience, in: id)
         case .answered(let number, let asker, let text): accept(text, from: asker, number: number)
@@ -136,8 +111,11 @@ struct PromptQueue {
 
     // MARK: Waiters
 
-    private mutating func join(_ waiter: Waiter, isShared: Bool) {
-        if isShared, let index = dialogues.firstIndex(where: { $0.isShared && $0.state != .cancelled }) {
+    private mutating func join(_ waiter: Waiter, for purpose: Purpose) {
+        let isShared = purpose == .unlock
+        let subject: String? = if case .approval(let subject) = purpose { subject } else { nil }
+        let same = dialogues.firstIndex { $0.isShared == isShared && $0.subject == subject && $0.state != .cancelled }
+        if purpose != .own, let index = same {
             add(waiter, to: index)
             return
         }
@@ -149,7 +127,7 @@ struct PromptQueue {
             return
         }
         lastDialogueID += 1
-        dialogues.append(Dialogue(id: lastDialogueID, isShared: isShared, waiters: [waiter]))
+        dialogues.append(Dialogue(id: lastDialogueID, isShared: isShared, subject: subject, waiters: [waiter]))
         actions.append(.create(lastDialogueID))
     }
 

@@ -22,6 +22,7 @@ struct Waiter: Sendable {
     let bundleID: String
     let means: Means
     let place: Place
+    var pid: Int32 = 0
     /// Whether it came by the admin socket. An app on the app socket may be sandboxed, and does not speak for the user.
     var isCommandLine: Bool = false
     /// Whether it is a command that acts for no app, such as `appkinetics passwd`.
@@ -49,6 +50,7 @@ extension Waiter {
     init(_ petition: DelegateProtocol.Petition, from peer: Peer, on channel: ChannelID) {
         ticket = Ticket(channel: channel, id: petition.ticket)
         bundleID = peer.endpoint.bundleID
+        pid = peer.endpoint.process.pid
         // The broker gives a display, even an empty one, only for a consumer on the admin socket.
         isCommandLine = peer.display != nil
         display = peer.display ?? [:]

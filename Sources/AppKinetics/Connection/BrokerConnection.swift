@@ -52,6 +52,7 @@ final class BrokerConnection: LinkListener {
     /// What the latest broker has offered. It is nil for one of version 1.
     private(set) var brokerFeatures: [Feature]?
     private(set) var presence: Presence
+    let frontNotices: Changes<ComeToFront> = Changes()
 
     private let features: [Feature]
     private let channels: ChannelSet
@@ -173,6 +174,7 @@ final class BrokerConnection: LinkListener {
             catchUpIfNeeded()
             changes.report(.appState(newState))
         case EventsMissed.name: changes.report(.missed(try notice.content()))
+        case ComeToFront.name: frontNotices.report(try notice.content())
         default: try channels.receive(notice, descriptors: descriptors)
         }
     }

@@ -13,6 +13,9 @@ struct Introduction: Sendable {
     private var isInherited: Bool = false
     private var ticket: Data?
 
+    /// A ticket is not passed on, so a launched program has one and its children do not.
+    var hasTicket: Bool { ticket != nil }
+
     /// `chosen` is the app that the program's own code names.
     init(naming chosen: String?) {
         let held: LaunchTicket? = try? TicketFile.claimed?.decodeCBOR()

@@ -71,11 +71,27 @@ struct Pinentry: Sendable {
         throw AppKineticsError(.general, "pinentry failed: \(verdict.quoted)")
     }
 
-    /// A line may have 1,000 bytes, so a longer text is cut short.
+    /// A command may have 1,000 bytes. Of a longer text every line is kept, and the longest lose their ends.
     private static func escape(_ text: String) -> String {
-        let escaped = text.printable.fields(separatedBy: "%", keepingEmpty: true).joined(separator: "%25")
-        if escaped.utf8.count <= 900 { return escaped }
-        return escape(String(text.unicodeScalars.dropLast(text.unicodeScalars.count / 4)))
+        let lines = text.fields(separatedBy: "\n", keepingEmpty: true).map(\.printable)
+        var escaped = escape(lines: lines)
+        var width = 900
+        while escaped.utf8.count > 900 {
+            width = width * 9 / 10
+            // So many lines cannot be shown at all.
+            guard width > 20 else {
+                return "The question is too long for this window. Cancel, and run it in a terminal."
+            }
+            let cut = lines.map {
+                $0.unicodeScalars.count > width ? String($0.unicodeScalars.prefix(width)) + "..." : $0
+            }
+            escaped = escape(lines: cut + ["(Long lines are cut short. A terminal would show them whole.)"])
+        }
+        return escaped
+    }
+
+    private static func escape(lines: [String]) -> String {
+        lines.map { $0.fields(separatedBy: "%", keepingEmpty: true).joined(separator: "%25") }.joined(separator: "%0A")
     }
 
     private static func unescape(_ bytes: [UInt8]) -> [UInt8] {

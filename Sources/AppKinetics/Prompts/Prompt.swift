@@ -23,11 +23,19 @@ public struct Prompt: Codable, Sendable {
 
     /// What is asked for.
     public let kind: Kind
-    /// The question, which names the app that it is asked for. Show it as plain text.
+    /// The question, which names the app that it is asked for. Show it as plain text. It may have several lines.
     public let message: String
     /// What was wrong with the last answer.
     public internal(set) var problem: String?
 
-    /// All of it on one line that is safe to show.
-    var line: String { [problem, message].compactMap { $0?.printable }.joined(separator: " ") }
+    /// The lines of the message, each safe to show. There is at least one.
+    var lines: [String] { message.fields(separatedBy: "\n", keepingEmpty: true).map(\.printable) }
+
+    /// All of it on one line.
+    var line: String { ([problem?.printable] + lines.map(\.trimmed)).compactMap { $0 }.joined(separator: " ") }
+
+    /// All of it for a terminal. The problem may be with another process's answer, so no line is left out.
+    var text: String {
+        lines.count == 1 ? line : ([problem?.printable] + lines).compactMap { $0 }.joined(separator: "\n")
+    }
 }

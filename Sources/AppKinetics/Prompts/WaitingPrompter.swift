@@ -2,10 +2,8 @@ import KineticsSystem
 
 /// How a process that waits for the delegate asks the person: by its own prompter, by its askpass program, or else on its terminal.
 package struct WaitingPrompter: Sendable {
-    /// Called when nobody can be asked, and the delegate waits for `appkinetics unlock`.
-    package var onUnattended: (@Sendable () -> Void)? = {
-        Log.note("Waiting for the password. Give it with: appkinetics unlock")
-    }
+    /// Gets a sentence that says why this process waits, when it is not the one that asks the person.
+    package var onWaiting: @Sendable (String) -> Void = Log.tell
 
     private let own: Prompter?
     /// A launched app has the broker's variable, which is no sign that anybody is waiting behind it.
@@ -37,9 +35,9 @@ package struct WaitingPrompter: Sendable {
         if let own { return try await own(prompt) }
         if let askpass { return try await Askpass(program: askpass).ask(prompt) }
         let terminal = try Terminal()
-        if prompt.kind == .confirmation { return try await terminal.confirm(prompt.line) ? "" : nil }
+        if prompt.kind == .confirmation { return try await terminal.confirm(prompt.text) ? "" : nil }
         return try await prompt.answer { question in
-            try await terminal.ask(question.line + " ", isSecret: true).map { Prompt.Entry(text: $0) }
+            try await terminal.ask(question.text + " ", isSecret: true).map { Prompt.Entry(text: $0) }
         }
     }
 }

@@ -26,6 +26,7 @@ package final class DirectJob: Cancellable, Sendable {
 
     /// The reply must have no attachments. As from a handler, nil is a null reply to a call and none to a send.
     package func answer(with outcome: Result<Reply?, any Error>) {
+        if case .failure(let error) = outcome { session.failures.note(error, of: request) }
         let message = OutgoingMessage.answer(outcome.map(completed), on: request.route)
         state.withLock { state in
             state.onCancel = nil

@@ -27,6 +27,7 @@ final class HandlerTasks {
     private static let mostIdle: Int = 64
 
     private let attachments: AttachmentPreparer
+    private let failures: UnheardFailures
     private let loop: EventLoop
     #if !DEBUG
         @exclusivity(unchecked)
@@ -34,8 +35,9 @@ final class HandlerTasks {
     private var idle: [Worker] = []
     private var hasEnded: Bool = false
 
-    init(attachments: AttachmentPreparer, on loop: EventLoop) {
+    init(attachments: AttachmentPreparer, failures: UnheardFailures, on loop: EventLoop) {
         self.attachments = attachments
+        self.failures = failures
         self.loop = loop
     }
 
@@ -50,8 +52,8 @@ final class HandlerTasks {
         // The task takes the job out, or it would keep that request and its attachments for as long as it lives.
         let first = Guarded<Job?>(job)
         let bound = LoopBound((tasks: self, worker: worker), on: loop)
-        let task = Task.detached(executorPreference: loop) { [attachments] in
-            await HandlerTasks.work(from: first, as: bound, using: attachments)
+        let task = Task.detached(executorPreference: loop) { [attachments, failures] in
+            await HandlerTasks.work(from: first, as: bound, using: attachments, failures)
         }
         worker.task = LoopTask(task, on: loop)
         return worker
@@ -66,14 +68,14 @@ final class HandlerTasks {
 
     private static func work(
         from first: Guarded<Job?>, as bound: LoopBound<(tasks: HandlerTasks, worker: Worker)>,
-        using attachments: AttachmentPreparer
+        using attachments: AttachmentPreparer, _ failures: UnheardFailures
     ) async {
         var next = first.withLock { $0.take() }
         while let job = next.take() {
             // These are taken out again, or the task would keep them while it waits.
             var channel: LoopBound<ProviderChannel>? = job.channel
             let number = job.request.origin.number
-            var answer = await answer(consume job, using: attachments)
+            var answer = await answer(consume job, using: attachments, failures)
             let isSpent = Task.isCancelled
             next = await withUnsafeContinuation { continuation in
                 bound.withLock {
@@ -84,13 +86,18 @@ final class HandlerTasks {
         }
     }
 
-    @inline(__always) private static func answer(_ job: consuming Job, using attachments: AttachmentPreparer) async
-        -> OutgoingMessage?
-    {
+    @inline(__always) private static func answer(
+        _ job: consuming Job, using attachments: AttachmentPreparer, _ failures: UnheardFailures
+    ) async -> OutgoingMessage? {
         let request = job.request
         let handler = job.handler
         return await OutgoingMessage.answer(to: request.sender, on: request.route, using: attachments) {
-            try await handler.run(request) ?? (request.expectsReply ? Reply() : nil)
+            do {
+                return try await handler.run(request) ?? (request.expectsReply ? Reply() : nil)
+            } catch {
+                failures.note(error, of: request)
+                throw error
+            }
         }
     }
 

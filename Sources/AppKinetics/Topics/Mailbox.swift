@@ -15,11 +15,15 @@ final class Mailbox {
         let sender: String
         let event: TopicEvent<Value>
         let weight: Int
+
+        var count: Int { if case .dropped(let count) = event { count } else { 1 } }
     }
 
     private static let bytesPerCount: Int = 64
 
     let interest: Interest
+    /// Kept once its reader has come to the end, or has gone.
+    let reading: Promise<Void> = Promise()
     private var entries: Queue<Entry> = Queue()
     private var weight: Int = 0
     /// Events that were lost before the first entry.
@@ -28,6 +32,9 @@ final class Mailbox {
     private var change: Promise<Void>?
 
     init(for interest: Interest) { self.interest = interest }
+
+    /// The events that it holds or has a count of.
+    var count: Int { entries.elements.reduce(dropped) { EventsMissed.sum($0, $1.count) } }
 
     func add(_ event: EventBatch.Event, from sender: String) {
         add(Entry(sender: sender, event: .published(sender: sender, params: event.params), weight: event.weight))
@@ -60,7 +67,10 @@ final class Mailbox {
             weight -= entry.weight
             return .event(entry.event, isLast: entries.isEmpty)
         }
-        if let ending { return ending }
+        if let ending {
+            reading.succeed(())
+            return ending
+        }
         let next = Promise<Void>()
         change = next
         return .wait(next)
@@ -76,7 +86,6 @@ final class Mailbox {
     private func dropOldest() {
         guard let oldest = entries.popFirst() else { return }
         weight -= oldest.weight
-        let count = if case .dropped(let count) = oldest.event { count } else { 1 }
-        dropped = EventsMissed.sum(dropped, count)
+        dropped = EventsMissed.sum(dropped, oldest.count)
     }
 }

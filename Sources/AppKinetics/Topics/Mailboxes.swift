@@ -1,9 +1,14 @@
 import KineticsChannel
 import KineticsProtocol
+import KineticsSystem
 
 /// This process's subscriptions. It also holds the events of the app's registered topics while nobody has subscribed to
 /// them, since one of those may be why the process was launched.
 final class Mailboxes {
+    /// Those of the subscriptions that `end` has found open.
+    private(set) var lastReadings: [Promise<Void>] = []
+    /// By topic, how many events `end` has found that no subscription had taken.
+    private(set) var unclaimed: [String: Int] = [:]
     private let bundleID: String
     private let isResident: Bool
     /// By topic.
@@ -35,6 +40,7 @@ final class Mailboxes {
 
     /// Returns whether it was open.
     func close(_ mailbox: Mailbox) -> Bool {
+        mailbox.reading.succeed(())
         let topic = mailbox.interest.topic
         guard let index = subscribed[topic]?.firstIndex(where: { $0 === mailbox }) else { return false }
         subscribed[topic]?.remove(at: index)
@@ -58,7 +64,9 @@ final class Mailboxes {
     func end(because reason: AppKineticsError) {
         endReason = endReason ?? reason
         for mailbox in subscribed.values.joined() { mailbox.end(because: reason.code == .cancelled ? nil : reason) }
+        lastReadings += subscribed.values.joined().map(\.reading)
         subscribed = [:]
+        for (topic, mailbox) in held where mailbox.count > 0 { unclaimed[topic] = mailbox.count }
         held = [:]
     }
 

@@ -60,9 +60,15 @@ protocol EventFeed: Sendable {
 
 extension Invocation {
     /// Runs `body` as the app that `--as` names: through its `serve` if that has started this command, else directly.
-    func actingByAnyRoute<Result>(_ body: (any ActingApp) async throws -> Result) async throws -> Result {
+    /// `fileUse` goes to the audit log. `serve` reports that of its commands itself.
+    func actingByAnyRoute<Result>(noting fileUse: NoteFileUse? = nil, _ body: (any ActingApp) async throws -> Result)
+        async throws -> Result
+    {
         guard let socket = try await reachServe(of: arguments.required(Option.actAs.name)) else {
-            return try await acting { try await body(OpenedApp(app: $0, invocation: self)) }
+            return try await acting { app in
+                if let fileUse { app.noteFileUse(fileUse.kind, by: fileUse.operation) }
+                return try await body(OpenedApp(app: app, invocation: self))
+            }
         }
         let app = try ServedApp(over: socket, on: loop)
         defer { app.client.close() }

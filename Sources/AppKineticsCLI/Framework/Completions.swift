@@ -30,7 +30,7 @@ enum Completions {
 
     /// The body that bash and zsh share. It reads `typed` and `current`, and leaves the candidates in `offers`.
     private static func chooser(_ verbs: [Verb]) -> String {
-        let valued = verbs.flatMap(\.options).filter { $0.value != nil }
+        let valued = Option.alwaysValued(in: verbs)
         func pattern(_ chosen: [Option]) -> String { Set(chosen.map(\.name)).sorted().joined(separator: "|") }
         let cases = verbs.map(caseOfVerb) + nouns(verbs).compactMap { caseOfNoun($0, among: verbs) }
         return """
@@ -85,8 +85,7 @@ enum Completions {
         func quote(_ text: String) -> String {
             "'" + text.map { $0 == "'" || $0 == "\\" ? "\\\($0)" : String($0) }.joined() + "'"
         }
-        let valued = Set(verbs.flatMap(\.options).filter { $0.value != nil }.map(\.name)).sorted().joined(
-            separator: " ")
+        let valued = Set(Option.alwaysValued(in: verbs).map(\.name)).sorted().joined(separator: " ")
         let functions = """
             function __appkinetics_verb --description 'Whether the words so far, less the options, match a pattern'
                 set -l verb ''

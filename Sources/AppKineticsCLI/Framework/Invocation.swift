@@ -54,7 +54,7 @@ struct Invocation: Sendable {
 
     private var prompter: WaitingPrompter {
         var prompter = WaitingPrompter()
-        prompter.onUnattended = { Console.say("Waiting for the password. In a terminal, run: appkinetics unlock") }
+        prompter.onWaiting = Console.say
         return prompter
     }
 

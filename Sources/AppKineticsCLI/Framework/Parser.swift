@@ -9,18 +9,32 @@ struct Parser {
         case version
     }
 
-    private var words: [String] = []
-    private var options: [(name: String, value: String?)] = []
+    private let words: [String]
+    private let options: [(name: String, value: String?)]
     private let tail: [String]?
     private let verbs: [Verb]
+    private let verb: Verb?
 
-    init(_ arguments: [String], verbs: [Verb]) {
+    /// The verbs in `unlisted` can be run, but are never suggested.
+    init(_ arguments: [String], verbs: [Verb], unlisted: [Verb]) {
         self.verbs = verbs
         let end = arguments.firstIndex(of: "--")
         tail = end.map { Array(arguments[($0 + 1)...]) }
-        // An option takes a value in every verb or in none, so this needs no verb yet.
-        let valued = Set(verbs.flatMap(\.options).filter { $0.value != nil }.map(\.name))
-        var rest = arguments[..<(end ?? arguments.count)]
+        let head = arguments[..<(end ?? arguments.count)]
+        // An option that takes a value in only some verbs counts as a flag until the verb is known.
+        let alwaysValued = Option.alwaysValued(in: verbs).map(\.name)
+        let typed = Self.withoutHelp(Self.split(head, valued: alwaysValued).words)
+        verb = (verbs + unlisted).first { typed.starts(with: $0.words) }
+        let ownValued = verb?.options.filter { $0.value != nil }.map(\.name) ?? []
+        (words, options) = Self.split(head, valued: alwaysValued + ownValued)
+    }
+
+    private static func split(_ arguments: ArraySlice<String>, valued: [String]) -> (
+        words: [String], options: [(name: String, value: String?)]
+    ) {
+        var words: [String] = []
+        var options: [(name: String, value: String?)] = []
+        var rest = arguments
         while let argument = rest.popFirst() {
             guard argument.hasPrefix("-"), argument.dropFirst().first?.isNumber == false else {
                 words.append(argument)
@@ -32,16 +46,19 @@ struct Parser {
             let takesNext = attached == nil && valued.contains(name) && rest.first?.hasPrefix("--") == false
             options.append((name, takesNext ? rest.popFirst() : attached))
         }
+        return (words, options)
+    }
+
+    private static func withoutHelp(_ words: [String]) -> [String] {
+        words.first == "help" ? Array(words.dropFirst()) : words
     }
 
     var wantsJSON: Bool { has(Option.json.name) }
 
     func parse() throws -> Result {
         let asksForHelp = has(Option.help.name) || words.first == "help"
-        let typed = words.first == "help" ? Array(words.dropFirst()) : words
-        if let verb = verbs.first(where: { typed.starts(with: $0.words) }) {
-            return asksForHelp ? .help([verb]) : .run(verb, try arguments(for: verb))
-        }
+        let typed = Self.withoutHelp(words)
+        if let verb { return asksForHelp ? .help([verb]) : .run(verb, try arguments(for: verb)) }
         guard let first = typed.first else {
             if has("--version") { return .version }
             guard asksForHelp else { throw UsageError("No verb was given.\nSee the verbs with: appkinetics --help") }
@@ -89,7 +106,7 @@ struct Parser {
             throw wrong("\(missing.label) is missing.")
         }
         let operands = words.dropFirst(verb.words.count) + (verb.command == nil ? tail ?? [] : [])
-        guard operands.count <= verb.operands.count else {
+        guard operands.count <= verb.operands.count || verb.operands.last?.repeats == true else {
             // The extra word is not shown, as it could be a secret given by mistake.
             throw wrong("There are too many arguments." + (verb.command.map { " Put -- before \($0.name)." } ?? ""))
         }
@@ -111,33 +128,5 @@ struct Parser {
     private static func hint(_ suggestion: String?) -> String {
         guard let suggestion else { return "" }
         return " Did you mean \"\(suggestion)\"?"
-    }
-}
-
-/// A command line that fits its verb.
-struct Arguments: Sendable {
-    fileprivate let operands: [String]
-    fileprivate let values: [String: [String]]
-    /// For an option whose meaning depends on the one before it.
-    let optionsInOrder: [(name: String, value: String)]
-    let command: [String]?
-
-    /// A required operand.
-    subscript(index: Int) -> String { operands[index] }
-
-    func optional(_ index: Int) -> String? { operands.dropFirst(index).first }
-    func has(_ name: String) -> Bool { values[name] != nil }
-    func value(_ name: String) -> String? { values[name]?.first }
-    func required(_ name: String) -> String { value(name) ?? "" }
-    /// Nil where the option was not given at all.
-    func all(_ name: String) -> [String]? { values[name] }
-
-    func seconds(_ name: String) throws -> Duration? {
-        try value(name).map { text in
-            guard let seconds = Double(text), seconds >= 0, seconds < 1e9 else {
-                throw UsageError("\(name) needs a number of seconds, not \(text.quoted).")
-            }
-            return .seconds(seconds)
-        }
     }
 }

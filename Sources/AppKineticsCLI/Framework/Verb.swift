@@ -28,6 +28,8 @@ struct Verb: Sendable {
 struct Operand: Sendable {
     let name: String
     var isRequired: Bool = true
+    /// Only the last of a verb's operands may.
+    var repeats: Bool = false
 
     init(_ name: String) { self.name = name }
 
@@ -37,7 +39,13 @@ struct Operand: Sendable {
         return operand
     }
 
-    var synopsis: String { isRequired ? name : "[\(name)]" }
+    static func anyNumber(_ name: String) -> Operand {
+        var operand = optional(name)
+        operand.repeats = true
+        return operand
+    }
+
+    var synopsis: String { (isRequired ? name : "[\(name)]") + (repeats ? "..." : "") }
 }
 
 struct Option: Sendable {
@@ -63,6 +71,13 @@ struct Option: Sendable {
         self.name = name
         self.value = value
         self.help = help
+    }
+
+    /// Those that are a flag in no verb, so that their value can be told from a word before the verb is known.
+    static func alwaysValued(in verbs: [Verb]) -> [Option] {
+        let all = verbs.flatMap(\.options)
+        let flags = Set(all.filter { $0.value == nil }.map(\.name))
+        return all.filter { !flags.contains($0.name) }
     }
 
     var required: Option {

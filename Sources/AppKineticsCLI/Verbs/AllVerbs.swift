@@ -2,7 +2,7 @@ extension Verb {
     /// In the order in which help lists them. The parser, the completions and the manual page all come from this list.
     static let all: [Verb] = [
         status, run,
-        appInspect, appRegister, appList, appShow, appRun, appRemove,
+        appAdd, appInspect, appRegister, appList, appShow, appRun, appStart, appStop, appRestart, appLogs, appRemove,
         appLock, appUnlockKey, appBlock, appUnblock, appWipe, appDesktopEntry,
         accessKeyIssue, activate,
         serviceList, serviceShow, serviceAdd, serviceRemove, serviceCheck, serviceGenerate, serviceDefault, providers,
@@ -14,4 +14,7 @@ extension Verb {
         lock, unlock, passwd, agent, recoveryCodeCreate, recover, reset,
         backup, restore, monitor, log, doctor, completions, manual,
     ]
+
+    /// Those that only the broker runs.
+    static let unlisted: [Verb] = [appSupervise]
 }

@@ -5,16 +5,17 @@ import KineticsSystem
 extension Verb {
     static let status: Verb = Verb(
         name: "status",
-        summary: "Show the broker, the lock, the connected apps with what they have queued, and topics.",
+        summary: "Show the broker, the lock, waiting prompts, the connected apps, and topics.",
         details: "It exits with 1 if no broker answers.", example: "appkinetics status --json"
     ) { invocation in
         let status = try await invocation.ask(FetchStatus())
         let mode = status.development ? ", in development mode" : ""
-        let head = Table.render([
-            ["Broker:", "version \(status.version), process \(status.pid)\(mode)"],
-            ["State:", status.lockState],
-            ["Delegates:", status.delegates.cell],
-        ])
+        let head = Table.render(
+            [
+                ["Broker:", "version \(status.version), process \(status.pid)\(mode)"],
+                ["State:", status.lockState],
+                ["Delegates:", status.delegates.cell],
+            ] + (status.prompts ?? []).flatMap { [["Waiting:", $0.summary], ["", $0.question]] })
         let rows = status.apps.map {
             [$0.bundleID, $0.processes, String($0.channels), String($0.lanes ?? 0), $0.queue]
         }

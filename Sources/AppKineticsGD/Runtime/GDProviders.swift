@@ -13,6 +13,10 @@ public final class GDServiceProvider: NSObject, Sendable {
     public let name: String
     /// An app's bundle ID, which requests are sent to. Nil for a server.
     public let address: String?
+    /// The absolute path of an app's icon, or the icon's name in the desktop's theme.
+    public let icon: String?
+    /// It is never true, since no icon has to be fetched.
+    public let iconPending: Bool = false
     /// A server provider's servers, best first.
     public let serverCluster: [GDAppServer]
     /// All that it provides.
@@ -23,6 +27,7 @@ public final class GDServiceProvider: NSObject, Sendable {
         version = app.entitlementVersion
         name = app.name
         address = app.address
+        icon = app.icon
         serverCluster = []
         services = app.services.map { GDServiceDetail($0, type: .application) }
     }
@@ -32,6 +37,7 @@ public final class GDServiceProvider: NSObject, Sendable {
         version = server.entitlementVersion
         name = server.name
         address = nil
+        icon = nil
         serverCluster = server.servers.map(GDAppServer.init)
         services = server.services.map { GDServiceDetail($0, type: .server) }
     }

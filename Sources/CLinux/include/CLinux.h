@@ -53,6 +53,8 @@ int ak_pipe(int ends[2]);
 int ak_spawn_chdir(posix_spawn_file_actions_t *actions, const char *path);
 int ak_spawn_close_from(posix_spawn_file_actions_t *actions, int first);
 char **ak_environment(void);
+// Has stdio write each line of standard output at once, as it does to a terminal.
+void ak_buffer_output_by_line(void);
 
 ssize_t ak_copy_range(int from, off_t *from_offset, int to, off_t *to_offset, size_t length);
 int ak_start_writeback(int descriptor, off_t offset, off_t length);

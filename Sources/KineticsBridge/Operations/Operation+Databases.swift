@@ -12,17 +12,17 @@ extension Operation {
                 return ["handle": handles.add(database)]
             }
         },
-        Operation("sql.execute", ["handle", "sql", "values", "inTransaction"], flow: .inward) { input in
+        Operation("sql.execute", ["handle", "sql", "values", "inTransaction"], flow: .inward, use: .change) { input in
             let database = try database(in: input)
             let statement = try Statement(input.fields)
             return doing { try await database.withConnection(statement.execute) }
         },
-        Operation("sql.query", ["handle", "sql", "values", "inTransaction"], flow: .both) { input in
+        Operation("sql.query", ["handle", "sql", "values", "inTransaction"], flow: .both, use: .read) { input in
             let database = try database(in: input)
             let statement = try Statement(input.fields)
             return { try await database.withConnection(statement.query) }
         },
-        Operation("sql.transaction", ["handle", "statements"], flow: .both) { input in
+        Operation("sql.transaction", ["handle", "statements"], flow: .both, use: .change) { input in
             let database = try database(in: input)
             let statements = try input.fields.objects("statements", known: ["sql", "values"]).map(Statement.init)
             return {

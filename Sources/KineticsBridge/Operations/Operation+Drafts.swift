@@ -71,7 +71,7 @@ extension Operation {
                 throw error
             }
         },
-        Operation("draft.commit", ["handle", "size"], flow: .inward) { input in
+        Operation("draft.commit", ["handle", "size"], flow: .inward, use: .change) { input in
             let draft = try input.handles.find(Draft.self, called: "a draft", in: input.fields)
             let size = try input.fields.number("size")
             return doing { try await draft.commit(size: size) }

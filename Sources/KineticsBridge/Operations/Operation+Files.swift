@@ -9,48 +9,48 @@ extension Operation {
     static let files: [Operation] = wholeFiles + openFiles + attachments
 
     private static let wholeFiles: [Operation] = [
-        Operation("files.read", ["path"], flow: .outward) { input in
+        Operation("files.read", ["path"], flow: .outward, use: .read) { input in
             let path = try input.fields.text("path")
             return { [files = input.app.files] in try await readAll(of: files.attachment(at: path), from: 0) }
         },
-        Operation("files.write", ["path", "data"], flow: .inward) { input in
+        Operation("files.write", ["path", "data"], flow: .inward, use: .change) { input in
             let path = try input.fields.text("path")
             let data = try input.fields.data("data")
             return doing { [files = input.app.files] in try await files.write(data, to: path) }
         },
-        Operation("files.list", ["path"]) { input in
+        Operation("files.list", ["path"], use: .read) { input in
             let path = try input.fields.string("path") ?? ""
             return { [files = input.app.files] in .array(try await files.list(path).map(describe)) }
         },
-        Operation("files.item", ["path"]) { input in
+        Operation("files.item", ["path"], use: .read) { input in
             let path = try input.fields.text("path")
             return { [files = input.app.files] in try await files.item(at: path).map(describe) ?? .null }
         },
-        Operation("files.makeFolder", ["path"]) { input in
+        Operation("files.makeFolder", ["path"], use: .change) { input in
             let path = try input.fields.text("path")
             return doing { [files = input.app.files] in try await files.makeFolder(path) }
         },
-        Operation("files.move", ["path", "to", "replacing"]) { input in
+        Operation("files.move", ["path", "to", "replacing"], use: .change) { input in
             let path = try input.fields.text("path")
             let target = try input.fields.text("to")
             let replacing = try input.fields.bool("replacing") ?? false
             return doing { [files = input.app.files] in try await files.move(path, to: target, replacing: replacing) }
         },
-        Operation("files.copy", ["path", "to"]) { input in
+        Operation("files.copy", ["path", "to"], use: .change) { input in
             let path = try input.fields.text("path")
             let target = try input.fields.text("to")
             return doing { [files = input.app.files] in try await files.copy(path, to: target) }
         },
-        Operation("files.remove", ["path"]) { input in
+        Operation("files.remove", ["path"], use: .change) { input in
             let path = try input.fields.text("path")
             return doing { [files = input.app.files] in try await files.remove(path) }
         },
-        Operation("files.import", ["from", "path"]) { input in
+        Operation("files.import", ["from", "path"], use: .change) { input in
             let source = try input.bridge.contents.plainPath("from", in: input.fields)
             let path = try input.fields.text("path")
             return doing { [files = input.app.files] in try await files.importFile(source, to: path) }
         },
-        Operation("files.attachment", ["path"]) { input in
+        Operation("files.attachment", ["path"], use: .read) { input in
             let path = try input.fields.text("path")
             try input.handles.checkRoom()
             return { [files = input.app.files, handles = input.handles] in
@@ -71,18 +71,18 @@ extension Operation {
                 ["handle": handles.add(OpenFile(try await files.open(path, for: mode ?? .reading)))]
             }
         },
-        Operation("file.read", ["handle", "offset", "count"], flow: .outward) { input in
+        Operation("file.read", ["handle", "offset", "count"], flow: .outward, use: .read) { input in
             let count = try input.fields.count("count", in: 0...Limits.parameterBytes) ?? Limits.parameterBytes
             return try onFile(input) { .bytes(try await $0.read(upTo: count)) }
         },
-        Operation("file.write", ["handle", "offset", "data"], flow: .inward) { input in
+        Operation("file.write", ["handle", "offset", "data"], flow: .inward, use: .change) { input in
             let data = try input.fields.data("data")
             return try onFile(input) { file in
                 try await file.write(data)
                 return .null
             }
         },
-        Operation("file.truncate", ["handle", "size"]) { input in
+        Operation("file.truncate", ["handle", "size"], use: .change) { input in
             let size = try input.fields.requiredNumber("size")
             return try onFile(input) { file in
                 try await file.truncate(to: size)
@@ -107,7 +107,7 @@ extension Operation {
             }
             return { .bytes(try await attachment.read(at: offset, count: count)) }
         },
-        Operation("attachment.keep", ["handle", "path"]) { input in
+        Operation("attachment.keep", ["handle", "path"], use: .change) { input in
             let attachment = try attachment(in: input)
             let path = try input.fields.text("path")
             return doing { [files = input.app.files] in try await files.keep(attachment, at: path) }

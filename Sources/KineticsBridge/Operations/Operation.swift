@@ -1,5 +1,6 @@
 import AppKinetics
 import KineticsCatalog
+import KineticsProtocol
 
 /// One thing that a client can ask of its app.
 package struct Operation: Sendable {
@@ -21,16 +22,19 @@ package struct Operation: Sendable {
     /// The arguments that it takes. Any other is refused.
     let keys: [String]
     let flow: Flow
+    /// What it does with the app's stored files, for the audit log.
+    let use: NoteFileUse.Kind?
     /// It reads the arguments, and does at once whatever must keep its place among other operations.
     let prepare: @Sendable (Input) throws -> Bridge.Work
 
     package init(
-        _ name: String, _ keys: [String] = [], flow: Flow = .none,
+        _ name: String, _ keys: [String] = [], flow: Flow = .none, use: NoteFileUse.Kind? = nil,
         prepare: @escaping @Sendable (Input) throws -> Bridge.Work
     ) {
         self.name = name
         self.keys = keys
         self.flow = flow
+        self.use = use
         self.prepare = prepare
     }
 

@@ -7,18 +7,18 @@ struct AccessDecision {
     let apps: AppTable
     let rules: AccessRules
 
-    /// The app at an address, if `caller` may reach it at all.
+    /// The app at an address, if `caller` may reach it at all. It may still await the person's approval.
     func callee(at address: String, for caller: String) throws -> AppRecord {
         let callerUser = try apps.app(caller).activation?.user
         let app = try apps.app(at: address)
-        guard let activation = app.activation else {
-            throw AppKineticsError(.applicationNotFound, AppRecord.notActivated(app.bundleID).message)
+        guard app.user != nil || app.awaitsApproval else {
+            throw AppKineticsError(.applicationNotFound, app.notActivated.message)
         }
         if let exclusion = app.exclusion {
             let code: AppKineticsError.Code = exclusion.code == .notEntitled ? .applicationNotFound : .notAllowed
             throw AppKineticsError(code, exclusion.message)
         }
-        guard activation.user == callerUser else {
+        guard app.awaitsApproval || app.user == callerUser else {
             throw AppKineticsError(
                 .enterpriseUserNotMatch,
                 "\(caller) and \(app.bundleID) were activated for different users. Activate both for the same one.")
@@ -49,7 +49,7 @@ struct AccessDecision {
 
     func admitsEvents(on topic: String, from publisher: String, to subscriber: String) -> Bool {
         do {
-            guard apps[subscriber] != nil else { return false }
+            guard apps[subscriber]?.awaitsApproval == false else { return false }
             _ = try callee(at: subscriber, for: publisher)
             return try refusal(ofEventsOn: topic, from: publisher, to: subscriber) == nil
         } catch {

@@ -15,6 +15,10 @@ struct AuthorizationOperations {
     func add(to operations: Operations) {
         operations.perform(NoteActivity.self, for: .open) { _, _ in lock.noteActivity() }
         operations.perform(CheckScreen.self, for: .open) { try checkScreen($0.screen, of: $1) }
+        operations.perform(NoteFileUse.self, for: .open) { request, connection in
+            let detail = "By \(request.operation.quoted), in process \(connection.process.pid)."
+            audit.record(request.kind == .read ? .filesRead : .filesChanged, app: connection.bundleID, detail)
+        }
         operations.answer(FetchEntitlement.self, for: .open) { request, _ in try entitledVersions(of: request.id) }
         operations.performInTurn(SetOwnBlock.self, for: .open) { request, connection in
             let bundleID = try connection.openApp()

@@ -43,6 +43,8 @@ final class BackgroundKeys {
     /// Whether an open process of the app should set up its second slot.
     func isWanted(for app: AppRecord) -> Bool { (try? expiry(for: app)) != nil }
 
+    func hasKey(for app: AppRecord) -> Bool { (try? storedKey(of: app)) != nil }
+
     /// The app's key, which is made if there is none.
     func issue(to app: AppRecord) throws -> Data {
         _ = try expiry(for: app)
@@ -87,9 +89,12 @@ final class BackgroundKeys {
 
     /// When, on the boot clock, the app's period ends.
     private func expiry(for app: AppRecord) throws -> Int64 {
-        let setting = appPolicies[app.bundleID]?[AppPolicy.backgroundAuthorizeKey]
-        guard let minutes = setting?.number ?? setting?.string.flatMap(Double.init), minutes > 0 else {
-            throw Self.refusal(app, "its policy does not allow that")
+        guard let minutes = appPolicies[app.bundleID]?.backgroundMinutes, minutes > 0 else {
+            throw Self.refusal(
+                app, "its policy does not allow that",
+                fix:
+                    "Give the password with: appkinetics unlock\nOr allow it with: appkinetics app add --bundle-id \(app.bundleID) --background 24h"
+            )
         }
         guard registrar.hasSigned(.backgroundAuthorize, for: app.registration) else {
             throw Self.refusal(

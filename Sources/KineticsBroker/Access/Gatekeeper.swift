@@ -38,11 +38,14 @@ final class Gatekeeper: RoutingAuthority {
     /// The caller may have a terminal to ask on, which a launched app would not.
     func checkCanStart(_ app: AppRecord, for purpose: ChannelPurpose) throws {
         guard delegation.isLocked else { return }
-        // A launched script app tries Background Authorize by itself. Another kind does so only if it is launched for
-        // an event.
-        let mayStartAlone = app.registration.program?.executable == nil || purpose == .topic
+        // A launched script app tries Background Authorize by itself. Another kind has to be told to.
+        let mayStartAlone =
+            app.registration.program?.executable == nil || app.registration.startsInBackground(for: purpose)
         if mayStartAlone, (try? backgroundKeys.release(of: app, to: nil)) != nil { return }
-        throw AppKineticsError(.locked, "\(app.bundleID) needs the password to start. Give it with: appkinetics unlock")
+        throw AppKineticsError(
+            .locked,
+            "\(app.bundleID) needs the password to start. Give it with: appkinetics unlock\nOr let it start while locked: appkinetics app add --bundle-id \(app.bundleID) --background 24h"
+        )
     }
 
     func destination(ofSubscriber endpoint: Endpoint) -> Destination? {

@@ -37,7 +37,7 @@ final class ManagedPolicyFile {
     private func watchFolder() {
         let folder = Path.parent(of: Self.path)
         let watched = Files.exists(folder) ? folder : Path.parent(of: folder)
-        folderWatch = try? Watch.folders([watched], on: loop) { [unowned self] in
+        folderWatch = try? Watch.folders(.events(ofFolders: [watched]), on: loop) { [unowned self] in
             alarm?.set(noLaterThan: .now + Self.settling)
         }
         if folderWatch == nil { alarm?.set(after: Self.pollWithoutInotify) }

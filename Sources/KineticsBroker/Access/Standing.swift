@@ -1,6 +1,6 @@
 import KineticsModel
 
-/// What has been done to an app that restricts it.
+/// What has been done to an app that restricts or admits it.
 struct Standing: Codable, Equatable {
     struct Block: Codable, Equatable {
         /// The app's own name for it, or nil for the console's block.
@@ -11,6 +11,8 @@ struct Standing: Codable, Equatable {
     private static let mostBlocks: Int = 64
 
     var isLockedOut: Bool = false
+    /// Set once the person has approved a drop-in app, whose first process then activates it without a key.
+    var approvedUser: String?
     /// Oldest first.
     private var blocks: [Block] = []
 

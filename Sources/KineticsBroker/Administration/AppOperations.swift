@@ -1,4 +1,3 @@
-import KineticsCatalog
 import KineticsModel
 import KineticsProtocol
 
@@ -8,7 +7,7 @@ struct AppOperations {
     let accessKeys: AccessKeys
     let registrar: Registrar
     let tickets: TicketIssuer
-    let maintenance: Maintenance
+    let installer: Installer
     let clients: Clients
     let audit: any Auditing
 
@@ -24,61 +23,23 @@ struct AppOperations {
 
     private func register(_ request: RegisterApp) async throws -> AppSummary {
         let bundleID = request.bundleID
-        try Identifier.checkBundleID(bundleID)
-        guard bundleID.lowercased() != Product.agentID else {
-            throw AppKineticsError(.notAllowed, "\(bundleID) is the built-in agent. Choose another bundle ID.")
-        }
-        try await maintenance.finishWork(on: .app(bundleID))
-        let registration = try Self.apply(request, to: registry.apps[bundleID]?.registration)
-        try registry.apps.checkAddressesAreFree(for: registration)
-        let entitlement = registration.entitlement
+        let entitlement =
+            request.manifest?.entitlement ?? registry.apps[bundleID]?.registration.entitlement
+            ?? .standard(for: bundleID)
+        try await installer.maintenance.finishWork(on: .app(bundleID))
         // Registering grants it, so an app that is registered without it has had it withdrawn.
         let wasWithdrawn =
             !registry.entitlements.contains(entitlement)
             && registry.apps.bundleIDs(withEntitlement: entitlement.id).contains {
                 registry.apps[$0]?.isEntitled == false
             }
-        try await registry.register(registration)
+        try await installer.register(request, granting: true)
         if wasWithdrawn {
             audit.record(.entitlementChanged, app: bundleID, "Granted \(entitlement) again by registering.")
         }
-        audit.record(.registered, app: bundleID, "")
         var answer = summary(of: try registry.apps.app(bundleID))
         answer.isEntitledAgain = wasWithdrawn
         return answer
-    }
-
-    /// What the request leaves out stays as it was.
-    private static func apply(_ request: RegisterApp, to existing: AppRegistration?) throws -> AppRegistration {
-        let bundleID = request.bundleID
-        var registration = existing ?? AppRegistration(bundleID: bundleID, entitlement: .standard(for: bundleID))
-        if let manifest = request.manifest {
-            registration.entitlement = manifest.entitlement
-            registration.name = manifest.name ?? registration.name
-            registration.permissions = manifest.permissions
-            registration.bypassPolicySetting = manifest.bypassPolicySetting
-        }
-        registration.bypassScreens = request.bypassScreens ?? registration.bypassScreens
-        registration.urlSchemes = try request.urlSchemes.map(URLScheme.list) ?? registration.urlSchemes
-        registration.idleExitSeconds = request.idleExitSeconds ?? registration.idleExitSeconds
-        var seen: Set<ServiceKey> = []
-        registration.services = request.services?.filter { seen.insert($0).inserted } ?? registration.services
-        if let topics = request.topics {
-            try topics.forEach(Identifier.checkTopic)
-            guard topics.count <= Limits.topicsPerApp else { throw Interest.tooMany }
-            registration.topics = topics.isEmpty ? nil : Set(topics).sorted()
-        }
-        if let program = request.program {
-            let arguments = program.executable == nil ? nil : request.arguments
-            if program != registration.program || arguments != registration.arguments {
-                registration.programID = program.executable == nil ? nil : RandomID()
-            }
-            registration.program = program
-            registration.arguments = arguments
-            registration.isWorker = request.isWorker
-        }
-        registration.isConfined = request.isConfined ?? registration.isConfined
-        return registration
     }
 
     private func list(_ request: ListApps) async throws -> [AppSummary] {
@@ -90,16 +51,18 @@ struct AppOperations {
     }
 
     private func summary(of app: AppRecord) -> AppSummary {
-        AppSummary(
-            registration: app.registration, user: app.activation?.user, isInstalled: app.isInstalled,
+        var summary = AppSummary(
+            registration: app.registration, user: app.user, isInstalled: app.isInstalled,
             isEntitled: app.isEntitled, isLockedOut: app.standing.isLockedOut, isBlocked: app.standing.isBlocked,
             invalidPermissions: app.registration.permissions.filter { !registrar.isValid($0, for: app.registration) },
             pids: clients.accounts[app.bundleID]?.pids ?? [])
+        if app.awaitsApproval { summary.awaitsApproval = true }
+        return summary
     }
 
     private func issueKey(_ request: IssueAccessKey) async throws -> IssuedKey {
         let lifetime = request.lifetimeSeconds.map { Duration.seconds(min(max(0, $0), Int(Int32.max))) }
-        let user = try Activator.normalized(user: request.user)
+        let user = try Identifier.normalized(user: request.user)
         let bundleID = try registry.apps.app(request.bundleID).bundleID
         let key = try await accessKeys.issue(
             .access, for: bundleID, user: user, lifetime: lifetime ?? Limits.accessKeyLifetime)

@@ -42,6 +42,7 @@ struct InspectionOperations {
             apps: clients.accounts.sorted { $0.key < $1.key }.map(describe))
         status.unfinishedWork = maintenance.obstacle
         status.topics = Set(subscriptions.topics).union(registry.apps.topics).sorted().map(describe)
+        status.prompts = clients.all.filter(delegation.isDelegate).flatMap { $0.presence.prompts ?? [] }
         return status
     }
 

@@ -65,7 +65,7 @@ struct MaintenanceSteps {
         clients.disconnect(bundleID, because: Self.reason(for: bundleID, wipedBy: job))
         registry.forgetActivation(of: bundleID)
         let wipe = containerWipe(of: bundleID)
-        let log = "\(volatileFolder)/logs/\(bundleID)"
+        let logs = [AppLog(of: bundleID, in: volatileFolder).folder, "\(volatileFolder)/logs/\(bundleID)"]
         var leftover: (any Error)?
         do {
             // There may be any number of files, and other apps' changes must not wait for them.
@@ -73,7 +73,7 @@ struct MaintenanceSteps {
                 try await disk.delete {
                     try wipe.run()
                     // What the app printed may be as confidential as what it stored.
-                    try Files.remove(log)
+                    for log in logs { try Files.remove(log) }
                 }
             }
         } catch {
@@ -108,6 +108,7 @@ struct MaintenanceSteps {
             try Home.moveContainers(from: home.containers, to: home.makeContainersFolder(in: folder))
             for keyring in home.keyrings { try FileTree.move(keyring, to: "\(folder)/\(Path.name(of: keyring))") }
         }
+        try? await disk.run { [volatileFolder] in try Files.remove(AppLog.parent(in: volatileFolder)) }
         await lock.forgiveAttempts()
         audit.record(.reset, app: nil, "The old data is in \(folder.quoted).")
     }

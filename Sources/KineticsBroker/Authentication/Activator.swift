@@ -9,15 +9,17 @@ struct Activator {
     /// What a connection has shown that it may activate with.
     struct Admission {
         let user: String
-        /// The access key or grant to spend. Nil on a development home.
+        /// The access key or grant to spend. Nil on a development home, and for an approved app.
         let keyHash: [UInt8]?
+        /// Whether it rests on the approval of a drop-in app, which is good for one set of keys.
+        var isApproved: Bool = false
         /// Set for Easy Activation, whose grant is still to come.
         var candidacy: Candidacy?
         /// Set until the helper that it named has sent it on.
         var awaitsHelper: Bool = false
     }
 
-    private static let developer: String = "developer@example.com"
+    static let developer: String = "developer@example.com"
 
     let isDevelopment: Bool
     let registry: Registry
@@ -26,6 +28,7 @@ struct Activator {
     let lock: LockKeeper
     let delegation: Delegation
     let maintenance: Maintenance
+    let approvals: Approvals
     let audit: any Auditing
 
     /// Checks the proof without spending it, so that a cancelled password prompt wastes no key.
@@ -37,19 +40,21 @@ struct Activator {
             try await maintenance.finishWork(on: .app(bundleID))
             let app = try registry.apps.app(bundleID)
             if let proof, proof.isEasy == true {
-                await registry.lookForPrograms(of: registry.apps.all.map(\.bundleID))
-                let user = try easyUser(for: bundleID, helper: proof.helper)
-                let program = Self.program(of: app.registration, on: connection)
+                let candidacy = try await candidacy(of: app, helper: proof.helper, on: connection)
                 return Admission(
-                    user: user, keyHash: try AccessKeys.grantHash(for: bundleID, publicKey: identity.publicKey),
-                    candidacy: Candidacy(user: user, executable: program, helper: proof.helper),
-                    awaitsHelper: proof.helper != nil)
+                    user: candidacy.user,
+                    keyHash: try AccessKeys.grantHash(for: bundleID, publicKey: identity.publicKey),
+                    candidacy: candidacy, awaitsHelper: proof.helper != nil)
             }
             guard let typed = proof?.accessKey else {
-                guard isDevelopment else { throw AppRecord.notActivated(bundleID) }
-                return Admission(user: try Self.normalized(user: proof?.user ?? Self.developer), keyHash: nil)
+                let isUnspent = app.activation == nil || app.isActivated(with: identity.publicKey)
+                if let user = app.standing.approvedUser, isUnspent, connection.isAdmin || connection.hasTicket {
+                    return Admission(user: user, keyHash: nil, isApproved: true)
+                }
+                guard isDevelopment else { throw app.notActivated }
+                return Admission(user: try Identifier.normalized(user: proof?.user ?? Self.developer), keyHash: nil)
             }
-            let user = try Self.normalized(user: proof?.user ?? "")
+            let user = try Identifier.normalized(user: proof?.user ?? "")
             let key = try await accessKeys.find(.access, typed: typed, for: bundleID)
             guard key.user == user else {
                 throw AccessKeys.Kind.access.refusal("was issued to another user than \(user)", for: bundleID)
@@ -60,6 +65,18 @@ struct Activator {
             audit.record(.refused, app: bundleID, "\(error)")
             throw error
         }
+    }
+
+    /// A drop-in app needs no helper, since it may be the first of its home.
+    private func candidacy(of app: AppRecord, helper: String?, on connection: Connection) async throws -> Candidacy {
+        await registry.lookForPrograms(of: registry.apps.all.map(\.bundleID))
+        let question = try await approvals.question(about: app)
+        let usualUser = question != nil && helper == nil ? approvals.usualUser : nil
+        var candidacy = Candidacy(
+            user: try usualUser ?? easyUser(for: app.bundleID, helper: helper),
+            executable: Self.program(of: app.registration, on: connection), helper: helper)
+        candidacy.question = question
+        return candidacy
     }
 
     /// What the person is told about a new app. An interpreter's name would say nothing, so its script stands for it.
@@ -98,6 +115,12 @@ struct Activator {
         let previous = try registry.apps.app(bundleID).activation
         guard key?.spentBy == nil || previous == activation else {
             throw kind.refusal("has already been used", for: bundleID)
+        }
+        if admission.isApproved {
+            let app = try registry.apps.app(bundleID)
+            guard app.standing.approvedUser != nil, previous == nil || previous == activation else {
+                throw app.notActivated
+            }
         }
         let spending = key.map { AccessKeys.Spending(hash: $0.hash, instance: endpoint.instance) }
         try await registry.activate(bundleID, activation, spending: spending)
@@ -139,16 +162,5 @@ struct Activator {
                 "The activated apps belong to several users. Name an app of the right one with --helper.")
         }
         return user
-    }
-
-    static func normalized(user: String) throws -> String {
-        let address = user.trimmed.lowercased()
-        let parts = address.fields(separatedBy: "@", keepingEmpty: true)
-        guard parts.count == 2, !parts.contains(""), address.utf8.count <= 254,
-            !address.unicodeScalars.contains(where: { $0.isControl || $0 == " " })
-        else {
-            throw AppKineticsError(.invalidArgument, "The user must be an email address, such as user@example.com.")
-        }
-        return address
     }
 }

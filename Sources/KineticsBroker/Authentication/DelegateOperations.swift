@@ -13,6 +13,7 @@ struct DelegateOperations {
     let policies: PolicyKeeper
     let lock: LockKeeper
     let maintenance: Maintenance
+    let approvals: Approvals
     let clients: Clients
     let audit: any Auditing
 
@@ -26,6 +27,8 @@ struct DelegateOperations {
         operations.perform(ApproveRelease.self, for: .delegate) { request, _ in try approveRelease(request) }
         operations.performInTurn(GrantActivation.self, for: .delegate) { request, _ in
             let bundleID = try registry.apps.app(request.bundleID).bundleID
+            try await approvals.approve(
+                WantedApproval(bundleID: bundleID, question: request.question), for: request.user)
             try await accessKeys.grant(to: Array(request.publicKey), for: bundleID, user: request.user)
         }
         operations.perform(Vouch.self, for: .attached, vouch)

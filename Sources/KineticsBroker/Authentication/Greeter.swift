@@ -20,8 +20,11 @@ struct Greeter {
     let programs: ProgramIdentifier
     let activator: Activator
     let backgroundKeys: BackgroundKeys
+    let dropIns: DropInWatcher
 
     func answer(_ hello: Hello, on connection: Connection) async throws -> Answer {
+        // A command that follows the installation of a package must find its app.
+        await dropIns.settle()
         // Nothing announces that a delegate has been installed or removed, and a new client may be about to need one.
         await registry.lookForPrograms(of: policies.policy.authDelegates)
         var welcome = Welcome(isActivated: false, isDevelopment: isDevelopment, brokerKey: Data(brokerKey.publicKey))
@@ -64,6 +67,7 @@ struct Greeter {
         let requiresPassword = policies.policy.requiresPassword
         welcome.isActivated = app.activation != nil
         if !welcome.isActivated {
+            if app.awaitsApproval || app.user != nil { welcome.isApproved = app.user != nil }
             // Without a password the app could not answer for itself, and would only wait.
             welcome.offersEasyActivation =
                 requiresPassword && (try? activator.easyUser(for: app.bundleID, helper: nil)) != nil

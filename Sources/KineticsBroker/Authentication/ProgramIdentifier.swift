@@ -39,7 +39,8 @@ final class ProgramIdentifier {
 
     func check(_ hello: Hello, on connection: Connection, runs app: AppRecord) async throws {
         let registration = app.registration
-        if let proof = hello.ticket, tickets.accepts(proof, for: registration) { return }
+        connection.hasTicket = hello.ticket.map { tickets.accepts($0, for: registration) } ?? false
+        if connection.hasTicket { return }
         guard let executable = executable(of: connection) else {
             throw ProgramRefusal.hidden(connection.process, claiming: app.bundleID)
         }
@@ -63,7 +64,9 @@ final class ProgramIdentifier {
         let patterns = await candidates(for: program)
         let matches = Self.apps(in: patterns, matching: program)
         if let named = hello.bundleID, matches.isEmpty || matches.contains(named) { return named }
-        if matches.count == 1 { return matches[0] }
+        // A file that nobody has approved must not get in the way of an app whose program it names.
+        let approved = matches.filter { registry.apps[$0]?.awaitsApproval != true }
+        if matches.count == 1 || approved.count == 1 { return approved.first ?? matches[0] }
         let refusal = Self.refusal(of: program, among: patterns)
         guard matches.isEmpty else { throw refusal.ambiguous(among: matches) }
         let similar = patterns.filter { $0.value.contains { $0.indexKey == program.script && !$0.isGeneral } }

@@ -32,6 +32,8 @@ final class Connection {
     var executable: String?
     /// The same with its arguments and script, where those have been needed.
     var program: RunningProgram?
+    /// Whether it has shown the ticket of a launch, which a process cannot get by imitating a program.
+    var hasTicket: Bool = false
     /// The app that its hello named, for the audit log.
     var claimedApp: String?
     var activation: Activator.Admission?
@@ -40,6 +42,9 @@ final class Connection {
     var relayEnds: Set<Relay.End> = []
     var sentState: AppState?
     private(set) var presence: Presence = Presence()
+    /// Whether it has ever stayed to take work. One that is closing no longer says so.
+    private(set) var hasTakenWork: Bool = false
+    var isDismissed: Bool = false
     /// What it understands beyond version 1 of the protocol.
     private(set) var features: [Feature]?
 
@@ -137,9 +142,13 @@ final class Connection {
         guard announced.interests?.count ?? 0 <= Limits.topicsPerApp else { throw Interest.tooMany }
         for interest in announced.interests ?? [] { try interest.check() }
         presence = announced
+        if announced.isResident || !announced.services.isEmpty { hasTakenWork = true }
         // These are only shown, so what is too much is dropped.
         presence.fullCallers = announced.fullCallers.map { names in
             names.prefix(Limits.fullCallersPerProcess).filter { (try? Identifier.checkBundleID($0)) != nil }
+        }
+        presence.prompts = announced.prompts?.prefix(PendingPrompt.most).filter {
+            $0.app.utf8.count + $0.question.utf8.count + $0.shownBy.count <= Limits.approvalBytes
         }
         clients.changes.report(.announced(self))
     }

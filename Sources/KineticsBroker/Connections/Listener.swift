@@ -71,7 +71,8 @@ final class Listener {
         let socket = try (isInherited ? inherited : nil) ?? UnixSocket.listen(at: path)
         boundFile = try Files.status(path)
         watch = try Watch(socket, for: interest, on: acceptor.loop) { [unowned self] _ in accept(from: socket) }
-        folderWatch = try? Watch.folders([Path.parent(of: path), home.run], on: acceptor.loop) { [unowned self] in
+        folderWatch = try? Watch.folders(.events(ofFolders: [Path.parent(of: path), home.run]), on: acceptor.loop) {
+            [unowned self] in
             // Not at once, which would fight a removal of the whole folder.
             checkup.set(noLaterThan: .now + Self.pause)
         }

@@ -1,3 +1,4 @@
+import KineticsCatalog
 import KineticsModel
 import KineticsProtocol
 import KineticsSystem
@@ -108,6 +109,7 @@ final class StatePublisher: Flushable {
         state.services = app.registration.services
         state.topics = app.registration.topics
         state.registrationRevision = app.revision
+        if connection.isDismissed { state.isDismissed = true }
         // The rest is for a process that has proved its container open.
         guard connection.isOpen, let activation = app.activation else { return state }
         let idleLock = lock.isIdleLocked ? Self.idleLock : nil

@@ -37,22 +37,24 @@ struct DirectLaunch: LaunchMethod {
 
     func launch(_ plan: LaunchPlan) throws -> any RealProcess {
         let inherited = LaunchEnvironment.cleared.filter { !Self.privateVariables.contains($0.key) }
-        var command = Command(limiter + plan.words, environment: inherited.merging(plan.variables) { $1 })
+        var command = Command(limiter + plan.supervisedWords, environment: inherited.merging(plan.variables) { $1 })
         if let commandLine = plan.commandLine {
             command.environment["PATH"] = LaunchEnvironment.searchPath(finding: commandLine)
         }
         command.ticket = try plan.ticket.map { try TicketFile.make(holding: [UInt8](cbor: $0)) }
-        // What an app prints may be confidential, so it stays off the disk. Each launch starts the file afresh.
         let logPath = "\(logFolder)/\(plan.bundleID)"
-        let log = try? {
-            try Files.makeFolder(logFolder)
-            return try Files.open(logPath, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND)
-        }()
+        let log = plan.isSupervised ? nil : try? startLog(at: logPath)
         command.output = log
         command.errors = log
         command.folder = plan.folder
         command.grouping = .ownSession
         let outputHint = log == nil ? "Its output could not be kept." : "Its output is in \(logPath.quoted)."
-        return Child(process: try command.start(), outputHint: plan.addingFault(to: outputHint), loop: loop)
+        return Child(process: try command.start(), outputHint: plan.outputHint(or: outputHint), loop: loop)
+    }
+
+    /// What a program prints may be confidential, so it stays off the disk. Each launch starts the file afresh.
+    private func startLog(at path: String) throws -> Descriptor {
+        try Files.makeFolder(logFolder)
+        return try Files.open(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND)
     }
 }

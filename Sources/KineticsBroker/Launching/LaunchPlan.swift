@@ -9,6 +9,7 @@ struct LaunchOrder {
     let app: AppRecord?
     /// The caller's display variables.
     let display: [String: String]
+    var activationToken: String?
     /// That of the channel for which the app is wanted.
     let purpose: ChannelPurpose
 
@@ -24,10 +25,12 @@ struct LaunchPlan: Sendable {
     let ticket: LaunchTicket?
     /// The `appkinetics` program, if it is installed.
     let commandLine: String?
-    /// Whether `words` come from the app's registration, so that `app run` would run the same.
-    let isRegisteredProgram: Bool
+    /// Whether `app supervise` is to run the program, and so to keep its output for `app logs`.
+    let isSupervised: Bool
     /// What the app needs on top of the user's environment.
-    let variables: [String: String]
+    private(set) var variables: [String: String]
+    /// Whether `words` come from the app's registration, so that `app run` would run the same.
+    private let isRegisteredProgram: Bool
     /// The program is started through another, so a fault in its `#!` line shows only as an exit status.
     private var scriptFault: String?
 
@@ -37,18 +40,22 @@ struct LaunchPlan: Sendable {
         self.ticket = ticket
         // An upgrade may have removed the program that was beside the broker when it started.
         commandLine = installed.flatMap { Path.program(named: $0) ?? Path.program(named: Path.name(of: $0)) }
-        isRegisteredProgram = order.app?.registration.program != nil
+        isSupervised = order.app != nil && commandLine != nil
         variables = Self.variables(for: order, home: home)
+        isRegisteredProgram = order.app?.registration.program != nil
         guard let registration = order.app?.registration else {
             words = [try Self.require(commandLine), "agent"]
             folder = "/"
             return
         }
+        guard registration.sandbox == nil else { throw Sandbox.unavailable }
         if let path = registration.program?.path, !Files.isExecutable(path) {
             throw AppKineticsError(
                 .launchFailed,
                 "Its program \(path.quoted) is missing or not executable. Install it, or register the app again.")
         }
+        let stamps = registration.codeFiles().compactMap(FileStamp.init(at:))
+        if !stamps.isEmpty { variables[LaunchEnvironment.files] = try [UInt8](cbor: stamps).hex }
         switch registration.program {
         case .executable(let path):
             if let script = registration.arguments?.script, Interpreter(at: path) != nil, !Files.exists(script) {
@@ -71,15 +78,24 @@ struct LaunchPlan: Sendable {
         }
     }
 
+    var supervisedWords: [String] { supervising(words) }
+
     /// For a launcher that can neither pass a descriptor nor add to a `PATH`. `app run` does both, and then becomes
     /// the program.
     func wordsThroughCommandLine() throws -> [String] {
-        isRegisteredProgram ? [try Self.require(commandLine), "app", "run", bundleID, "--launched"] : words
+        supervising(
+            isRegisteredProgram ? [try Self.require(commandLine), "app", "run", bundleID, "--launched"] : words)
     }
 
-    /// Adds what may be wrong with the program to the sentence that says where its output goes.
-    func addingFault(to outputHint: String) -> String {
-        scriptFault.map { "\(outputHint)\n\($0)" } ?? outputHint
+    /// Says where the output is, and what may be wrong with the program. `elsewhere` is for one that is not supervised.
+    func outputHint(or elsewhere: String) -> String {
+        let hint = isSupervised ? "See its output with: appkinetics app logs \(bundleID)" : elsewhere
+        return scriptFault.map { "\(hint)\n\($0)" } ?? hint
+    }
+
+    private func supervising(_ program: [String]) -> [String] {
+        guard isSupervised, let commandLine else { return program }
+        return [commandLine, "app", "supervise", bundleID, "--"] + program
     }
 
     private static func variables(for order: LaunchOrder, home: Home) -> [String: String] {
@@ -88,7 +104,10 @@ struct LaunchPlan: Sendable {
         variables["APPKINETICS_HOME"] = home.root
         for name in OpenChannel.displayVariables { variables[name] = order.display[name] }
         if order.purpose.isUnlockTraffic { variables[LaunchEnvironment.toUnlock] = "1" }
-        if order.purpose == .topic { variables[LaunchEnvironment.forEvent] = "1" }
+        if order.app?.registration.startsInBackground(for: order.purpose) == true {
+            variables[LaunchEnvironment.inBackground] = "1"
+        }
+        variables["XDG_ACTIVATION_TOKEN"] = order.activationToken
         // A user manager may not have the broker's own idea of where the home is.
         if home.root == nil { variables["XDG_DATA_HOME"] = Environment["XDG_DATA_HOME"] }
         return variables
@@ -114,5 +133,29 @@ struct LaunchPlan: Sendable {
                 "The appkinetics program is neither beside the broker nor on its PATH. Install AppKinetics again.")
         }
         return commandLine
+    }
+}
+
+extension AppRegistration {
+    /// Whether a process that is launched for this purpose uses Background Authorize, and never raises a prompt.
+    func startsInBackground(for purpose: ChannelPurpose) -> Bool {
+        purpose == .topic || (purpose == .service && worksInBackground == true && program?.executable != nil)
+    }
+
+    /// The files whose change makes a running process out of date. A handler has none, since it is started anew for each
+    /// request. It reads the disk.
+    fileprivate func codeFiles() -> [String] {
+        switch program {
+        case .executable(let path): Self.codeFiles(of: path, with: arguments?.words ?? [], in: arguments?.folder ?? "/")
+        case .script(let words, let folder) where isWorker == true && !words.isEmpty:
+            Self.codeFiles(of: words[0], with: Array(words.dropFirst()), in: folder)
+        case .script, nil: []
+        }
+    }
+
+    /// The operand of any other program than a known interpreter may be data, which it changes itself.
+    private static func codeFiles(of program: String, with arguments: [String], in folder: String) -> [String] {
+        guard let index = Interpreter(locatedAt: program)?.indexOfScript(in: arguments) else { return [program] }
+        return [program, Path.absolute(arguments[index], from: folder)]
     }
 }

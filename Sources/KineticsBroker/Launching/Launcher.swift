@@ -54,15 +54,21 @@ final class Launcher {
 
     func waiters(for bundleID: String) -> [ChannelID] { launches[bundleID]?.waiting ?? [] }
 
+    func isStarting(_ bundleID: String) -> Bool { starts[bundleID] != nil }
+
     func withdraw(_ channel: ChannelID, from bundleID: String) { launches[bundleID]?.withdraw(channel) }
 
-    func request(_ bundleID: String, for channel: ChannelID, display: [String: String], purpose: ChannelPurpose) {
+    func request(
+        _ bundleID: String, for channel: ChannelID, display: [String: String], activationToken: String? = nil,
+        purpose: ChannelPurpose
+    ) {
         let mayStart = !returning.includes(bundleID)
         guard
             case .spawn(let attempt) = launches[bundleID, default: Launch()].requested(by: channel, mayStart: mayStart)
         else { return }
         let order = LaunchOrder(
-            bundleID: bundleID, app: findApp(bundleID), display: display, purpose: purpose)
+            bundleID: bundleID, app: findApp(bundleID), display: display, activationToken: activationToken,
+            purpose: purpose)
         let deadline = Alarm(on: scheduler) { [unowned self] in expire(bundleID, attempt) }
         deadline.set(after: Limits.launch)
         starts[bundleID] = Start(attempt: attempt, deadline: deadline)

@@ -15,15 +15,17 @@ struct SystemdLaunch: LaunchMethod {
         let controller: String
         let loop: EventLoop
 
-        var outputHint: String { plan.addingFault(to: "See its output with: journalctl --user-unit \(name)") }
+        var outputHint: String { plan.outputHint(or: "See its output with: journalctl --user-unit \(name.shellWord)") }
 
         func terminate() { Task(executorPreference: loop) { try? await control("kill", "--signal=KILL") } }
 
         /// Starts the unit too, since systemd's refusal of it is one of the ways in which it can end.
         func waitForExit() async throws -> String {
             let options = [
-                "--user", "--quiet", "--unit=\(name)", "--description=AppKinetics app \(plan.bundleID)",
+                "--user", "--quiet", "--slice=app.slice", "--unit=\(name)",
+                "--description=AppKinetics app \(plan.bundleID)",
                 "--working-directory=\(plan.folder)", "--property=KillMode=process",
+                "--property=SyslogIdentifier=\(plan.bundleID)",
             ]
             // systemd would expand "$" in the arguments, but not in the program's path.
             let escaped =
@@ -73,8 +75,10 @@ struct SystemdLaunch: LaunchMethod {
     }
 
     func launch(_ plan: LaunchPlan) throws -> any RealProcess {
+        // Desktops expect app-LAUNCHER-ID@RANDOM.service, in which a dash of the ID is escaped.
+        let id = plan.bundleID.fields(separatedBy: "-", keepingEmpty: true).joined(separator: "\\x2d")
         // A failed unit keeps its name, so each attempt has a new one.
-        let name = "appkinetics-app-\(plan.bundleID.prefix(200))-\(randomBytes(4).hex).service"
+        let name = "app-appkinetics-\(id.prefix(200))@\(randomBytes(4).hex).service"
         let words = try plan.wordsThroughCommandLine()
         return Unit(name: name, plan: plan, words: words, runner: runner, controller: controller, loop: loop)
     }

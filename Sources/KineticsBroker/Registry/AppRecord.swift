@@ -1,3 +1,4 @@
+import KineticsCatalog
 import KineticsModel
 import KineticsProtocol
 
@@ -27,8 +28,17 @@ struct AppRecord {
 
     var bundleID: String { registration.bundleID }
 
+    /// Whose app it is. An approved app has a user before it has keys.
+    var user: String? { activation?.user ?? standing.approvedUser }
+
+    var awaitsApproval: Bool { registration.dropIn != nil && user == nil }
+
+    var isRestricted: Bool { !isEntitled || standing.isLockedOut || standing.isBlocked }
+
+    func isActivated(with identityKey: [UInt8]) -> Bool { activation?.identityKey == identityKey }
+
     func requireActivation() throws -> Activation {
-        guard let activation else { throw Self.notActivated(bundleID) }
+        guard let activation else { throw notActivated }
         return activation
     }
 
@@ -53,10 +63,15 @@ struct AppRecord {
         if let exclusion { throw exclusion }
     }
 
-    static func notActivated(_ bundleID: String) -> AppKineticsError {
-        AppKineticsError(
+    var notActivated: AppKineticsError {
+        if let file = registration.dropIn {
+            return AppKineticsError(
+                .notActivated,
+                "\(bundleID) is installed but not activated.\nApprove it with: appkinetics app add \(file.shellWord)")
+        }
+        return AppKineticsError(
             .notActivated,
-            "\(bundleID) is registered but not activated.\n\(accessKeyAdvice(for: bundleID))\nOr, once another app is activated: appkinetics activate --as \(bundleID) --easy"
+            "\(bundleID) is registered but not activated.\n\(Self.accessKeyAdvice(for: bundleID))\nOr, once another app is activated: appkinetics activate --as \(bundleID) --easy"
         )
     }
 

@@ -11,6 +11,7 @@ struct AppTable {
     private var byLowercaseScheme: Index = Index()
     private var byEntitlementID: Index = Index()
     private var byTopic: Index = Index()
+    private var byDropIn: Index = Index()
 
     var all: some Collection<AppRecord> { records.values }
 
@@ -28,10 +29,13 @@ struct AppTable {
         if unregisteredContainers.contains(bundleID) {
             throw AppKineticsError(
                 .applicationNotFound,
-                "No app \(bundleID.quoted) is registered, but its container is here, and keeps its data.\nTo get it back, activate the app again after: appkinetics app register --bundle-id \(bundleID)"
+                "No app \(bundleID.quoted) is registered, but its container is here, and keeps its data.\nTo get it back, activate the app again after: appkinetics app register --bundle-id \(bundleID)\nTo destroy it, run: appkinetics app remove \(bundleID) --wipe"
             )
         }
-        let hint = bundleID.nearest(among: records.keys).map { " Did you mean \($0)?" } ?? ""
+        let provider = records.values.first { $0.registration.services.contains { $0.id == bundleID } }?.bundleID
+        let hint =
+            provider.map { " That is a service, which \($0) provides." }
+            ?? bundleID.nearest(among: records.keys).map { " Did you mean \($0)?" } ?? ""
         throw AppKineticsError(
             .applicationNotFound,
             "No app \(bundleID.quoted) is registered.\(hint)\nSee the apps with: appkinetics app list")
@@ -56,19 +60,18 @@ struct AppTable {
 
     func bundleIDs(launchedFor topic: String) -> Set<String> { byTopic[topic] }
 
+    func bundleIDs(following dropIn: String) -> Set<String> { byDropIn[dropIn] }
+
     /// Those for which any app is launched.
     var topics: some Collection<String> { byTopic.keys }
 
     /// Schemes and bundle IDs are both addresses, so neither may take over another app's.
-    func checkAddressesAreFree(for registration: AppRegistration) throws {
+    func clashes(with registration: AppRegistration) -> [(address: String, owner: String)] {
         let own = registration.bundleID
-        for address in [own] + registration.urlSchemes where !URLScheme.isShared(address) {
+        return ([own] + registration.urlSchemes).filter { !URLScheme.isShared($0) }.compactMap { address in
             let namesake = address == own ? nil : byLowercaseID[address.lowercased()].first { $0 != own }
-            guard let owner = namesake ?? owner(ofScheme: address), owner != own else { continue }
-            throw AppKineticsError(
-                .notAllowed,
-                "The address \(address.quoted) already belongs to \(owner), as its bundle ID or a URL scheme.\nChoose another, or register \(owner) again without that scheme."
-            )
+            guard let owner = namesake ?? owner(ofScheme: address), owner != own else { return nil }
+            return (address, owner)
         }
     }
 
@@ -79,6 +82,7 @@ struct AppTable {
     private mutating func index(_ app: AppRegistration, isListed: Bool) {
         byLowercaseID.set(app.bundleID, under: app.bundleID.lowercased(), isListed: isListed)
         byEntitlementID.set(app.bundleID, under: app.entitlement.id, isListed: isListed)
+        if let path = app.dropIn { byDropIn.set(app.bundleID, under: path, isListed: isListed) }
         for topic in app.topics ?? [] where app.program != nil {
             byTopic.set(app.bundleID, under: topic, isListed: isListed)
         }

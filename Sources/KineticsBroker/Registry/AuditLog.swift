@@ -10,6 +10,10 @@ enum AuditEvent: String, CaseIterable, Sendable {
     case serviceChanged, policyChanged, entitlementChanged, permissionSigned
     case locked, unlocked, wrongPassword, backgroundAuthorized, reset
     case blocked, unblocked, remotelyLocked, unlockKeyIssued, remotelyUnlocked
+    case approved, call, filesRead, filesChanged
+
+    /// Whether it says who has used what.
+    var isOfTrail: Bool { [.call, .filesRead, .filesChanged].contains(self) }
 }
 
 /// Where the broker's parts say what has happened. Neither method waits or fails.
@@ -50,10 +54,24 @@ final class AuditLog: Auditing, Sendable {
         let firstLine = detail.unicodeScalars.prefix { $0 != "\n" }.prefix(Self.longestDetail)
         let summary = String(String.UnicodeScalarView(firstLine)).printable
         let time = readClock(CLOCK_REALTIME) / 1_000_000
-        entries.add(AuditTable.Entry(time: time, event: event, app: app, detail: summary), kind: event)
-        guard event != .channelOpened else { return }
+        let entry = AuditTable.Entry(time: time, event: event, app: app, detail: summary)
+        entries.add(entry, kind: entry.series)
+        // These are too frequent for the journal.
+        guard event != .channelOpened, !event.isOfTrail else { return }
         let parts = [event.rawValue, app, summary.isEmpty ? nil : summary]
-        lines.add(parts.compactMap { $0 }.joined(separator: ": "), kind: event)
+        lines.add(parts.compactMap { $0 }.joined(separator: ": "), kind: entry.series)
+    }
+
+    func record(_ call: CallTracker.Call) {
+        guard call.isAudited, let route = try? Route(bytes: call.route) else { return }
+        let time = (readClock(CLOCK_REALTIME) - call.duration.nanoseconds) / 1_000_000
+        let detail: Value = [
+            "provider": .string(call.provider), "service": .string(route.service.id),
+            "version": .string(route.service.version.description), "method": .string(route.method),
+            "outcome": .string(call.outcome ?? ""),
+        ]
+        let entry = AuditTable.Entry(time: time, event: .call, app: call.sender, detail: detail.description)
+        entries.add(entry, kind: entry.series)
     }
 
     func note(_ line: String) { lines.add(line.printable) }
@@ -80,7 +98,7 @@ final class AuditLog: Auditing, Sendable {
 private final class Backlog<Item: Sendable>: Sendable {
     private struct State {
         var items: [Item] = []
-        var counts: [AuditEvent?: Int] = [:]
+        var counts: [AuditTable.Series?: Int] = [:]
         var dropped: Int = 0
         var isDraining: Bool = false
     }
@@ -95,7 +113,7 @@ private final class Backlog<Item: Sendable>: Sendable {
         self.consume = consume
     }
 
-    func add(_ item: Item, kind: AuditEvent? = nil) {
+    func add(_ item: Item, kind: AuditTable.Series? = nil) {
         let mustStart = state.withLock { state in
             if state.counts[kind, default: 0] < Self.capacity {
                 state.counts[kind, default: 0] += 1

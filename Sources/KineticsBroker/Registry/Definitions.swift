@@ -26,6 +26,13 @@ final class Definitions {
         return key
     }
 
+    /// Throws what adding them all would.
+    func checkRoom(for added: [Value]) async throws {
+        try await disk.run { [documents] in
+            _ = try added.reduce(documents) { try Self.replacing(ServiceDefinition($1).key, in: $0, with: $1) }
+        }
+    }
+
     func remove(_ key: ServiceKey) async throws { try await replace(key, with: nil) }
 
     private func replace(_ key: ServiceKey, with document: Value?) async throws {

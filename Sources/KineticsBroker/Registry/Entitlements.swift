@@ -1,3 +1,4 @@
+import KineticsCatalog
 import KineticsModel
 import KineticsProtocol
 

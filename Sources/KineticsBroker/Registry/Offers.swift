@@ -37,10 +37,11 @@ final class Offers {
         let bundleIDs = wanted.map { Array(providersByService[$0.id]) } ?? registry.apps.all.map(\.bundleID)
         // Nothing tells the broker that a program has been deleted, so this is when other apps hear of it.
         await registry.lookForPrograms(of: bundleIDs)
-        let found = bundleIDs.compactMap { registry.apps[$0] }.filter { app in
-            guard let owner = app.userOfferedTo else { return false }
-            return (user == nil || user == owner) && isWanted(app.registration.services)
-        }
+        let candidates = bundleIDs.compactMap { registry.apps[$0] }.filter { isWanted($0.registration.services) }
+        let offered = candidates.filter { $0.userOfferedTo != nil && (user == nil || user == $0.userOfferedTo) }
+        // A package that has just been installed must not take a service away from the apps that provide it already.
+        let found =
+            offered.isEmpty && wanted != nil ? candidates.filter { $0.awaitsApproval && $0.canBeOffered } : offered
         let chosen = wanted.flatMap { defaults.value[$0.id] }
         let servers = policies.policy.serverProviders.filter { isWanted($0.services.compactMap(\.key)) }
         return try await disk.run {
@@ -99,8 +100,9 @@ final class Offers {
 
 extension AppRecord {
     /// The user whose apps can discover this one. Nil where it provides nothing, or cannot be called.
-    fileprivate var userOfferedTo: String? {
-        guard !registration.services.isEmpty, isEntitled, !standing.isLockedOut, isInstalled else { return nil }
-        return activation?.user
+    fileprivate var userOfferedTo: String? { canBeOffered ? user : nil }
+
+    fileprivate var canBeOffered: Bool {
+        !registration.services.isEmpty && isEntitled && !standing.isLockedOut && isInstalled
     }
 }

@@ -37,22 +37,22 @@ final class Registry {
 
     // MARK: Apps
 
-    /// Registers an app and grants its entitlement, as one change.
-    func register(_ registration: AppRegistration) async throws {
-        let isGranted = entitlements.contains(registration.entitlement)
-        let setting = isGranted ? nil : try entitlements.encoded(adding: registration.entitlement)
+    /// Registers an app and, with `granting`, grants its entitlement, as one change.
+    func register(_ registration: AppRegistration, granting: Bool) async throws {
+        let grants = granting && !entitlements.contains(registration.entitlement)
+        let setting = grants ? try entitlements.encoded(adding: registration.entitlement) : nil
         let isInstalled = await findPrograms(of: [registration]).values.first ?? true
         try await database.write { database in
             try Self.store(registration, in: database)
             if let setting { try database.setSetting(Entitlements.settingName, encoded: setting) }
         }
-        try entitlements.grant(registration.entitlement)
+        if grants { try entitlements.grant(registration.entitlement) }
         var app = apps[registration.bundleID] ?? AppRecord(registration: registration)
         app.registration = registration
         app.isInstalled = isInstalled
-        app.isEntitled = true
+        app.isEntitled = entitlements.contains(registration.entitlement)
         set(app, for: registration.bundleID)
-        if !isGranted { applyEntitlement(registration.entitlement.id) }
+        if grants { applyEntitlement(registration.entitlement.id) }
     }
 
     func embed(_ permission: Permission) async throws {

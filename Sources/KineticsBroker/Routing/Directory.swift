@@ -44,6 +44,7 @@ struct Directory {
         guard request.purpose == .foreground || app.registration.services.contains(service) else {
             throw service.notFound(in: app.bundleID, among: app.registration.services)
         }
+        if app.awaitsApproval { throw app.notActivated }
         try authority.checkCanStart(app, for: request.purpose)
         return .launch(bundleID: app.bundleID)
     }
@@ -67,6 +68,7 @@ struct Directory {
             try Feature.topics.require(among: process.features, of: app.bundleID)
             return .process(process)
         }
+        if app.awaitsApproval { throw app.notActivated }
         if !returning.includes(app.bundleID) { try authority.checkCanStart(app, for: .topic) }
         return .launch(bundleID: app.bundleID)
     }

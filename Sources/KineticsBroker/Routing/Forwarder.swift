@@ -8,14 +8,14 @@ final class Forwarder {
     private let clients: Clients
     private let authority: any RoutingAuthority
     private let lanes: Lanes
-    private let monitor: Monitor?
+    private let tracker: CallTracker?
 
-    init(relays: Relays, clients: Clients, authority: any RoutingAuthority, lanes: Lanes, monitor: Monitor?) {
+    init(relays: Relays, clients: Clients, authority: any RoutingAuthority, lanes: Lanes, tracker: CallTracker?) {
         self.relays = relays
         self.clients = clients
         self.authority = authority
         self.lanes = lanes
-        self.monitor = monitor
+        self.tracker = tracker
     }
 
     /// A throw ends the sender's connection.
@@ -57,7 +57,7 @@ final class Forwarder {
         if header.wantsForeground, mark == 0, let code = authority.admitForeground(of: receiver, on: relay.purpose) {
             mark = UInt8(code.rawValue)
         }
-        if let monitor, monitor.isActive { monitor.observe(frame, header: header, isRefused: mark != 0, on: relay) }
+        if let tracker, tracker.isActive { tracker.observe(frame, header: header, isRefused: mark != 0, on: relay) }
         let transport = receiver.transport
         transport.send(frame.bytes, descriptors: frame.descriptors, mark: mark)
         // The flush at the end of this turn usually takes it all, and settles the account in any case.

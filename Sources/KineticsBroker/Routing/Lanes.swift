@@ -16,17 +16,18 @@ final class Lanes {
     private let authority: any RoutingAuthority
     private let maker: any LaneMaker
     private let audit: LaneAudit
-    private let monitor: Monitor?
+    private let tracker: CallTracker?
     private var grants: [ChannelID: Grant] = [:]
 
-    init(relays: Relays, authority: any RoutingAuthority, maker: any LaneMaker, audit: LaneAudit, monitor: Monitor?) {
+    init(relays: Relays, authority: any RoutingAuthority, maker: any LaneMaker, audit: LaneAudit, tracker: CallTracker?)
+    {
         self.relays = relays
         self.authority = authority
         self.maker = maker
         self.audit = audit
-        self.monitor = monitor
+        self.tracker = tracker
         relays.closings.subscribe(self) { $0.cut($1.relay.id) }
-        monitor?.starts.subscribe(self) { lanes, _ in lanes.cutAll() }
+        tracker?.starts.subscribe(self) { lanes, _ in lanes.cutAll() }
     }
 
     /// The lanes go on, until the next broker revokes their permit.
@@ -70,15 +71,21 @@ final class Lanes {
         grant.provider.lanesAsProvider -= 1
     }
 
+    /// A process may come to provide an audited service after it has been given lanes.
+    func cutIfFollowed(_ provider: Connection) {
+        guard provider.account.lanesAsProvider > 0, tracker?.follows(provider) == true else { return }
+        for end in provider.relayEnds.sorted() where end.isProvider { cut(end.relay.id) }
+    }
+
     func cutAll() {
         let oldestFirst = grants.keys.compactMap { relays[$0] }.sorted { $0.number < $1.number }
         for relay in oldestFirst { cut(relay.id) }
     }
 
     private func offerLane(to relay: Relay) {
-        guard relay.purpose == .service, monitor?.isActive != true, isReady(relay.consumer), isReady(relay.provider),
+        guard relay.purpose == .service, isReady(relay.consumer), isReady(relay.provider),
             let consumer = relay.consumer.connection, let provider = relay.provider.connection,
-            let sender = consumer.bundleID, let receiver = provider.endpoint
+            let sender = consumer.bundleID, let receiver = provider.endpoint, tracker?.follows(provider) != true
         else { return }
         guard grants.count < Limits.lanes, consumer.account.lanesAsConsumer < Limits.lanesPerConsumer,
             provider.account.lanesAsProvider < Limits.lanesPerProvider

@@ -70,7 +70,7 @@ final class Opener {
             }
         } catch {
             let error = AppKineticsError(wrapping: error)
-            if error.code != .locked { clients.audit.record(.refused, app: consumer.bundleID, error.message) }
+            if !error.code.needsPerson { clients.audit.record(.refused, app: consumer.bundleID, error.message) }
             relays.close(relay, because: error)
         }
     }

@@ -84,7 +84,9 @@ final class Relays {
 
 extension AppKineticsError {
     static func exited(_ bundleID: String?) -> AppKineticsError {
-        AppKineticsError(.providerExited, "\(bundleID ?? "The provider") exited before it answered.")
+        guard let bundleID else { return AppKineticsError(.providerExited, "The provider exited before it answered.") }
+        return AppKineticsError(
+            .providerExited, "\(bundleID) exited before it answered.\nSee why with: appkinetics app logs \(bundleID)")
     }
 
     static func notReading(_ connection: Connection) -> AppKineticsError {

@@ -17,18 +17,21 @@ final class Router {
 
     init(
         authority: any RoutingAuthority, clients: Clients, launcher: Launcher, returning: ReturningProcesses,
-        laneMaker: any LaneMaker, monitor: Monitor?, on host: any ProcessWatching
+        laneMaker: any LaneMaker, tracker: CallTracker?, on host: any ProcessWatching
     ) {
         self.clients = clients
         relays = Relays()
         directory = Directory(authority: authority, clients: clients, returning: returning)
         laneAudit = LaneAudit(authority: authority, audit: clients.audit)
-        lanes = Lanes(relays: relays, authority: authority, maker: laneMaker, audit: laneAudit, monitor: monitor)
-        forwarder = Forwarder(relays: relays, clients: clients, authority: authority, lanes: lanes, monitor: monitor)
+        lanes = Lanes(relays: relays, authority: authority, maker: laneMaker, audit: laneAudit, tracker: tracker)
+        forwarder = Forwarder(relays: relays, clients: clients, authority: authority, lanes: lanes, tracker: tracker)
         opener = Opener(relays: relays, directory: directory, launcher: launcher, clients: clients)
         resumer = Resumer(relays: relays, directory: directory, clients: clients, on: host)
-        if let monitor {
-            relays.closings.subscribe(monitor) { $0.closed($1.relay, because: $1.reason) }
+        if let tracker {
+            relays.closings.subscribe(tracker) { $0.closed($1.relay, because: $1.reason) }
+        }
+        clients.changes.subscribe(lanes) { lanes, change in
+            if case .announced(let connection) = change { lanes.cutIfFollowed(connection) }
         }
         authority.changes.subscribe(self) { $0.apply($1) }
         clients.closings.subscribe(self) { router, connection in

@@ -5,7 +5,7 @@ import KineticsProtocol
 struct TopicOperations {
     let authority: any RoutingAuthority
     let subscriptions: Subscriptions
-    let monitor: Monitor
+    let tracker: CallTracker
     let audit: any Auditing
 
     func add(to operations: Operations) {
@@ -33,7 +33,7 @@ struct TopicOperations {
         do {
             try checkRules(.publish, topic, by: sender, with: nil)
         } catch {
-            monitor.unheard(route, from: sender, outcome: "refused")
+            tracker.unheard(route, from: sender, outcome: "refused")
             throw error
         }
         let access = authority.access
@@ -46,7 +46,7 @@ struct TopicOperations {
             subscribers += Self.subscribers(
                 of: bundleID, among: byApp[bundleID] ?? [], isRegistered: registered.contains(bundleID))
         }
-        if subscribers.isEmpty { monitor.unheard(route, from: sender, outcome: "noSubscribers") }
+        if subscribers.isEmpty { tracker.unheard(route, from: sender, outcome: "noSubscribers") }
         return subscribers
     }
 

@@ -34,6 +34,15 @@ package struct AccessRules: Sendable {
             return Restriction(service: service.text, version: version, methods: methods, code: code)
         }
 
+        func covers(service id: String, of app: String) -> Bool {
+            provider?.matches(app) != false && service.matches(id)
+        }
+
+        func covers(_ route: Route, of app: String) -> Bool {
+            let isVersion = version == nil || version == route.service.version
+            return covers(service: route.service.id, of: app) && isVersion && methods?.contains(route.method) != false
+        }
+
         /// The error for its requests, where they are disabled.
         var disabledCode: AppKineticsError.Code {
             if methods != nil { return .methodDisabled }

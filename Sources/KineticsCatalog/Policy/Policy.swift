@@ -9,7 +9,7 @@ package struct Policy: Sendable {
         "minPasswordLength": 4, "passwordNeedsDigit": false, "passwordNeedsMixedCase": false,
         "passwordNeedsSymbol": false,
         "preventDataLeakageOut": false, "preventDataLeakageIn": false, "appConfig": [:],
-        "accessRules": [], "disabled": [], "serverProviders": [],
+        "accessRules": [], "disabled": [], "auditCalls": [], "serverProviders": [],
     ]
 
     /// Every key with the value in force.
@@ -28,6 +28,7 @@ package struct Policy: Sendable {
     /// The keys are bundle IDs or entitlement IDs.
     package let appConfigurations: [String: AppConfiguration]
     package let access: AccessRules
+    package let auditedCalls: AuditedCalls
     package let serverProviders: [ServerProvider]
 
     /// Checks the whole document, so that a bad one changes nothing. What it leaves out has its default.
@@ -56,6 +57,7 @@ package struct Policy: Sendable {
         preventsDataLeakageIn = try flag("preventDataLeakageIn")
         appConfigurations = try Self.configurations(in: Fields(fields["appConfig"] ?? [:], at: "appConfig"))
         access = try AccessRules(fields)
+        auditedCalls = try AuditedCalls(fields)
         serverProviders = try fields.objects(
             "serverProviders", known: ["entitlementID", "entitlementVersion", "name", "services", "servers"]
         ).map { entry in

@@ -41,6 +41,9 @@ package struct PolicyNames {
         for (index, scope) in policy.access.disabled.enumerated() {
             add(complaints(about: scope), key: "disabled", index: index)
         }
+        for (index, scope) in policy.auditedCalls.scopes.enumerated() {
+            add(complaints(about: scope), key: "auditCalls", index: index)
+        }
         for (index, rule) in policy.access.rules.enumerated() {
             let callers = ((rule.allow ?? []) + rule.deny).flatMap(complaints(aboutApps:))
             add(complaints(about: rule.scope) + callers, key: "accessRules", index: index)

@@ -2,10 +2,12 @@ import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
-/// Asks a person for the password, for a provider that cannot start without it.
+/// Asks the person for what a provider lacks to start. Each method calls `done` in a later turn, with the reason if it
+/// still lacks that.
 package protocol Unlocker {
-    /// Calls `done` in a later turn, with the reason if the home is still locked.
     func unlock(then done: @escaping (AppKineticsError?) -> Void) -> any Cancellable
+    /// For the first use of a drop-in app.
+    func approve(_ address: String, then done: @escaping (AppKineticsError?) -> Void) -> any Cancellable
 }
 
 /// The calling side of an app: one channel for each app that it talks to.

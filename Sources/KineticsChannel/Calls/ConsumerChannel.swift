@@ -8,7 +8,7 @@ package final class ConsumerChannel: Channel {
         case unasked
         /// The broker has been asked for the channel, on behalf of a request with this route.
         case asked(route: [UInt8])
-        /// The provider cannot start without the password. Deadlines stand still meanwhile.
+        /// The provider cannot start without the password, or without approval. Deadlines stand still meanwhile.
         case awaitingPerson(since: Instant, prompt: any Cancellable)
     }
 
@@ -220,10 +220,15 @@ package final class ConsumerChannel: Channel {
     }
 
     override func closed(because reason: AppKineticsError) {
-        if reason.code == .locked, purpose == .service || purpose == .foreground, peer == nil, case .asked = opening,
+        if reason.code.needsPerson, purpose == .service || purpose == .foreground, peer == nil, case .asked = opening,
             let unlocker = consumer.unlocker
         {
-            let prompt = unlocker.unlock { self.personAnswered($0) }
+            let prompt =
+                if reason.code == .locked {
+                    unlocker.unlock { self.personAnswered($0, lack: "could not be unlocked") }
+                } else {
+                    unlocker.approve(providerName) { self.personAnswered($0, lack: "was not approved") }
+                }
             opening = .awaitingPerson(since: context.scheduler.now, prompt: prompt)
             return
         }
@@ -275,11 +280,12 @@ package final class ConsumerChannel: Channel {
         return "Allow more time, or see: appkinetics status"
     }
 
-    private func personAnswered(_ failure: AppKineticsError?) {
+    /// `lack` ends a sentence about the provider.
+    private func personAnswered(_ failure: AppKineticsError?, lack: String) {
         guard case .awaitingPerson(let since, _) = opening else { return }
         opening = .unasked
         if let failure {
-            closed(because: AppKineticsError(.notAllowed, "\(providerName) could not be unlocked. \(failure)"))
+            closed(because: AppKineticsError(.notAllowed, "\(providerName) \(lack). \(failure)"))
             return
         }
         let now = context.scheduler.now

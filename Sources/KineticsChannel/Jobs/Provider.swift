@@ -10,6 +10,8 @@ package final class Provider {
     package let progress: Changes<Void> = Changes()
     /// Called once for each channel that another process opens to this one. Set it before attaching.
     package var makeRunner: ((ChannelOpened) -> any RequestRunner)?
+    /// Called before a new channel or a request is taken. It may retire the provider, and the work then goes elsewhere.
+    package var beforeTakingWork: ((_ isNewChannel: Bool) -> Void)?
     package private(set) var channels: [ChannelID: ProviderChannel] = [:]
     package private(set) var isRetiring: Bool = false
     /// Requests that are not finished yet, whether or not anyone still waits for them.
@@ -44,6 +46,7 @@ package final class Provider {
 
     func accept(_ notice: ChannelOpened) {
         guard let makeRunner else { return }
+        if !notice.purpose.isUnlockTraffic { beforeTakingWork?(true) }
         let consumer = notice.peer.endpoint.bundleID
         let load = loads[consumer] ?? ConsumerLoad(of: consumer)
         loads[consumer] = load
@@ -74,6 +77,7 @@ package final class Provider {
 
     func stop() {
         makeRunner = nil
+        beforeTakingWork = nil
         for channel in channels.oldestFirst { channel.close(because: Self.closing) }
         for channel in closedChannels.oldestFirst { channel.cancelAllJobs() }
     }

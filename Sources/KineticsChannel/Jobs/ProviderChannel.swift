@@ -194,6 +194,7 @@ package final class ProviderChannel: Channel {
     // MARK: Channel
 
     override func handle(_ message: IncomingMessage, leases: [DescriptorLease]) throws {
+        if let check = provider.beforeTakingWork, !purpose.isUnlockTraffic { check(false) }
         guard goodbye == nil else { return }
         guard message.id > lastAccepted else { throw AppKineticsError.violation("a request number twice") }
         lastAccepted = message.id

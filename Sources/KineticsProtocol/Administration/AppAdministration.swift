@@ -8,6 +8,16 @@ package struct RegisterApp: ControlRequest {
 
     package var bundleID: String
     package var manifest: Manifest?
+    /// It replaces all that an app file can say, before the other parts are applied.
+    package var file: AppDescription?
+    /// Set where `file` is an installed one, which the app is to go on following.
+    package var dropIn: String?
+    /// Approves such an app for this user, in the same step. Until then, any change to its file would apply in full.
+    package var approvedUser: String?
+    package var name: String?
+    package var icon: String?
+    /// The period of Background Authorize. Zero ends it.
+    package var backgroundMinutes: Double?
     package var urlSchemes: [String]?
     package var services: [ServiceKey]?
     package var topics: [String]?
@@ -59,6 +69,8 @@ package struct AppSummary: Codable, Sendable {
     package var pids: [Int32]
     /// True in the answer to a registration that granted an entitlement which had been withdrawn.
     package var isEntitledAgain: Bool?
+    /// True for a drop-in app whose first use will ask the person.
+    package var awaitsApproval: Bool?
 
     package init(
         registration: AppRegistration, user: String? = nil, isInstalled: Bool, isEntitled: Bool, isLockedOut: Bool,

@@ -65,3 +65,19 @@ package struct ReleaseBackgroundKey: ControlRequest {
 
     package init() {}
 }
+
+/// A command has used an app's files, which belongs in the audit log. It needs the feature `control`.
+package struct NoteFileUse: ControlRequest {
+    package enum Kind: String, Codable, Sendable { case read, change }
+
+    package static let name: String = "noteFileUse"
+
+    package var kind: Kind
+    /// The verb or operation. No file is named, since names are confidential and the log is not sealed.
+    package var operation: String
+
+    package init(_ kind: Kind, by operation: String) {
+        self.kind = kind
+        self.operation = operation
+    }
+}

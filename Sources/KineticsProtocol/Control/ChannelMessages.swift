@@ -59,6 +59,8 @@ package struct Candidacy: Codable, Sendable {
     package var user: String
     package var executable: String?
     package var helper: String?
+    /// What to ask about a drop-in app.
+    package var question: String?
 
     package init(user: String, executable: String? = nil, helper: String? = nil) {
         self.user = user

@@ -102,8 +102,11 @@ package struct GrantActivation: ControlRequest {
     package var bundleID: String
     package var publicKey: Data
     package var user: String
+    /// That of the candidacy, where the person has been shown it.
+    package var question: String?
 
-    package init(bundleID: String, publicKey: Data, user: String) {
+    package init(bundleID: String, publicKey: Data, user: String, question: String? = nil) {
+        self.question = question
         self.bundleID = bundleID
         self.publicKey = publicKey
         self.user = user

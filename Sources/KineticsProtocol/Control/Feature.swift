@@ -10,8 +10,12 @@ package struct Feature: RawRepresentable, Codable, Hashable, Sendable {
     package static let streams: Feature = Feature(rawValue: "streams")
     /// Events may be published to subscribers.
     package static let topics: Feature = Feature(rawValue: "topics")
+    /// A process closes or comes to the front when the user asks, and the broker takes its notes for the audit log.
+    package static let control: Feature = Feature(rawValue: "control")
+    /// A delegate can ask the person to approve an app.
+    package static let approvals: Feature = Feature(rawValue: "approvals")
     /// What this build offers, as a client and as a broker.
-    package static let supported: [Feature] = [.lanes, .streams, .topics]
+    package static let supported: [Feature] = [.lanes, .streams, .topics, .control, .approvals]
 
     package let rawValue: String
 

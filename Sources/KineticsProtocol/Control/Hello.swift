@@ -63,6 +63,8 @@ package struct Welcome: Codable, Sendable {
     package var bundleID: String?
     package var isActivated: Bool
     package var offersEasyActivation: Bool
+    /// Set for a drop-in app that is not activated. If it is true, a process with a ticket needs no key.
+    package var isApproved: Bool?
     /// Whether there is no password, or Background Authorize would succeed.
     package var canAuthorizeAutonomously: Bool
     package var isDevelopment: Bool

@@ -50,6 +50,8 @@ package struct Presence: Codable, Sendable {
     package var fullCallers: [String]?
     /// What it has subscribed to.
     package var interests: [Interest]?
+    /// The questions that it has open, as the authentication delegate.
+    package var prompts: [PendingPrompt]?
 
     package init(services: [ServiceKey] = [], isResident: Bool = false, groupKeyEpoch: Int? = nil) {
         self.services = services
@@ -113,6 +115,8 @@ package struct AppState: Notice, Equatable {
     package var services: [ServiceKey] = []
     package var topics: [String]?
     package var registrationRevision: Int = 0
+    /// True once the user has asked this process to close. It needs the feature `control`.
+    package var isDismissed: Bool?
 
     // The rest is filled in only for the channel key.
     package var user: String?

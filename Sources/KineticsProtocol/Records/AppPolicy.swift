@@ -82,6 +82,26 @@ package struct AppPolicy: Codable, Hashable, Sendable {
         overrides[setting.name] = value == .null ? nil : value
     }
 
+    /// The period of Background Authorize, or zero.
+    package var backgroundMinutes: Double {
+        let setting = self[Self.backgroundAuthorizeKey]
+        return setting?.number ?? setting?.string.flatMap(Double.init) ?? 0
+    }
+
+    /// Sets that period, whatever choices the definition offers, and declares the setting if the definition does not.
+    package mutating func allowBackground(minutes: Double) {
+        let key = Self.backgroundAuthorizeKey
+        if self[key] == nil { settings.append(Setting(path: [key], kind: .select)) }
+        guard let index = settings.firstIndex(where: { $0.path.last == key }) else { return }
+        let number = Int64(exactly: minutes).map(Value.integer) ?? .double(minutes)
+        let isText = settings[index].kind == .text || settings[index].kind == .textarea
+        let value = isText ? .string(number.description) : number
+        if settings[index].kind == .select, settings[index].requirement(unmetBy: value) != nil {
+            settings[index].choices.append(value)
+        }
+        overrides[settings[index].name] = value
+    }
+
     /// Takes over those of an earlier definition's overrides that still fit, and returns the names of the rest.
     package mutating func inherit(from earlier: AppPolicy) -> [String] {
         overrides = earlier.overrides.filter { name, value in

@@ -23,6 +23,10 @@ package struct AppRegistration: Codable, Hashable, Sendable {
     package var bundleID: String
     package var entitlement: Entitlement
     package var name: String?
+    /// The app's own, for people.
+    package var version: String?
+    /// An absolute path, or a name in the icon theme.
+    package var icon: String?
     package var urlSchemes: [String]
     package var services: [ServiceKey]
     /// The topics that it is launched for. Nil where there are none.
@@ -43,6 +47,18 @@ package struct AppRegistration: Codable, Hashable, Sendable {
     package var bypassScreens: [String]
     /// The key in the app's policy that allows Bypass Unlock.
     package var bypassPolicySetting: String?
+    /// Nil for an app that runs unconfined.
+    package var sandbox: Sandbox?
+    /// The services that it may call from a sandbox. Nil where there are none.
+    package var uses: [String]?
+    /// The revision of each definition that its app file has added, by `SERVICE@VERSION`.
+    package var definitions: [String: Int]?
+    /// The topics that those definitions describe.
+    package var definedTopics: [String]?
+    /// The installed app file that it follows. Nil for the user's own registration.
+    package var dropIn: String?
+    /// True where the broker keeps it ready for Background Authorize.
+    package var worksInBackground: Bool?
 
     package init(
         bundleID: String, entitlement: Entitlement, name: String? = nil, urlSchemes: [String] = [],
@@ -75,6 +91,6 @@ extension ServiceProvider {
         self.init(
             address: app.bundleID, name: app.name ?? app.bundleID, entitlementID: app.entitlement.id,
             entitlementVersion: app.entitlement.version.description, services: app.services.map(ProvidedService.init),
-            isDefault: isDefault)
+            isDefault: isDefault, icon: app.icon)
     }
 }

@@ -5,11 +5,12 @@ import KineticsProtocol
 
 extension Probe {
     /// The files that people write.
-    static func documents() -> [Probe] { [policies(), definitions(), generatedCode(), manifests()] }
+    static func documents() -> [Probe] { [policies(), definitions(), generatedCode(), manifests(), appFiles()] }
 
     private static func policies() -> Probe {
         let seed = """
             {"idleTimeout": 60, "authDelegates": ["a.b"], "disabled": [{"service": "a.*", "version": "1"}],
+             "auditCalls": ["a.b", {"service": "*", "provider": "a.c"}],
              "accessRules": [{"service": "*", "methods": ["m"], "allow": ["a.*"], "deny": ["a.c"]}],
              "appConfig": {"a.b": {"config": "x", "servers": [{"server": "example.com", "port": 443}]}}}
             """
@@ -52,6 +53,26 @@ extension Probe {
                 ![" ", "//", "public import "].contains { line.utf8.starts(with: $0.utf8) }
             }
             try demand(outermost.count == 2, "it declares nothing outside its namespace")
+            return true
+        }
+    }
+
+    private static func appFiles() -> Probe {
+        let seed = """
+            {"bundleID": "a.b", "name": "N", "version": 2, "icon": "notes", "worker": ["cat", "-u"], "provides": ["a.c@1"],
+             "uses": "a.d", "subscribes": ["a.t"], "schemes": ["notes:"], "idleExit": 5,
+             "sandbox": {"allow": ["network", "read=~/.fonts", "write=out", "env=LANG"]}}
+            """
+        return Probe(name: "app file", seeds: [Array(seed.utf8)]) { bytes in
+            guard let file = try unlessRefused({ try AppFile.read(bytes, source: "The input", in: "/nonexistent") })
+            else { return false }
+            var request = RegisterApp(bundleID: file.app.bundleID)
+            request.file = file.app
+            guard let app = try unlessRefused({ try request.applied(to: nil) }) else { return false }
+            try demand([UInt8](cbor: app).decodeCBOR(AppRegistration.self) == app, "a stored app loads again")
+            let lines = AppPowers(of: app).gains(beyond: nil)
+            try demand(
+                !lines.joined().unicodeScalars.contains(where: \.isControl), "it cannot forge a line of a prompt")
             return true
         }
     }

@@ -12,7 +12,8 @@ extension Probe {
             SetOwnBlock.self, StoreKeyring.self, BeginAttempt.self, FinishAttempt.self, ReportUnlock.self,
             ApproveRelease.self, GrantActivation.self, Vouch.self, Discover.self, LaneOpened.self, LaneLeft.self,
             LaneRefused.self, CheckStreams.self, CheckInterest.self, FetchSubscribers.self, EventsUndelivered.self,
-            EventsMissed.self, IssueTicket.self,
+            EventsMissed.self, IssueTicket.self, StartApp.self, DismissApp.self, ComeToFront.self, NoteFileUse.self,
+            FetchApproval.self, GrantApproval.self,
         ]
         let answers: [any Codable.Type] = [Resolution.self, KeyringOffer.self, Discovery.self]
         let messages =
@@ -78,7 +79,8 @@ extension Probe {
             "screen": "s", "id": "a.b", "text": "t", "wasRight": true, "requester": "a.b", "epoch": 3,
             "bundleID": "a.b", "user": "u", "candidate": endpoint, "isConfined": true, "secondsSincePassword": 1.5,
             "apps": [], "servers": [], "permit": id, "route": key, "consumer": "a.b", "routes": [key],
-            "interest": interest, "topic": "a.b", "sender": "c.d", "count": 2,
+            "interest": interest, "topic": "a.b", "sender": "c.d", "count": 2, "kind": "read", "operation": "files get",
+            "approval": ["bundleID": "a.b", "question": "Add it?"],
             "subscriber": ["bundleID": "a.b", "endpoint": endpoint, "mayLaunch": true],
             "restrictions": [["service": "a.*", "version": "1.2", "methods": ["m"], "code": 7]],
         ]

@@ -78,7 +78,7 @@ final class EasyActivationTests: PasswordTestCase {
     func testAppOnTheAppSocketCannotApproveItselfWhereThereIsNoPassword() throws {
         try world.cli("policy", "set", "requirePassword", "false")
         let asking = try world.start(["test-app"], variables: ["TEST_APP_ACTIVATES_EASILY": "1"]).awaitLine(
-            "log Waiting for the password. Give it with: appkinetics unlock")
+            "log Waiting for the password. In a terminal, run: appkinetics unlock")
         XCTAssertEqual(world.prompts, [])
         try world.cli("unlock")
         try asking.awaitLine("event authorized")

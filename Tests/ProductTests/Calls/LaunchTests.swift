@@ -24,7 +24,7 @@ final class LaunchTests: ProductTestCase {
     func testAFirstCallWorksAsTheManualWritesIt() throws {
         let manual = String(decoding: try world.read(Checkout.root + "/docs/reference/cli.md"), as: UTF8.self)
         let script = try XCTUnwrap(
-            manual.firstMatch(of: /(?s)## A first call.*?```sh\n(appkinetics app register.*?)```/)
+            manual.firstMatch(of: /(?s)## A first call.*?```sh\n(appkinetics app add.*?)```/)
         ).1
         try world.startBroker(development: false)
         assertContains(try world.shell(String(script)).output, #"{"text":"hello"}"#)
@@ -35,8 +35,8 @@ final class LaunchTests: ProductTestCase {
         let app = try await addWrappedProvider("echo 'no licence' >&2; exit 3")
         await expectError(.launchFailed, delivered: .no, saying: "exited with status 3") { try await app.ask("any") }
         let message = try world.attempt(["call", "--as", consumer, testService, "any"]).errors
-        let log = try XCTUnwrap(message.firstMatch(of: /output is in "(.*)"/)).1
-        XCTAssertEqual(try world.read(String(log)), Array("no licence\n".utf8))
+        assertContains(message, "appkinetics app logs \(provider)")
+        assertContains(try world.cli("app", "logs", provider).output, "] no licence\n")
         for (prelude, cause) in [("exit 0", "exited with status 0"), ("kill -9 $$", "killed by signal 9")] {
             try writeWrapper(prelude)
             await expectError(.launchFailed, delivered: .no, saying: cause) { try await app.ask("any") }
@@ -81,7 +81,7 @@ final class LaunchTests: ProductTestCase {
             await expectError(.launchFailed, delivered: .no, saying: "within 15 s") { try await call.value }
         }
         let hung = try XCTUnwrap(Int32(starts()[0]))
-        try await eventually("the hung process has been ended") { ProcessID(pid: hung) == nil }
+        try await eventually("the hung process has been ended") { ProcessID(pid: hung)?.isRunning != true }
     }
 
     // Fault 9.

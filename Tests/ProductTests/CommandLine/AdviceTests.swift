@@ -28,7 +28,7 @@ final class AdviceTests: ProductTestCase {
             assertContains(try world.cli("policy", "set", key, json).errors, warning)
             let shown = try world.cli("policy", "show", "--json")
             assertContains(shown.errors, warning)
-            XCTAssertEqual(try shown.json.dictionary?.count, 16)
+            XCTAssertEqual(try shown.json.dictionary?.count, 17)
             XCTAssertEqual(try world.troubles(in: "policy").map { $0.message.contains(warning) }, [true], warning)
         }
         assertContains(try world.cli("policy", "set", "authDelegates", #"["com.none"]"#).errors, "\"com.none\"")
@@ -57,7 +57,8 @@ final class AdviceTests: ProductTestCase {
 
     func testNothingDestructiveIsOfferedAsAGuess() throws {
         let mistakes = [
-            "app logs a.b", "app wide a.b", "app remote a.b", "app clock a.b", "rest", "wipe", "look", "files rn a",
+            "app locks a.b", "app wide a.b", "app step a.b", "app remote a.b", "app clock a.b", "rest", "wipe", "look",
+            "files rn a",
             "app remove a.b --wide",
         ]
         for mistake in mistakes {

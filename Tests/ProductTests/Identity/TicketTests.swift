@@ -124,7 +124,7 @@ final class TicketTests: IdentityTestCase {
         try addOtherProgram()
         try world.cli("policy", "set", "requirePassword", "true")
         try world.cli("unlock")
-        for mark in ["FOR_EVENT", "TO_UNLOCK"] {
+        for mark in ["IN_BACKGROUND", "TO_UNLOCK"] {
             try world.cli("lock")
             let launch = "APPKINETICS_STARTED_AS=\(provider) APPKINETICS_LAUNCHED=1 APPKINETICS_LAUNCHED_\(mark)=1"
             try assert(

@@ -19,7 +19,7 @@ struct ChangingVerb {
         "status", "run", "app inspect", "app list", "app show", "service list", "service show", "service check",
         "providers", "serve", "open", "files ls", "policy show", "app-policy inspect", "app-policy show",
         "entitlement list", "agent", "monitor", "log", "doctor", "completions", "manual", "publish", "subscribe",
-        "service generate", "app run", "connect",
+        "service generate", "app run", "connect", "app start", "app stop", "app restart", "app logs",
     ]
 
     static let backup: ChangingVerb = ChangingVerb("backup out/earlier.backup")
@@ -47,7 +47,8 @@ struct ChangingVerb {
         unlock.changesLock = true
         let lines = [
             "backup out/new.backup", "app register --bundle-id com.example.new --scheme new", "app remove \(provider)",
-            "app remove \(provider) --wipe", "app lock \(consumer)", "app unlock-key \(shut)", "app block \(consumer)",
+            "app add --bundle-id \(consumer) --scheme new", "app remove \(provider) --wipe", "app lock \(consumer)",
+            "app unlock-key \(shut)", "app block \(consumer)",
             "app unblock \(shut)", "app desktop-entry \(consumer)", "access-key issue \(pending) --user a@example.com",
             "activate --as \(pending) --easy", "service add in/new.json", "service remove com.example.old@1",
             "service default \(testService) \(provider)",

@@ -39,7 +39,7 @@ final class World {
         home = try Home(root: "\(folder)/\(homeName)")
         environment = [
             "APPKINETICS_HOME": home.root ?? "", "HOME": folder, "TMPDIR": folder,
-            "PATH": "\(Self.program("")):/usr/bin:/bin",
+            "PATH": "\(Self.program("")):/usr/bin:/bin", "XDG_DATA_DIRS": "/nonexistent",
         ]
         for (name, value) in Environment.all
         where name.hasSuffix("SAN_OPTIONS") || ["LLVM_PROFILE_FILE", "SWIFT_BACKTRACE"].contains(name) {

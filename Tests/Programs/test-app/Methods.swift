@@ -41,6 +41,10 @@ struct Methods: Sendable {
             }
             return nil
         case "exit": _exit(0)
+        case "crash":
+            print("last words")
+            raise(SIGKILL)
+            return nil
         case "close":
             Task { await app.close() }
             return nil

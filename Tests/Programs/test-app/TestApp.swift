@@ -21,6 +21,8 @@ enum TestApp {
                 report(
                     ["event", event.kind.description, event.reason?.code.name].compactMap { $0 }.joined(separator: " "))
             }
+            // A program with a main loop of its own does not end when its app is closed.
+            if Environment["TEST_APP_LINGERS"] != nil { try await Promise<Void>().value }
         } catch {
             report("error \(AppKineticsError(wrapping: error).code) \(error)")
             exit(1)

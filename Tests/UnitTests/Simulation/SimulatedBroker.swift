@@ -36,8 +36,7 @@ final class SimulatedBroker {
             audit: clients.audit, on: world.time)
         router = Router(
             authority: authority, clients: clients, launcher: launcher, returning: returning, laneMaker: world.lanes,
-            monitor: nil,
-            on: world.processes)
+            tracker: nil, on: world.processes)
         spawner.waiters = { [unowned launcher] in launcher.waiters(for: Simulation.providerID) }
         world.lanes.brokerStarted()
     }

@@ -12,12 +12,17 @@ extension Option {
 
 extension Verb {
     static let appInspect: Verb = Verb(
-        name: "app inspect", summary: "Read an Info.plist or an Android settings.json, without a broker.",
-        operands: [Operand("MANIFEST")],
+        name: "app inspect", summary: "Read an app file, an Info.plist or an Android settings.json, without a broker.",
+        operands: [Operand("FILE")],
         options: [.bundleID, .set],
         example: "appkinetics app inspect Info.plist --bundle-id com.example.notes --set PRODUCT_NAME=Notes"
     ) { invocation in
-        let manifest = try await invocation.manifest(at: invocation.arguments[0])
+        let path = invocation.arguments[0]
+        let bytes = try await invocation.readDocument(path)
+        if [.appFile, .definition].contains(DocumentKind(of: bytes)) {
+            return try inspect(invocation.appFile(from: bytes, at: path))
+        }
+        let manifest = try invocation.manifest(from: bytes, at: path)
         let rows = [
             ["Bundle ID:", manifest.bundleID], ["Name:", manifest.name ?? "-"],
             ["Entitlement ID:", manifest.entitlement.id],
@@ -32,10 +37,26 @@ extension Verb {
                 "urlSchemes": .strings(manifest.urlSchemes), "warnings": .strings(manifest.warnings),
             ], text: Table.render(rows + manifest.warnings.map { ["Warning:", $0] }))
     }
+
+    private static func inspect(_ file: AppDescription) throws -> Output {
+        var request = RegisterApp(bundleID: file.bundleID)
+        request.file = file
+        let app = try request.applied(to: nil)
+        return Output(json: .dictionary(app.fields.merging(["warnings": []]) { $1 }), text: Table.render(app.rows))
+    }
 }
 
 extension Invocation {
-    func manifest(at path: String) async throws -> Manifest {
+    /// The paths in a file that comes through a pipe start at the current folder.
+    func appFile(from bytes: [UInt8], at path: String) throws -> AppDescription {
+        let isFile = try path != "-" && Files.status(path)?.isRegularFile == true
+        let folder = try isFile ? Path.parent(of: Path.resolved(path)) : Path.resolved(".")
+        let app = try AppFile.read(bytes, source: path.quoted, in: folder).app
+        if let fault = app.program?.path.flatMap(Script.fault(at:)) { Console.say("Warning: \(fault)") }
+        return app
+    }
+
+    func manifest(from bytes: [UInt8], at path: String) throws -> Manifest {
         var variables: [String: String] = [:]
         for setting in arguments.all(Option.set.name) ?? [] {
             let parts = setting.fields(separatedBy: "=", keepingEmpty: true)
@@ -46,7 +67,7 @@ extension Invocation {
         }
         try arguments.value(Option.bundleID.name).map(Identifier.checkBundleID)
         return try Manifest(
-            await readDocument(path), source: path.quoted, bundleID: arguments.value(Option.bundleID.name),
+            bytes, source: path.quoted, bundleID: arguments.value(Option.bundleID.name),
             variables: variables)
     }
 }

@@ -10,10 +10,15 @@ extension Verb {
         let bundleID = invocation.arguments[0]
         let wipe = invocation.arguments.has("--wipe")
         let request = RemoveApp(bundleID: bundleID, wipe: wipe)
+        let dropIn = try? await invocation.app(bundleID).registration.dropIn
         if wipe {
             try await invocation.wipe(bundleID, by: request)
         } else {
             try await invocation.ask(request)
+        }
+        if let dropIn {
+            Console.say(
+                "\(bundleID) stays listed, and is not activated, until the package with \(dropIn.quoted) is removed.")
         }
         return Output(
             json: ["bundleID": .string(bundleID), "wiped": .bool(wipe)],

@@ -17,6 +17,7 @@ extension Verb {
         let issued = try await invocation.ticket(for: invocation.arguments[0])
         let bundleID = issued.registration.bundleID
         let isLaunched = invocation.arguments.has("--launched")
+        if !isLaunched, issued.registration.dropIn != nil { try await invocation.approveIfNeeded(bundleID) }
         var command = try makeCommand(for: issued.registration, isLaunched: isLaunched)
         command.words += invocation.arguments.command ?? []
         command.environment = isLaunched ? Environment.all : LaunchEnvironment.cleared
@@ -29,7 +30,7 @@ extension Verb {
         _ = TicketFile.claimed
         command.ticket = try issued.ticket.map { try TicketFile.make(holding: [UInt8](cbor: $0)) }
         try invocation.interruption.check()
-        try command.replaceThisProcess()
+        return try await Command.whenWritten(on: invocation.loop) { try command.replaceThisProcess() }
     }
 
     private static func makeCommand(for app: AppRegistration, isLaunched: Bool) throws -> Command {
@@ -39,6 +40,7 @@ extension Verb {
                 "\(app.bundleID) has no program or handler to run.\nGive it one with: appkinetics app register --bundle-id \(app.bundleID) --exec PATH"
             )
         }
+        guard app.sandbox == nil else { throw Sandbox.unavailable }
         guard Files.isExecutable(path) else {
             throw AppKineticsError(
                 .launchFailed,

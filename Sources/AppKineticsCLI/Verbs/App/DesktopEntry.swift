@@ -48,11 +48,12 @@ struct DesktopEntry {
             try Files.replace(scriptPath, with: script.nativeBytes, mode: 0o644)
             words = ["/bin/sh", scriptPath]
         }
-        let fields = [
-            ("Type", "Application"), ("Name", (app.name ?? app.bundleID).printable), ("TryExec", program),
-            ("Exec", words.map(Self.argument).joined(separator: " ") + " %u"),
-            ("MimeType", types.map { $0 + ";" }.joined()), ("NoDisplay", "true"), ("StartupNotify", "true"),
-        ]
+        let fields =
+            [
+                ("Type", "Application"), ("Name", (app.name ?? app.bundleID).printable), ("TryExec", program),
+                ("Exec", words.map(Self.argument).joined(separator: " ") + " %u"),
+                ("MimeType", types.map { $0 + ";" }.joined()), ("NoDisplay", "true"), ("StartupNotify", "true"),
+            ] + (app.icon.map { [("Icon", $0)] } ?? [])
         let lines = ["[Desktop Entry]\n"] + fields.map { "\($0)=\(Self.escape($1, Self.valueEscapes))\n" }
         try Files.replace(path, with: lines.joined().nativeBytes, mode: 0o644)
         if !needsScript { try Files.remove(scriptPath) }

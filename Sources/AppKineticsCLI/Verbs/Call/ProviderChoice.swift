@@ -39,12 +39,23 @@ struct ProviderChoice {
         // Calling an app that discovery left out gets the broker to say what is wrong with it.
         let registered = try await invocation.ask(ListApps()).map(\.registration)
         guard let unavailable = registered.first(where: { $0.services.contains { $0.id == wanted.id } }) else {
-            let hint =
-                wanted.id.nearest(among: registered.flatMap(\.services).map(\.id)).map { " Did you mean \($0)?" } ?? ""
+            let hint = await hint(among: registered)
             throw AppKineticsError(
                 .serviceNotFound,
                 "No app provides \(wanted.id).\(hint)\nSee what each provides with: appkinetics app list")
         }
         return unavailable.bundleID
+    }
+
+    /// What the user may have meant by a service that no app provides.
+    private func hint(among registered: [AppRegistration]) async -> String {
+        if let app = registered.first(where: { $0.bundleID == wanted.id }), !app.services.isEmpty {
+            return " That is an app, which provides: \(app.services.map(\.id).cell)."
+        }
+        let troubles = (try? await invocation.ask(CheckDropIns())) ?? []
+        if let trouble = troubles.first(where: { $0.message.contains(wanted.id) }) {
+            return "\n\(trouble.message)\nFix: \(trouble.fix)"
+        }
+        return wanted.id.nearest(among: registered.flatMap(\.services).map(\.id)).map { " Did you mean \($0)?" } ?? ""
     }
 }

@@ -13,9 +13,12 @@ struct BrokerChecks {
     private let policy: PolicyReport
     private let unmatchedNames: [UnmatchedName]
     private let silentDelegate: SilentProcess?
+    private let dropIns: [DropInTrouble]
 
     init(_ invocation: Invocation) async throws {
         status = try await invocation.ask(FetchStatus())
+        // A broker that is too old to report prompts reads no app files either.
+        dropIns = status.prompts == nil ? [] : try await invocation.ask(CheckDropIns())
         apps = try await invocation.ask(ListApps())
         policy = try await invocation.ask(FetchPolicy())
         unmatchedNames = try await invocation.unmatchedNames(in: policy)
@@ -36,15 +39,30 @@ struct BrokerChecks {
         return sockets
             + Finding.all(
                 "executables", apps.flatMap(troubles),
-                otherwise: apps.isEmpty ? "No apps are registered yet." : "Every app is installed and activated.")
+                otherwise: apps.isEmpty ? "No apps are registered yet." : "Every app is ready for use.")
             + Finding.all(
                 "delegates", delegates, otherwise: "\(status.delegates.first ?? "Nobody") asks for the password.")
             + Finding.all(
                 "recovery", recovery,
                 otherwise: status.keyring?.hasPassword == true
                     ? "There is a recovery code." : "There is no password to forget.")
+            + Finding.all("waiting", waiting, otherwise: "No prompt is waiting for an answer.")
+            + Finding.all("appFiles", dropIns.map(Self.trouble), otherwise: "No installed app file has a fault.")
             + Finding.all("policy", managed + policyNames, otherwise: "The policy is sound.")
             + Finding.all("desktop", apps.compactMap(desktopTrouble), otherwise: "No desktop entry is out of date.")
+    }
+
+    private var waiting: [Trouble] {
+        (status.prompts ?? []).map { prompt in
+            let fix =
+                prompt.shownBy.isEmpty
+                ? "appkinetics unlock" : "Answer it there. To find its terminal, run: ps \(prompt.shownBy[0])"
+            return .warning("\(prompt.summary) It asks: \(prompt.question)", fix: fix)
+        }
+    }
+
+    private static func trouble(with dropIn: DropInTrouble) -> Trouble {
+        Trouble(level: dropIn.isFault ? .problem : .warning, message: dropIn.message, fix: dropIn.fix)
     }
 
     /// Delegates are left out, since they have a check of their own.
@@ -77,7 +95,7 @@ struct BrokerChecks {
         if case .script(_, let folder) = program, !Files.exists(folder) {
             troubles.append(.problem("The folder of \(bundleID), \(folder.quoted), is gone.", fix: registering))
         }
-        if app.user == nil {
+        if app.user == nil, app.awaitsApproval != true {
             let fix =
                 "appkinetics access-key issue \(bundleID) --user EMAIL | appkinetics activate --as \(bundleID) --user EMAIL"
             troubles.append(.warning("\(bundleID) is not activated.", fix: fix))

@@ -1,5 +1,6 @@
 import AppKinetics
 import KineticsContainer
+import KineticsProtocol
 import KineticsSystem
 
 extension Verb {
@@ -10,7 +11,9 @@ extension Verb {
         example: "appkinetics files --as com.example.notes ls"
     ) { invocation in
         let start = try SecurePath(invocation.arguments.optional(0) ?? "").description
-        let items = try await invocation.actingByAnyRoute { try await walk(start, in: $0) }
+        let items = try await invocation.actingByAnyRoute(noting: NoteFileUse(.read, by: "files ls")) {
+            try await walk(start, in: $0)
+        }
         let rows = items.map { path, item in
             let modified = item.modified.prefix(19) + "Z"
             return item.isFolder ? ["-", String(modified), path + "/"] : [String(item.size), String(modified), path]
@@ -37,7 +40,7 @@ extension Verb {
         let given = invocation.arguments.optional(1)
         guard file != "-" || given != nil else { throw UsageError("Standard input has no name, so PATH is needed.") }
         let source = file == "-" ? try Invocation.readableInput() : try Files.openRegularFile(file)
-        return try await invocation.actingByAnyRoute { app in
+        return try await invocation.actingByAnyRoute(noting: NoteFileUse(.change, by: "files put")) { app in
             var path = given ?? ""
             if file != "-", try await app.entry(at: path)?.isFolder ?? path.hasSuffix("/") {
                 path += "/" + Path.name(of: file)
@@ -57,7 +60,9 @@ extension Verb {
         details: "Without FILE, or with -, it goes to standard output. FILE may be a folder.",
         example: "appkinetics files --as com.example.notes get drafts/plan.md plan.md"
     ) { invocation in
-        try await invocation.actingByAnyRoute { app in try await get(invocation.arguments, from: app) }
+        try await invocation.actingByAnyRoute(noting: NoteFileUse(.read, by: "files get")) { app in
+            try await get(invocation.arguments, from: app)
+        }
     }
 
     static let filesRemove: Verb = Verb(
@@ -66,7 +71,7 @@ extension Verb {
         isDestructive: true, example: "appkinetics files --as com.example.notes rm drafts/plan.md"
     ) { invocation in
         let path = invocation.arguments[0]
-        try await invocation.actingByAnyRoute { app in
+        try await invocation.actingByAnyRoute(noting: NoteFileUse(.change, by: "files rm")) { app in
             if !invocation.arguments.has("--recursive"), try await app.entry(at: path)?.isFolder == true,
                 try await !app.list(path).entries.isEmpty
             {

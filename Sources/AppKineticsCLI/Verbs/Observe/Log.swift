@@ -7,8 +7,8 @@ extension Verb {
     static let log: Verb = Verb(
         name: "log", summary: "Show the audit log, oldest first.",
         options: [
-            Option("--app", value: "BUNDLE", help: "Only entries about this app."),
-            Option("--event", value: "NAME", help: "Only this kind, such as refused or unlocked.").repeating,
+            Option("--app", value: "BUNDLE", help: "Only entries about this app, and calls to it."),
+            Option("--event", value: "NAME", help: "Only this kind, such as refused, call or filesRead.").repeating,
             Option(
                 "--since", value: "TIME",
                 help: "Only from this time on: 2030-01-31, 2030-01-31T09:00:00Z, or an age such as 90m, 12h or 7d."),
@@ -30,10 +30,7 @@ extension Verb {
     }
 
     private static func time(_ text: String) throws -> Date {
-        let units: [Character?: Double] = ["s": 1, "m": 60, "h": 3600, "d": 86400]
-        if let unit = units[text.last], let count = Double(text.dropLast()), (0..<1e6).contains(count) {
-            return Date() - count * unit
-        }
+        if let age = Duration(spelled: text) { return Date() - age / .seconds(1) }
         guard let date = ISO8601.date(from: text) ?? ISO8601.date(from: text + "T00:00:00Z") else {
             throw UsageError(
                 "--since needs a date such as 2030-01-31, a time such as 2030-01-31T09:00:00Z, or an age such as 12h.")

@@ -1,11 +1,12 @@
 import AppKinetics
+import FoundationEssentials
 import KineticsProtocol
 import KineticsSystem
 
 extension Verb {
     static let monitor: Verb = Verb(
         name: "monitor",
-        summary: "Show calls, streams and events as they end: who, what, how large, how long, and the outcome.",
+        summary: "Show calls, streams and events as they end: when, who, what, how large, how long, and the outcome.",
         options: [Option("--app", value: "BUNDLE", help: "Only calls from or to this app.")],
         details:
             "Parameters and files are sealed, so they cannot be shown. If the output is read too slowly, lines are dropped and counted. It goes on after a restart of the broker. With --json each line is one object.",
@@ -76,7 +77,7 @@ private struct CallFeed {
         let asJSON = arguments.has(Option.json.name)
         for try await batch in batches {
             var lines = try batch.calls.filter { app == nil || app == $0.sender || app == $0.provider }.map {
-                asJSON ? try Value(encoding: $0).description : $0.line
+                asJSON ? try Value(encoding: $0).description : $0.timeOfDay + $0.line
             }
             let dropped = batch.dropped + overflow.withLock { exchange(&$0, with: 0) }
             if dropped > 0 {
@@ -91,6 +92,12 @@ private struct CallFeed {
 }
 
 extension ObservedCall {
+    /// In UTC, as the audit log has it.
+    fileprivate var timeOfDay: String {
+        guard let time else { return "" }
+        return Date.ISO8601FormatStyle().time(includingFractionalSeconds: true).format(time) + "Z  "
+    }
+
     fileprivate var line: String {
         let files = attachments == 0 ? "" : " + \(attachments) file\(attachments == 1 ? "" : "s")"
         let time = microseconds < 10_000 ? "\(microseconds) µs" : "\(microseconds / 1000) ms"

@@ -5,9 +5,8 @@ import KineticsSystem
 extension Command {
     /// None of these is inherited, since `serve` may itself have been launched, or started by another app's handler.
     private static let variableNames: [String] = [
-        "LAUNCHED", "LAUNCHED_TO_UNLOCK", "LAUNCHED_FOR_EVENT", "SENDER", "SERVICE", "VERSION", "METHOD", "REQUEST_ID",
-        "INBOX", "OUTBOX",
-        "FOREGROUND", "STREAM", "TOPIC", "DROPPED",
+        "LAUNCHED", "LAUNCHED_TO_UNLOCK", "LAUNCHED_IN_BACKGROUND", "LAUNCHED_FILES", "SENDER", "SERVICE", "VERSION",
+        "METHOD", "REQUEST_ID", "INBOX", "OUTBOX", "FOREGROUND", "STREAM", "TOPIC", "DROPPED",
     ]
     /// How a shell and `env` exit when a carriage return spoils the argument that a `#!` line gives them.
     private static let failuresToStart: [ExitStatus] = [.exited(2), .exited(127)]

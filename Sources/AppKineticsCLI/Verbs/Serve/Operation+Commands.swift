@@ -7,11 +7,11 @@ extension Operation {
     /// What the verbs need from `serve` besides the worker protocol, to say all that they say without it.
     static func forCommands(of opened: OpenedApp) -> [Operation] {
         [
-            Operation("command.entry", ["path"]) { input in
+            Operation("command.entry", ["path"], use: .read) { input in
                 let path = try input.fields.string("path") ?? ""
                 return { try await opened.entry(at: path).map { try Value(encoding: $0) } ?? .null }
             },
-            Operation("command.list", ["path"]) { input in
+            Operation("command.list", ["path"], use: .read) { input in
                 let path = try input.fields.string("path") ?? ""
                 return { try Value(encoding: await opened.list(path)) }
             },

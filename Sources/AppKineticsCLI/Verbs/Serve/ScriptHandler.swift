@@ -1,4 +1,6 @@
 import AppKinetics
+import Glibc
+import KineticsContainer
 import KineticsProtocol
 import KineticsSystem
 
@@ -11,10 +13,11 @@ struct ScriptHandler: Sendable {
     let callBudget: OutputBudget
     /// A stream's item may wait for its reader for ever, and must not keep room from calls meanwhile.
     let streamBudget: OutputBudget
+    let log: AppLog
     let loop: EventLoop
 
     /// The handler needs the app's files, which there are only once it is authorized.
-    static func factory(command: Command, workFolder: WorkFolder, slots: HandlerSlots, loop: EventLoop)
+    static func factory(command: Command, workFolder: WorkFolder, slots: HandlerSlots, log: AppLog, loop: EventLoop)
         -> @Sendable (SecureFiles) -> RequestHandler
     {
         let callBudget = OutputBudget()
@@ -22,7 +25,7 @@ struct ScriptHandler: Sendable {
         return { files in
             let handler = ScriptHandler(
                 command: command, files: files, workFolder: workFolder, slots: slots, callBudget: callBudget,
-                streamBudget: streamBudget, loop: loop)
+                streamBudget: streamBudget, log: log, loop: loop)
             return { try await handler.handle($0) }
         }
     }
@@ -44,11 +47,14 @@ struct ScriptHandler: Sendable {
             }
             return try Command.input(holding: request.params)
         }
-        let command = command.handling(request, input: input, inbox: inbox, outbox: outbox)
+        var handler = command.handling(request, input: input, inbox: inbox, outbox: outbox)
+        let errors = LogWriter(to: log, as: .handler, pid: getpid(), prefix: "\(request.method): ")
+        defer { errors.end() }
+        handler.errorReader = errors.write
         try Task.checkCancellation()
         let budget = request.isStream ? streamBudget : callBudget
         let params = try await budget.withAccount(for: request.sender) {
-            try await run(command, for: request, chargedTo: $0)
+            try await run(handler, for: request, chargedTo: $0)
         }
         let reply = Reply(params: params, attachments: try await Outbox.collect(from: outbox, into: files))
         return reply.params == .null && reply.attachments.isEmpty ? nil : reply

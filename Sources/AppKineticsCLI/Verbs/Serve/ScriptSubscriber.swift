@@ -1,4 +1,6 @@
 import AppKinetics
+import Glibc
+import KineticsContainer
 import KineticsSystem
 
 /// Runs a script app's handler for an event.
@@ -6,6 +8,7 @@ struct ScriptSubscriber: Sendable {
     let command: Command
     let app: Application
     let slots: HandlerSlots
+    let log: AppLog
     let loop: EventLoop
     let isLaunched: Bool
 
@@ -19,7 +22,10 @@ struct ScriptSubscriber: Sendable {
             let outcome = try await slots.withSlot(.call, for: app.bundleID) {
                 let input = try await Workers.run { _ in try Command.input(holding: event.params) }
                 try Task.checkCancellation()
-                let handler = command.handlingEvent(of: topic, from: sender, input: input, dropped: event.dropped)
+                var handler = command.handlingEvent(of: topic, from: sender, input: input, dropped: event.dropped)
+                let errors = LogWriter(to: log, as: .handler, pid: getpid(), prefix: "\(topic): ")
+                defer { errors.end() }
+                handler.errorReader = errors.write
                 // Nobody waits for a reply or for progress, so both are thrown away.
                 return try await handler.run(on: loop, sideReader: { _ in }) { output in
                     while try await output.read() != nil {}
@@ -41,6 +47,6 @@ struct ScriptSubscriber: Sendable {
     /// What a handler says may quote the event, and the standard error of a launched app may go to the journal.
     private func details(of outcome: Command.Outcome) -> String? {
         guard !outcome.errors.isEmpty else { return nil }
-        return isLaunched ? "To see what it says, run: appkinetics serve --as \(app.bundleID)" : outcome.errors
+        return isLaunched ? "See what it said with: appkinetics app logs \(app.bundleID)" : outcome.errors
     }
 }

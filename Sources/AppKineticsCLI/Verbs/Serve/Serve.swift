@@ -1,4 +1,5 @@
 import AppKinetics
+import KineticsContainer
 import KineticsProtocol
 import KineticsSystem
 
@@ -18,6 +19,7 @@ extension Verb {
     ) { invocation in
         let summary = try await invocation.app(invocation.arguments.required("--as"))
         let registration = summary.registration
+        guard registration.sandbox == nil else { throw Sandbox.unavailable }
         var command = try invocation.arguments.command.map { Command([try locate($0[0])] + $0.dropFirst()) }
         if command == nil, case .script(let handler, let folder) = registration.program {
             command = Command(handler)
@@ -41,6 +43,7 @@ extension Verb {
         }
         var authorizer = try invocation.authorizer(for: registration.bundleID)
         authorizer.isResident = true
+        authorizer.exitsWhenRetired = false
         let isRegisteredWorker = invocation.arguments.command == nil && registration.isWorker == true
         let socket = try ServeSocket(for: registration.bundleID, invocation)
         defer { socket.remove() }
@@ -100,8 +103,9 @@ extension Verb {
         let workFolder = try WorkFolder(home: invocation.home)
         defer { workFolder.remove() }
         let slots = HandlerSlots()
+        let log = AppLog(of: registration.bundleID, in: try invocation.home.volatileFolder())
         let makeHandler = command.map {
-            ScriptHandler.factory(command: $0, workFolder: workFolder, slots: slots, loop: loop)
+            ScriptHandler.factory(command: $0, workFolder: workFolder, slots: slots, log: log, loop: loop)
         }
         var authorizer = authorizer
         authorizer.urlHandler = makeHandler
@@ -110,10 +114,10 @@ extension Verb {
             defer { reporting.cancel() }
             let commands = socket.startAccepting(for: app)
             defer { commands.cancel() }
-            let isLaunched = launchRevision(of: app) != nil
+            let isLaunched = LaunchedProgram(of: app.bundleID) != nil
             let topics = command.map { command in
                 let subscriber = ScriptSubscriber(
-                    command: command, app: app, slots: slots, loop: loop, isLaunched: isLaunched)
+                    command: command, app: app, slots: slots, log: log, loop: loop, isLaunched: isLaunched)
                 return RegisteredTopics(of: app, loop: loop, handle: subscriber.handle)
             }
             try await stayOpen(
@@ -122,32 +126,24 @@ extension Verb {
         }
     }
 
-    /// The revision of the registration that the broker launched this process from, or nil if it was started by hand.
-    private static func launchRevision(of app: Application) -> Int? {
-        guard Environment["APPKINETICS_APP"] == app.bundleID else { return nil }
-        return Environment["APPKINETICS_LAUNCHED"].flatMap { Int($0) }
-    }
-
     /// A process that the broker launched ends when it is idle, which zero for `idleExit` rules out unless the
-    /// registration says otherwise. One that was started by hand stays.
+    /// registration says otherwise. One that was started by hand stays until it is asked to stop.
     private static func stayOpen(
         _ app: Application, as registration: AppRegistration, handler: RequestHandler?, topics: RegisteredTopics?,
         idleExit: Duration
     ) async throws {
         func start() async throws {
             if let handler { try await app.provide(registration.services, handler: handler) }
-            try? Descriptor.standardOutput.write("ready\n")
+            if LaunchedProgram(of: app.bundleID) == nil { try? Descriptor.standardOutput.write("ready\n") }
         }
         do {
             try await topics?.subscribe(to: registration.topics ?? [])
-            if let revision = launchRevision(of: app) {
-                let limit = registration.idleExitSeconds.map { Duration.seconds($0) } ?? idleExit
-                try await app.serveUntilIdle(for: limit == .zero ? nil : limit, launchedAs: revision, start: start) {
-                    await topics?.finish()
-                }
-            } else {
-                try await start()
-                try await app.waitUntilClosed()
+            let launch = LaunchedProgram(of: app.bundleID)
+            let limit = registration.idleExitSeconds.map { Duration.seconds($0) } ?? idleExit
+            try await app.serveUntilRetired(
+                from: launch, idleLimit: launch == nil || limit == .zero ? nil : limit, start: start
+            ) {
+                await topics?.finish()
             }
         } catch  where Task.isCancelled {
             // A signal is the usual way to stop, and no failure.

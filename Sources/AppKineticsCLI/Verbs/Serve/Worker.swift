@@ -116,7 +116,9 @@ final class Worker: Sendable {
         deadline.cancel()
         let reason = await reason(for: status, wasStopped: exit.isCancelled)
         if !state.value.isStopped { Console.say(reason.message) }
-        session.endRequests(because: reason)
+        let advice =
+            LaunchedProgram(of: app.bundleID) == nil ? "" : "\nSee why with: appkinetics app logs \(app.bundleID)"
+        session.endRequests(because: AppKineticsError(reason.code, reason.message + advice))
         try? await loop.withTimeout(state.value.isStopped ? Self.grace : nil) { try await session.finishOperations() }
         session.end(because: reason)
     }
