@@ -2,7 +2,7 @@
  * Calls a method with one string, and prints the reply as JSON.
  *
  *     cc -o client client.c $(pkg-config --cflags --libs appkinetics)
- *     appkinetics app register --bundle-id com.example.client --exec ./client
+ *     appkinetics app add --bundle-id com.example.client --exec ./client
  *     ./client com.example.echo com.example.echo say hello
  */
 #include <appkinetics.h>

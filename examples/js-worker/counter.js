@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 // A worker for Node 18 or later, with no dependencies: a counter that keeps its total in a secure file.
 //
-//   appkinetics app register --bundle-id com.example.counter --provides com.example.count --worker -- node counter.js
+//   appkinetics app add --bundle-id com.example.counter --provides com.example.count --worker -- node counter.js
 //   appkinetics call --as com.example.shell com.example.count add 2
 //   appkinetics call --as com.example.shell com.example.count countdown 3 --stream
 //
