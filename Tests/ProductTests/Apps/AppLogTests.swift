@@ -12,8 +12,10 @@ final class AppLogTests: ScriptAppTestCase {
         try await eventually("the crash is on record") {
             try world.logs(of: provider).last?.hasPrefix("exited") == true
         }
+        // Another task of the app prints its events, at any moment.
+        let lines = try world.logs(of: provider).filter { !$0.hasPrefix("output: event") && $0 != "output: ready" }
         XCTAssertEqual(
-            try world.logs(of: provider).suffix(2), ["output: last words", "exited: It was killed by signal 9."])
+            lines, ["started: It was launched.", "output: last words", "exited: It was killed by signal 9."])
 
         let pid: Int32 = try XCTUnwrap(world.cli("app", "start", provider, "--json").json["pid"]).decode()
         let follower = try world.start(["appkinetics", "app", "logs", provider, "--follow"])
