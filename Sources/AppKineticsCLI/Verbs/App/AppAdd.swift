@@ -98,12 +98,13 @@ private struct Addition {
         let app = try await invocation.register(approved)
         var authorizer = try invocation.authorizer(for: bundleID)
         authorizer.autonomy = .never
-        if app.user == nil {
+        // An app that has been wiped since it was checked stays so, as nobody was asked to approve it anew.
+        if preview.user == nil, app.user == nil {
             let issued = try await invocation.ask(IssueAccessKey(bundleID: bundleID, user: user))
             authorizer.activation = .with(ActivationProof(user: user, accessKey: issued.key))
         }
         // An app has to be open once before it can open in the background.
-        if preview.user == nil || request.backgroundMinutes ?? 0 > 0 {
+        if preview.user == nil || (app.user != nil && request.backgroundMinutes ?? 0 > 0) {
             try await invocation.acting(through: authorizer) { _ in }
         }
         return try await invocation.app(bundleID)
