@@ -5,7 +5,7 @@ COMPAT_TESTS := ProductTests.ReleaseCallTests,ProductTests.ReleaseHomeTests,Prod
 QUICK_START := -Xswiftc -Xfrontend -Xswiftc -disable-concrete-type-metadata-mangled-name-accessors
 STATIC_BUILD := swift build -c release --static-swift-stdlib --scratch-path .build/static $(QUICK_START) $(STATIC_FLAGS)
 
-.PHONY: build demo test compat power-cuts interruptions soak sanitize test-tutorial test-generated test-plugin docs lint format fuzz api-check bench bench-limits clean
+.PHONY: build build-tests demo test compat power-cuts interruptions soak sanitize test-tutorial test-generated test-plugin docs lint format fuzz api-check bench bench-limits clean
 
 build:
 	@scripts/packages build
@@ -14,11 +14,13 @@ build:
 demo: build
 	@.build/debug/appkinetics run -- scripts/demo .build/debug
 
-# FILTER names test classes or tests, as in: make test FILTER=ProductTests.CallTests
-test:
+build-tests:
 	@scripts/packages build test
 	swift build --build-tests $(SWIFT_FLAGS)
 	@scripts/link-statically .build/debug .build/debug-static
+
+# FILTER names test classes or tests, as in: make test FILTER=ProductTests.CallTests
+test: build-tests
 	@PROGRAMS=$${PROGRAMS:-.build/debug-static} scripts/run-tests .build/debug $(FILTER)
 
 # Mixes the programs of release 0.1.0, built from git history, with the present ones.
