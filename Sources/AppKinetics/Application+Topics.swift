@@ -57,6 +57,7 @@ extension Application {
     package func subscribe(regardlessOfPolicy interest: Interest) async throws -> Subscription {
         let subscription = try Subscription(to: interest, among: session.mailboxes, broker: session.broker)
         try await session.broker.announce { $0.interests = session.mailboxes.value.interests }
+        subscription.noteThatBrokerKnows()
         return subscription
     }
 

@@ -24,6 +24,8 @@ final class Mailbox {
     let interest: Interest
     /// Kept once its reader has come to the end, or has gone.
     let reading: Promise<Void> = Promise()
+    /// Set until the broker has answered the announcement of this subscription.
+    var isOpening: Bool = false
     private var entries: Queue<Entry> = Queue()
     private var weight: Int = 0
     /// Events that were lost before the first entry.
@@ -42,6 +44,15 @@ final class Mailbox {
 
     func noteMissed(_ count: Int, from sender: String) {
         if count > 0 { add(Entry(sender: sender, event: .dropped(count: count), weight: Self.bytesPerCount)) }
+    }
+
+    /// What the broker reports to a new subscription was missed by earlier processes, and so before the held events.
+    func note(_ notice: EventsMissed) {
+        if isOpening {
+            dropped = EventsMissed.sum(dropped, notice.count)
+        } else {
+            noteMissed(notice.count, from: notice.sender)
+        }
     }
 
     /// Takes its share of what another has held for subscriptions that did not exist yet.

@@ -33,6 +33,7 @@ final class Mailboxes {
         let present = interests ?? []
         guard present.count < Limits.topicsPerApp || present.contains(interest) else { throw Interest.tooMany }
         let mailbox = Mailbox(for: interest)
+        mailbox.isOpening = true
         if let earlier = held[interest.topic] { mailbox.takeOver(from: earlier) }
         subscribed[interest.topic, default: []].append(mailbox)
         return mailbox
@@ -76,9 +77,7 @@ final class Mailboxes {
             registeredTopics = isResident ? state.topics ?? [] : []
             held = held.filter { registeredTopics.contains($0.key) }
         case .missed(let notice):
-            for mailbox in mailboxes(for: notice.topic, from: notice.sender) {
-                mailbox.noteMissed(notice.count, from: notice.sender)
-            }
+            for mailbox in mailboxes(for: notice.topic, from: notice.sender) { mailbox.note(notice) }
         case .ended(let reason): end(because: reason)
         case .definitions, .outage: break
         }

@@ -66,6 +66,8 @@ public final class Subscription: AsyncSequence, Sendable {
 
     deinit { unsubscribe() }
 
+    func noteThatBrokerKnows() { mailbox.withLock { $0.isOpening = false } }
+
     public func makeAsyncIterator() -> AsyncIterator {
         let isFirst = hasReader.withLock { !exchange(&$0, with: true) }
         return AsyncIterator(reader: isFirst ? Reader(of: self) : nil)

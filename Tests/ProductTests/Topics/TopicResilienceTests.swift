@@ -115,6 +115,17 @@ final class TopicResilienceTests: TopicTestCase {
         }
     }
 
+    func testWhatEarlierProcessesMissedComesBeforeTheHeldEvents() async throws {
+        try await register()
+        try await world.open(provider).leaveForNextProcess(missed: 2, of: testTopic)
+        let app = try await world.open(provider)
+        try await app.provide(testService) { _ in nil }
+        try await expectPublication(3, delivered: 1)
+        var events = try await app.subscribe(testTopic).makeAsyncIterator()
+        expect(try await events.next(), .dropped(count: 2))
+        expect(try await events.next(), .published(sender: consumer, params: 3))
+    }
+
     func testProgramIsLaunchedByBackgroundAuthorizeWithoutAPrompt() async throws {
         try await register()
         try world.cli("policy", "set", "requirePassword", "true")
