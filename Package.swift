@@ -9,6 +9,7 @@ let modules: [Target] = [
     .systemLibrary(name: "COpenSSL", providers: [.apt(["libssl-dev"])]),
     .systemLibrary(name: "CSQLite", providers: [.apt(["libsqlite3-dev"])]),
     .systemLibrary(name: "CExpat", providers: [.apt(["libexpat1-dev"])]),
+    .systemLibrary(name: "CSeccomp", providers: [.apt(["libseccomp-dev"])]),
     .systemLibrary(name: "CUnistring", providers: [.apt(["libunistring-dev"])]),
 
     .target(name: "KineticsModel"),
@@ -22,6 +23,7 @@ let modules: [Target] = [
     .target(
         name: "KineticsCatalog", dependencies: ["CExpat", "KineticsCrypto", "KineticsDefinitions", "KineticsProtocol"]),
     .target(name: "KineticsGenerator", dependencies: ["KineticsCatalog"]),
+    .target(name: "KineticsSandbox", dependencies: ["CSeccomp", "KineticsCatalog"]),
     .target(name: "KineticsContainer", dependencies: ["KineticsCrypto", "KineticsProtocol", "KineticsSQLite"]),
     .target(name: "KineticsBroker", dependencies: ["KineticsCatalog", "KineticsContainer", "KineticsTransport"]),
 
@@ -34,7 +36,8 @@ let modules: [Target] = [
     .target(name: "AppKineticsGD", dependencies: ["AppKinetics"]),
     .target(name: "AppKineticsTesting", dependencies: ["AppKinetics", "KineticsBroker"]),
     .executableTarget(name: "appkineticsd", dependencies: ["KineticsBroker"]),
-    .executableTarget(name: "AppKineticsCLI", dependencies: ["KineticsBridge", "KineticsGenerator"]),
+    .executableTarget(
+        name: "AppKineticsCLI", dependencies: ["KineticsBridge", "KineticsGenerator", "KineticsSandbox"]),
     .executableTarget(name: "appkinetics-generate", dependencies: ["KineticsGenerator"]),
     .plugin(name: "AppKineticsServices", capability: .buildTool(), dependencies: ["appkinetics-generate"]),
 ]

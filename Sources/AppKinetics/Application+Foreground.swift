@@ -1,19 +1,6 @@
 import KineticsCatalog
 import KineticsProtocol
 
-/// The requests that reach any app, whether or not it provides a service.
-package enum ForegroundService {
-    package static let frontRequest: (service: String, method: String) = ("com.good.gd.icc", "FRONT_REQ")
-    static let raise: (service: String, method: String) = ("org.appkinetics.foreground", "raise")
-    static let openURL: (service: String, method: String) = ("org.appkinetics.url", "open")
-
-    package static let all: [String] = [frontRequest.service, raise.service, openURL.service]
-
-    static func includes(_ service: String) -> Bool { service == frontRequest.service || raisesReceiver(service) }
-
-    static func raisesReceiver(_ service: String) -> Bool { service == raise.service || service == openURL.service }
-}
-
 extension Application {
     /// Asks another app to come to the front, launching it if need be. It gets a ``Event/Kind/foregroundRequested`` event.
     public func bringToFront(_ address: String, activationToken: String? = nil) async throws {

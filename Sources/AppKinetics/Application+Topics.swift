@@ -25,7 +25,7 @@ extension Application {
         }
         let encoded = try events.map(CBORWriter.encode)
         // The list is asked for each time. With a remembered one, an event could pass by a process that has subscribed.
-        let subscribers = try await session.broker.request(FetchSubscribers(topic: topic))
+        let subscribers = try await request(FetchSubscribers(topic: topic), askingForConsentTo: route)
         let outcome = Promise<Publication>()
         try session.publisher.withLock { publisher in
             if let reason = session.broker.endReason { throw reason }
@@ -49,7 +49,8 @@ extension Application {
         let interest = Interest(topic: topic, sender: sender)
         try interest.check()
         try session.broker.require(.topics)
-        try await session.broker.request(CheckInterest(interest: interest))
+        try await request(
+            CheckInterest(interest: interest), askingForConsentTo: TopicAction.subscribe.route(for: topic))
         return try await subscribe(regardlessOfPolicy: interest)
     }
 
@@ -69,5 +70,17 @@ extension Application {
         session.broker.connection.withLock { $0.notify(EventsUndelivered(subscriber: app, topic: topic, count: count)) }
         // Any answer shows that the broker has it.
         try await session.broker.announce { _ in }
+    }
+
+    @discardableResult
+    private func request<Request: ControlRequest>(_ request: Request, askingForConsentTo route: Route) async throws
+        -> Request.Answer
+    {
+        do {
+            return try await session.broker.request(request)
+        } catch let error as AppKineticsError where error.needsConsent && session.settings.mayPrompt {
+            try await session.delegateClient.obtainConsent(to: route, at: nil)
+            return try await session.broker.request(request)
+        }
     }
 }

@@ -93,7 +93,9 @@ package final class Session: Sendable {
         }
     }
 
-    var delegateClient: DelegateClient { DelegateClient(calls: calls, broker: broker, prompter: settings.prompter) }
+    var delegateClient: DelegateClient {
+        DelegateClient(bundleID: settings.bundleID, calls: calls, broker: broker, prompter: settings.prompter)
+    }
 
     /// Adds the app's container, which is closed when the session ends. The process keeps its secrecy until then.
     func open(_ store: FileStore, keeping secrecy: Secrecy) -> SecureFiles {

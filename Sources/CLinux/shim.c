@@ -8,7 +8,9 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -118,6 +120,46 @@ int ak_set_parent_death_signal(int signal) { return prctl(PR_SET_PDEATHSIG, (uns
 int ak_name_thread(const char *name) { return prctl(PR_SET_NAME, name, 0L, 0L, 0L); }
 int ak_pipe(int ends[2]) { return pipe2(ends, O_CLOEXEC); }
 char **ak_environment(void) { return environ; }
+
+// Older headers lack these parts of Landlock.
+enum { LANDLOCK_ASK_VERSION = 1, LANDLOCK_VERSION_WITH_SCOPES = 6, LANDLOCK_ABSTRACT_SOCKETS = 1 };
+
+bool ak_can_scope_abstract_sockets(void) {
+    return syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_ASK_VERSION) >= LANDLOCK_VERSION_WITH_SCOPES;
+}
+
+int ak_scope_abstract_sockets(void) {
+    struct {
+        uint64_t files, network, scoped;
+    } wanted = {.scoped = LANDLOCK_ABSTRACT_SOCKETS};
+    int rules = syscall(SYS_landlock_create_ruleset, &wanted, sizeof wanted, 0);
+    if (rules < 0) return -1;
+    int result = prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0 ? -1 : syscall(SYS_landlock_restrict_self, rules, 0);
+    int failure = errno;
+    close(rules);
+    errno = failure;
+    return result;
+}
+
+int ak_open_terminal(int model, int *outer, int *inner) {
+    *outer = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (*outer < 0) return -1;
+    *inner = unlockpt(*outer) < 0 ? -1 : ioctl(*outer, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (*inner < 0) {
+        int failure = errno;
+        close(*outer);
+        errno = failure;
+        return -1;
+    }
+    ak_copy_terminal_size(model, *inner);
+    return 0;
+}
+
+bool ak_copy_terminal_size(int from, int to) {
+    struct winsize size, earlier;
+    if (ioctl(from, TIOCGWINSZ, &size) < 0 || ioctl(to, TIOCGWINSZ, &earlier) < 0) return false;
+    return memcmp(&size, &earlier, sizeof size) != 0 && ioctl(to, TIOCSWINSZ, &size) == 0;
+}
 
 int ak_spawn_chdir(posix_spawn_file_actions_t *actions, const char *path) {
     return posix_spawn_file_actions_addchdir_np(actions, path);

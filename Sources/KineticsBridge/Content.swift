@@ -59,7 +59,7 @@ package struct ContentReader: Sendable {
         guard opensPaths else {
             throw AppKineticsError(
                 .notAllowed,
-                "This command goes through the app's serve, which opens no ordinary file for it. Pass the bytes as data, or use: appkinetics files"
+                "The app's serve opens no ordinary file for a command or a sandboxed worker. Pass the bytes as data, or use: appkinetics files"
             )
         }
         return try fields.text(key)

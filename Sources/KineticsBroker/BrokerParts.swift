@@ -63,9 +63,11 @@ final class BrokerParts {
         let subscriptions = Subscriptions(
             roll: SubscriberRoll(volatileFolder: volatileFolder), registry: registry, clients: clients, on: loop)
         stopActions.append(subscriptions.stop)
+        let consentClock = try ConsentClock(registry: registry, policies: policies, on: loop)
+        stopActions.append(consentClock.stop)
         let gatekeeper = Gatekeeper(
             registry: registry, policies: policies, lock: lock, backgroundKeys: backgroundKeys, delegation: delegation,
-            clients: clients, returning: returning, subscriptions: subscriptions)
+            clients: clients, returning: returning, subscriptions: subscriptions, consents: consentClock)
 
         // Launching and routing.
         subscribers.append(
@@ -127,11 +129,8 @@ final class BrokerParts {
             policies: policies, lock: lock,
             maintenance: maintenance, approvals: approvals, clients: clients, audit: audit
         ).add(to: operations)
-        AppOperations(
-            registry: registry, accessKeys: accessKeys, registrar: registrar, tickets: tickets, installer: installer,
-            clients: clients, audit: audit
-        ).add(to: operations)
         approvals.add(to: operations)
+        ConsentOperations(registry: registry, authority: gatekeeper, clients: clients, audit: audit).add(to: operations)
         CatalogOperations(
             registry: registry, definitions: definitions, offers: offers, policies: policies, audit: audit
         )
@@ -163,12 +162,29 @@ final class BrokerParts {
         let handlers = ConnectionReader.Handlers(
             clients: clients, greeter: greeter, operations: operations, forwarder: router.forwarder, states: states,
             subscriptions: subscriptions)
-        let listeners = try listen(configuration, acceptor: Acceptor(handlers: handlers, loop: loop), audit: audit)
+        let warden = SandboxWarden(
+            volatileFolder: volatileFolder, registry: registry, clients: clients, states: states, on: loop)
+        stopActions.append(warden.stop)
+        let acceptor = Acceptor(handlers: handlers, sandboxes: warden, loop: loop)
+        let listeners = try listen(configuration, acceptor: acceptor, audit: audit)
+        let sandboxSockets = SandboxSockets(home: home, registry: registry, laneMaker: laneMaker) {
+            try Listener(at: $0, configuration: configuration, acceptor: acceptor, audit: audit)
+        }
+        stopActions.append(sandboxSockets.stop)
+        AppOperations(
+            registry: registry, accessKeys: accessKeys, registrar: registrar, tickets: tickets, installer: installer,
+            prepareSandbox: { [weak sandboxSockets] in try sandboxSockets?.prepare(for: $0) }, clients: clients,
+            audit: audit
+        ).add(to: operations)
         // The permit lies beside the app socket, and may be deleted like it.
         for listener in listeners { listener.checks.subscribe(laneMaker) { maker, _ in maker.issuePermit() } }
         // This comes last, so that the last broker's lanes go on until their apps can connect to this one.
         let quiet = try laneMaker.takeOver()
-        serve(through: listeners, from: quiet, on: loop, onServing: configuration.onServing) {
+        serve(from: quiet, on: loop) {
+            for listener in listeners { listener.startAccepting() }
+            sandboxSockets.startAccepting()
+            configuration.onServing()
+        } after: {
             // This broker serves even if that fails.
             do {
                 try await turns.take { try await maintenance.resume() }
@@ -198,22 +214,18 @@ final class BrokerParts {
     private func listen(_ configuration: Broker.Configuration, acceptor: Acceptor, audit: AuditLog) throws -> [Listener]
     {
         try Listener.checkInherited(in: configuration)
-        return try [false, true].map { isAdmin in
-            let listener = try Listener(
-                isAdmin: isAdmin, configuration: configuration, acceptor: acceptor, audit: audit)
+        return try [Entrance.apps, .administration].map { entrance in
+            let listener = try Listener(at: entrance, configuration: configuration, acceptor: acceptor, audit: audit)
             stopActions.append(listener.stop)
             return listener
         }
     }
 
     private func serve(
-        through listeners: [Listener], from earliest: Instant, on loop: EventLoop, onServing: @escaping () -> Void,
+        from earliest: Instant, on loop: EventLoop, by startAccepting: @escaping () -> Void,
         after earlierWork: @escaping () async -> Void
     ) {
-        let start = Alarm(on: loop) {
-            for listener in listeners { listener.startAccepting() }
-            onServing()
-        }
+        let start = Alarm(on: loop, action: startAccepting)
         start.set(after: Self.startingDelay)
         stopActions.append(start.cancel)
         loop.spawn {

@@ -13,7 +13,7 @@ extension AppKineticsError {
 
         public var description: String { name }
 
-        /// Whether the broker refuses a channel with this only until the person has been asked.
+        /// Whether the broker refuses a channel with this only until the person has unlocked or approved the provider.
         package var needsPerson: Bool { self == .locked || self == .notActivated }
 
         // MARK: AppKinetics' own errors

@@ -29,6 +29,8 @@ public struct AppKineticsError: Error, Hashable, Sendable, CustomStringConvertib
     public package(set) var delivered: Delivery
     /// The `errno` behind the failure, or zero.
     package var systemCode: Int32 = 0
+    /// Set on a `notAllowed` that the person's consent would lift.
+    package var needsConsent: Bool = false
 
     /// Makes an error for a handler to throw, such as ``Code/methodNotFound``.
     public init(_ code: Code, _ message: String) {

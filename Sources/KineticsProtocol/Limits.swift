@@ -100,6 +100,11 @@ package enum Limits {
     /// Of the tries that policy allows. A stale password in one app's configuration must not lock the home.
     package static let wrongPasswordsPerApp: Int = 3
 
+    /// What a sandbox allows, and the services that it uses. Each path is checked against every app's program.
+    package static let sandboxListEntries: Int = 256
+    /// Each is kept in the app's record, which is written whole.
+    package static let consentsPerApp: Int = 256
+
     /// Greetings and requests that one app gets in a turn of the loop. The rest wait until others have been served.
     package static let controlMessagesPerTurn: Int = 8
     /// Each peer of a process is sent them.
@@ -182,5 +187,8 @@ package enum Limits {
     package static let programCheck: Duration = .milliseconds(20)
     /// A wait that is shorter than this is not worth a message.
     package static let silentWait: Duration = .seconds(1)
+    /// An app that the person has refused raises no prompt for so long, and for twice as long after each further refusal.
+    package static let firstSilence: Duration = .seconds(300)
+    package static let longestSilence: Duration = .seconds(24 * 3600)
     package static let accessKeyLifetime: Duration = .seconds(24 * 3600)
 }

@@ -73,6 +73,7 @@ private struct RunningProgram: Sendable {
         command.output = nil
         command.errors = nil
         command.sideOutput = nil
+        command.extras = []
     }
 
     /// `collectOutput` runs meanwhile, and is cancelled when the program ends.

@@ -53,7 +53,7 @@ package enum FileTree {
         } else if status.isFolder {
             try Files.makeFolder(target)
             let source = try Files.open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW)
-            let copied = try Files.openFolder(target)
+            let copied = try Files.openEntry(target, O_RDONLY | O_DIRECTORY)
             for name in try Files.list(".", in: source) {
                 try copy("\(source.shortPath)/\(name)", to: "\(copied.shortPath)/\(name)")
             }

@@ -35,6 +35,13 @@ package enum Files {
         return file
     }
 
+    /// For an entry that an app may have put there. It follows no link, and waits on no pipe.
+    package static func openEntry(_ name: String, _ flags: Int32 = O_RDONLY, in folder: Descriptor? = nil) throws
+        -> Descriptor
+    {
+        try open(name, flags | O_NOFOLLOW | O_NONBLOCK, in: folder)
+    }
+
     /// A file with no name in `folder`, which goes away with its last descriptor.
     package static func openUnnamed(in folder: Descriptor) throws -> Descriptor {
         let subject = "a temporary file in \(folder.name)"
@@ -115,8 +122,8 @@ package enum Files {
         let native = try path.cString()
         try systemCall("make the folder \(path.quoted)") { mkdirat(folder.at, native, mode) }
         var made = stat()
-        if fstatat(folder.at, native, &made, 0) == 0, made.st_mode & 0o700 != 0o700 {
-            fchmodat(folder.at, native, made.st_mode & 0o777 | 0o700, 0)
+        if fstatat(folder.at, native, &made, AT_SYMLINK_NOFOLLOW) == 0, made.st_mode & 0o700 != 0o700 {
+            fchmodat(folder.at, native, made.st_mode & 0o777 | 0o700, AT_SYMLINK_NOFOLLOW)
         }
     }
 

@@ -16,14 +16,11 @@ package struct Home: Sendable {
     }
 
     private init() throws {
-        // The XDG specification says to ignore relative paths. Cron sets neither variable.
-        func variable(_ name: String) -> String? { Environment[name].flatMap { Path.isAbsolute($0) ? $0 : nil } }
-        let userFolder = variable("HOME") ?? getpwuid(geteuid())?.pointee.pw_dir.map { String(native: $0) }
-        guard let share = variable("XDG_DATA_HOME") ?? userFolder.map({ $0 + "/.local/share" }) else {
+        guard let share = UserFolders.data else {
             throw AppKineticsError(.invalidArgument, "This user has no home folder. Set HOME or APPKINETICS_HOME.")
         }
         root = nil
-        run = (variable("XDG_RUNTIME_DIR") ?? "/run/user/\(geteuid())") + "/appkinetics"
+        run = UserFolders.runtime + "/appkinetics"
         data = share + "/appkinetics"
     }
 
@@ -44,9 +41,15 @@ package struct Home: Sendable {
 
     package var appSocket: String { run + "/app/broker.sock" }
     package var adminSocket: String { run + "/admin/admin.sock" }
+    /// It has a folder for each app whose program has run in a sandbox, which that sees in place of the app socket's.
+    package var sandboxSockets: String { run + "/sandboxes" }
     package var containers: String { data + "/containers" }
 
     package func container(of bundleID: String) -> String { containers + "/" + bundleID }
+
+    package func socket(ofSandboxed bundleID: String) -> String {
+        "\(sandboxSockets)/\(bundleID)/\(Path.name(of: appSocket))"
+    }
 
     package var keyrings: [String] { [data + "/keyring", data + "/keyring.copy"] }
     package var registry: String { data + "/registry.db" }
@@ -60,6 +63,8 @@ package struct Home: Sendable {
                 let status = try Files.status(container(of: name), followLinks: false)
             else { return false }
             guard status.isFolder else { return status.isLink }
+            // An app can take away the permission to look into its container.
+            guard status.raw.st_mode & S_IRUSR != 0 else { return true }
             return try ignoring(ENOENT, body: { try Files.list(container(of: name)) })?.isEmpty == false
         }
     }

@@ -15,6 +15,11 @@ package enum Path {
         return parent.isEmpty ? "." : parent
     }
 
+    /// Whether `path` is `folder` or lies below it. Both are absolute, and neither has a link, "." or ".." in it.
+    package static func isWithin(_ path: String, _ folder: String) -> Bool {
+        folder == "/" || (path + "/").utf8.starts(with: (folder + "/").utf8)
+    }
+
     /// Makes a path absolute without resolving links, which may later point elsewhere.
     package static func absolute(_ path: String) throws -> String {
         absolute(path, from: isAbsolute(path) ? "/" : try resolved("."))

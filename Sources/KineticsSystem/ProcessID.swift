@@ -87,6 +87,12 @@ package struct ProcessID: Hashable, Sendable, Codable {
 
     package static var ownExecutable: String? { executable(of: "self") }
 
+    /// Whether its paths lead to the same files as this process's. False where it is hidden.
+    package var sharesMounts: Bool {
+        let own = try? Files.readLink("/proc/self/ns/mnt")
+        return own == (try? Files.readLink("/proc/\(pid)/ns/mnt"))
+    }
+
     /// The PIDs of this process's children, those not yet reaped included.
     package static var children: [Int32] {
         let visible = ((try? Files.list("/proc")) ?? []).compactMap { Int32($0) }.filter {

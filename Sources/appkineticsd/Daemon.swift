@@ -56,18 +56,12 @@ enum Daemon {
         return handle
     }
 
-    /// The XDG specification gives the default, and says to ignore relative paths.
-    private static var dropInFolders: [String] {
-        let folders = (Environment["XDG_DATA_DIRS"] ?? "/usr/local/share:/usr/share").fields(separatedBy: ":")
-        return folders.filter(Path.isAbsolute).map { Path.absolute("appkinetics/apps", from: $0) }
-    }
-
     private static func serve(isDevelopment: Bool, until parent: Descriptor?) throws {
         if !isDevelopment { ak_set_dumpable(false) }
         var configuration = Broker.Configuration(home: try Home.locate())
         configuration.isDevelopment = isDevelopment
         configuration.commandLine = Path.sibling(named: "appkinetics")
-        configuration.dropInFolders = dropInFolders
+        configuration.dropInFolders = UserFolders.dropIns
         configuration.descriptorLimitForApps = DescriptorLimit.current
         configuration.log = { try? Descriptor.standardError.write($0 + "\n") }
         configuration.inheritedListeners = try ServiceManager.takeListeners()

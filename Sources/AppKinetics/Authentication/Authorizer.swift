@@ -116,20 +116,22 @@ package struct Authorizer: Sendable {
     }
 
     private func locateContainer(for session: Session, welcome: Welcome) async throws -> Container {
+        let followsLinks = welcome.isSandboxed != true
         do {
             try await home.bringContainersOver(to: welcome, on: session.loop, say: onRelocation)
         } catch {
             // An app that may not move its container, as in a sandbox, goes on using it where it is.
-            let own = Container(bundleID: session.settings.bundleID, in: home)
+            let own = Container(bundleID: session.settings.bundleID, in: home, followingLinks: followsLinks)
             Log.note("The containers in \(home.data.quoted) could not be brought over: \(error)")
             if try own.hasIdentity { return own }
         }
-        return Container(bundleID: session.settings.bundleID, in: session.settings.home)
+        return Container(bundleID: session.settings.bundleID, in: session.settings.home, followingLinks: followsLinks)
     }
 
     private func finish(_ opened: Opened, of container: Container, session: Session) async throws -> Application {
         let files = session.open(
-            try FileStore(folder: container.folder, key: opened.key), keeping: opened.secrecy)
+            try FileStore(folder: container.folder, key: opened.key, followingLinks: container.followsLinks),
+            keeping: opened.secrecy)
         let slot = BackgroundSlot(container: container, key: opened.key, broker: session.broker)
         session.foregroundRequests.urlHandler.withLock { $0 = urlHandler?(files) }
         session.events.withLock { $0.isInBackground = opened.isInBackground }

@@ -102,6 +102,7 @@ final class Delegate: Sendable {
             try await converse(with: waiter, for: .approval(bundleID)) {
                 try await $0.approveDropIn(bundleID, for: waiter.bundleID)
             }
+        case .consent: try await obtainConsent(petition.consent, for: waiter)
         case .confirmRecoveryCode:
             try await converse(with: waiter) { try await $0.confirmRecoveryCode(petition.offer ?? Data()) }
         }
@@ -115,6 +116,17 @@ final class Delegate: Sendable {
         } catch let error as AppKineticsError where error.code == .promptCancelled {
             throw AppKineticsError(
                 .activationRefused, "The activation of \(waiter.bundleID) was refused at the prompt.")
+        }
+    }
+
+    private func obtainConsent(_ request: ConsentRequest?, for waiter: Waiter) async throws {
+        guard let request, waiter.isPerson || (request.caller == waiter.bundleID && request.route != nil) else {
+            throw AppKineticsError(.notAllowed, "An app can ask for consent only to a request of its own.")
+        }
+        let wanted = try await broker.request(FetchConsent(request))
+        guard wanted.question != nil else { return }
+        try await converse(with: waiter, for: .approval("\(wanted.caller) \(wanted.deed)")) {
+            try await ConsentDialogue(request: request, dialogues: $0).run()
         }
     }
 
@@ -148,9 +160,13 @@ final class Delegate: Sendable {
         switch peer.role {
         case .activation: peer.candidacy == nil ? [.secret] : [.easyActivation]
         case .identity: [.secret]
-        case .channel: [.unlock, .reauthenticate, .changePassword, .approveDropIn]
+        case .channel:
+            [.unlock, .reauthenticate, .approveDropIn, .consent] + (peer.isSandboxed == true ? [] : [.changePassword])
         case .agent:
-            [.unlock, .changePassword, .createRecoveryCode, .confirmRecoveryCode, .recover, .approve, .approveDropIn]
+            [
+                .unlock, .changePassword, .createRecoveryCode, .confirmRecoveryCode, .recover, .approve, .approveDropIn,
+                .consent,
+            ]
         case .anonymous: []
         }
     }

@@ -1,3 +1,4 @@
+import KineticsCatalog
 import KineticsChannel
 import KineticsCrypto
 import KineticsProtocol
@@ -10,6 +11,7 @@ struct DelegateClient {
     /// The delegate ends each prompt itself. This is for one that answers pings and still never settles a petition.
     private static let patience: Duration = Limits.person * 5
 
+    let bundleID: String
     let calls: Calls
     let broker: BrokerClient
     let prompter: WaitingPrompter
@@ -25,6 +27,20 @@ struct DelegateClient {
 
     func approveDropIn(at address: String) async throws {
         try await submit(Wire.Petition(intent: .approveDropIn, address: address))
+    }
+
+    /// Returns once this app has the person's consent to a request. Nil for `address` stands for a topic.
+    func obtainConsent(to route: Route, at address: String?) async throws {
+        let request = ConsentRequest(caller: bundleID, address: address, route: route)
+        guard broker.features?.contains(.consent) == true else {
+            throw AccessRules.error(numbered: AppKineticsError.Code.notAllowed.rawValue, for: route, from: bundleID)
+        }
+        guard try await broker.request(CheckConsent(request)) else { return }
+        do {
+            try await submit(Wire.Petition(intent: .consent, consent: request))
+        } catch let error as AppKineticsError where error.code != .notAllowed && error.code != .cancelled {
+            throw AppKineticsError(.notAllowed, "\(bundleID) has no consent to use \(route.service.id). \(error)")
+        }
     }
 
     /// Has the helper that the session named at its start send it on to the delegate.
@@ -182,6 +198,12 @@ extension DelegateClient: Unlocker {
 
     func approve(_ address: String, then done: @escaping (AppKineticsError?) -> Void) -> any Cancellable {
         run({ try await approveDropIn(at: address) }, then: done)
+    }
+
+    func askForConsent(to route: Route, at address: String?, then done: @escaping (AppKineticsError?) -> Void)
+        -> any Cancellable
+    {
+        run({ try await obtainConsent(to: route, at: address) }, then: done)
     }
 
     private func run(

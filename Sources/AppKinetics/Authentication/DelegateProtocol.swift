@@ -36,8 +36,16 @@ enum DelegateProtocol {
         case approve
         /// The first use of the drop-in app at `address`.
         case approveDropIn
+        /// The person's yes to `consent`.
+        case consent
 
-        var feature: Feature? { self == .approve || self == .approveDropIn ? .approvals : nil }
+        var feature: Feature? {
+            switch self {
+            case .approve, .approveDropIn: .approvals
+            case .consent: .consent
+            default: nil
+            }
+        }
     }
 
     /// How a waiting process can reach a person.
@@ -58,6 +66,7 @@ enum DelegateProtocol {
         /// Why the app wants the user reauthenticated, or what is to be approved.
         var message: String?
         var address: String?
+        var consent: ConsentRequest?
         /// No password is asked for if one was typed within so many seconds.
         var gracePeriod: Double?
         var recoveryCode: String?

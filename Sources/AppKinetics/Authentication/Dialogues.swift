@@ -72,7 +72,7 @@ struct Dialogues: Sendable {
     }
 
     /// The person says yes with the password, by choosing the first one, or where there is none, in so many words.
-    func approve(_ question: String) async throws {
+    func approve(_ question: String, withPasswordFrom audience: Question.Audience = .anyone) async throws {
         let (keyring, offer) = try await fetch()
         let opening = question + (question.contains("\n") ? "\n" : " ")
         // A keyring stays bare for a while after policy has come to require a password.
@@ -86,7 +86,7 @@ struct Dialogues: Sendable {
                 of: .trusted(proven: nil))
             return
         }
-        try await authenticate(opening + "To approve, enter the AppKinetics password:")
+        try await authenticate(opening + "To approve, enter the AppKinetics password:", of: audience)
     }
 
     func reauthenticate(because message: String?, gracePeriod: Double?) async throws {
@@ -172,10 +172,10 @@ struct Dialogues: Sendable {
 
     /// Has the password typed, where there is one, and unlocks. A password that policy no longer accepts is replaced first.
     @discardableResult
-    private func authenticate(_ question: String) async throws -> GroupKey {
+    private func authenticate(_ question: String, of audience: Question.Audience = .anyone) async throws -> GroupKey {
         let (found, offer) = try await fetch()
         guard let keyring = found else { throw Self.noKeyring }
-        let opening = try await open(keyring, offer, asking: question)
+        let opening = try await open(keyring, offer, asking: question, of: audience)
         if !Self.fits(opening.password, offer.rules) {
             try await setPassword(
                 of: keyring, key: opening.key, offer, asking: "Policy requires a new AppKinetics password. Choose one:",
@@ -196,12 +196,14 @@ struct Dialogues: Sendable {
         await conversation.noteUnlock()
     }
 
-    private func open(_ keyring: Keyring, _ offer: KeyringOffer, asking question: String) async throws -> Opening {
+    private func open(
+        _ keyring: Keyring, _ offer: KeyringOffer, asking question: String, of audience: Question.Audience = .anyone
+    ) async throws -> Opening {
         if let key = keyring.unprotectedKey { return Opening(key: key) }
         if let lockout = offer.lockout { throw lockout.asAppKineticsError }
         let wrong = AppKineticsError(
             .wrongPassword, "The password is wrong. Try again, or if it is forgotten: appkinetics recover")
-        return try await ask(Prompt(kind: .password, message: question), of: .anyone) { response in
+        return try await ask(Prompt(kind: .password, message: question), of: audience) { response in
             let key: GroupKey?
             do {
                 key = try await attempt(response, on: keyring)

@@ -23,6 +23,10 @@ package struct Person {
         try await withClient { try await $0.approveDropIn(at: bundleID) }
     }
 
+    package func giveConsent(_ request: ConsentRequest) async throws {
+        try await petition(DelegateProtocol.Petition(intent: .consent, consent: request))
+    }
+
     package func changePassword() async throws {
         try await petition(DelegateProtocol.Petition(intent: .changePassword))
     }

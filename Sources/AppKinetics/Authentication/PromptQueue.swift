@@ -121,7 +121,7 @@ struct PromptQueue {
         }
         // An app could otherwise queue questions until nobody else got a turn.
         let hasOwnAlready = dialogues.contains { !$0.isShared && $0.waiters.first?.bundleID == waiter.bundleID }
-        guard isShared || waiter.isCommandLine || !hasOwnAlready else {
+        guard isShared || (waiter.isCommandLine && !waiter.isSandboxed) || !hasOwnAlready else {
             let message = "\(waiter.bundleID) already has a question waiting for the user. Wait for its answer."
             actions.append(.settle(waiter.ticket, .failure(AppKineticsError(.limitExceeded, message))))
             return

@@ -29,6 +29,8 @@ struct Waiter: Sendable {
     var isPerson: Bool = false
     /// Whether it is `appkinetics unlock`, which is run for the very purpose of answering.
     var isVolunteer: Bool = false
+    /// Whether its app is. That may be one whose `serve` is the command line.
+    var isSandboxed: Bool = false
     /// The variables that say where pinentry should appear for it.
     var display: [String: String] = [:]
 
@@ -54,17 +56,20 @@ extension Waiter {
         // The broker gives a display, even an empty one, only for a consumer on the admin socket.
         isCommandLine = peer.display != nil
         display = peer.display ?? [:]
+        isSandboxed = peer.isSandboxed == true
         isPerson = peer.role == .agent
         isVolunteer = isPerson && petition.intent == .unlock
         // Release 0.1.0 does not say which it has. Its command line has no prompter, and its apps may.
         let hasOwnPrompter = petition.hasOwnPrompter ?? !isCommandLine
+        // Whatever a process in a sandbox says it has, it gets no prompt.
+        let reach = isSandboxed && !isCommandLine ? .nobody : petition.reach
         means =
-            switch petition.reach {
+            switch reach {
             case .nobody: .nothing
             case .askpass: .askpass
             case .terminal: hasOwnPrompter ? .ownPrompter : .terminal
             }
-        let mayUseTerminal = petition.reach == .terminal && petition.hasOwnPrompter != true
+        let mayUseTerminal = reach == .terminal && petition.hasOwnPrompter != true
         if mayUseTerminal, let group = peer.endpoint.process.group {
             place = .job(processGroup: group)
         } else {

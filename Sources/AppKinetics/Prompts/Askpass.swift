@@ -14,7 +14,7 @@ struct Askpass {
     func ask(_ prompt: Prompt) async throws -> String? {
         guard let path = Path.program(named: program) else { throw unusable("is not an executable program") }
         var command = Command(["/bin/sh", "-c", Self.reportingStatus, "askpass", path, prompt.line])
-        command.isWrapper = true
+        command.wrapping = .child
         let outcome = try await command.run(on: EventLoop.shared(), outputLimit: 4096)
         guard let output = outcome.output, let end = output.lastIndex(of: 0x0A),
             let status = Int(String(decoding: output[(end + 1)...], as: UTF8.self))

@@ -1,3 +1,4 @@
+import KineticsProtocol
 import KineticsSystem
 
 /// Answers the requests of `ForegroundService`, which every app takes, by turning them into events.

@@ -52,6 +52,8 @@ struct Invocation: Sendable {
 
     var person: Person { get throws { Person(home: try home, prompter: prompter) } }
 
+    var canPrompt: Bool { prompter.canAsk }
+
     private var prompter: WaitingPrompter {
         var prompter = WaitingPrompter()
         prompter.onWaiting = Console.say

@@ -8,7 +8,7 @@ extension Verb {
         serviceList, serviceShow, serviceAdd, serviceRemove, serviceCheck, serviceGenerate, serviceDefault, providers,
         call, serve, connect, open, publish, subscribe,
         filesList, filesPut, filesGet, filesRemove,
-        policyShow, policySet, policyApply,
+        policyShow, policySet, policyApply, consentList, consentGrant, consentRevoke,
         appPolicyInspect, appPolicyDefine, appPolicySet, appPolicyShow,
         entitlementList, entitlementGrant, entitlementWithdraw, permissionSign,
         lock, unlock, passwd, agent, recoveryCodeCreate, recover, reset,

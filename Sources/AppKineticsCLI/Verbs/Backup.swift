@@ -22,16 +22,33 @@ extension Verb {
         let backup = Backup(home: home, registry: try await invocation.copyRegistry(of: home))
         // A container's files are all held open at once.
         DescriptorLimit.current = 1 << 20
-        let count = try await Workers.run { checkCancellation in
-            try backup.checkHomeIsWhole()
-            return try backup.write(to: path, checkCancellation: checkCancellation)
+        let outcome = try await Workers.run { checkCancellation in
+            try backup.write(to: path, omitting: backup.checkHomeIsWhole(), checkCancellation: checkCancellation)
         }
+        try report(on: outcome)
+        let count = outcome.containers
         if (try? Keyring.read(from: home.keyrings[0]))?.unprotectedKey != nil {
             Console.say("Warning: there is no password, so anyone who has this file can read it.")
         }
         return Output(
             json: ["file": .string(path), "containers": .integer(Int64(count))],
             text: "Backed up \(count) container\(count == 1 ? "" : "s") to \(path.quoted).")
+    }
+
+    /// Throws where the backup is incomplete.
+    private static func report(on outcome: Backup.Outcome) throws {
+        for (app, count) in outcome.strays.sorted(by: <) {
+            Console.say(
+                "Warning: the sandboxed app \(app) has put links or overly deep folders in its container. They are none of its data, and \(count) were left out."
+            )
+        }
+        guard !outcome.omissions.isEmpty else { return }
+        let causes = outcome.omissions.sorted(by: <).map { "It lacks the sandboxed app \($0.key). \($0.value)" }
+        throw AppKineticsError(
+            .damaged,
+            (["The backup is incomplete, and has replaced no complete one. All else is in \(outcome.path.quoted)."]
+                + causes)
+                .joined(separator: "\n"))
     }
 }
 

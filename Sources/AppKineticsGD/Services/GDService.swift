@@ -1,6 +1,7 @@
 // swift-format-ignore-file: AlwaysUseLowerCamelCase
 
 import AppKinetics
+import KineticsProtocol
 import KineticsSystem
 
 /// The service of the front request, by which a provider asks its consumer for the screen.

@@ -48,6 +48,14 @@ int ak_set_subreaper(void);
 int ak_set_parent_death_signal(int signal);
 // Has the kernel send a signal to a process group whenever the descriptor becomes ready. It replaces the status flags.
 int ak_signal_group_on_event(int descriptor, pid_t group, int signal);
+// Whether the kernel can do the next, as Linux can from 6.12 on where Landlock is enabled.
+bool ak_can_scope_abstract_sockets(void);
+// Keeps this thread, and all that it starts, from the abstract sockets of other processes. It cannot be undone.
+int ak_scope_abstract_sockets(void);
+// A new terminal like the one behind `model`. Both ends are close-on-exec.
+int ak_open_terminal(int model, int *outer, int *inner);
+// Returns whether that has changed anything.
+bool ak_copy_terminal_size(int from, int to);
 int ak_name_thread(const char *name);
 int ak_pipe(int ends[2]);
 int ak_spawn_chdir(posix_spawn_file_actions_t *actions, const char *path);

@@ -1,3 +1,4 @@
+import FoundationEssentials
 import KineticsCatalog
 import KineticsModel
 import KineticsProtocol
@@ -6,6 +7,18 @@ import KineticsProtocol
 struct AccessDecision {
     let apps: AppTable
     let rules: AccessRules
+    /// Nil lets no consent lapse.
+    var now: Date?
+
+    /// False where no request of the app's could be refused.
+    func restricts(_ consumer: String) -> Bool { !rules.isEmpty || apps.sandboxed.contains(consumer) }
+
+    /// What becomes of each request from one app to another.
+    func restrictions(on consumer: String, calling provider: String) -> [Restriction] {
+        var caller = caller(consumer, withConsentsFor: provider)
+        if consumer == provider { caller.declared = nil }
+        return rules.restrictions(on: caller, calling: provider)
+    }
 
     /// The app at an address, if `caller` may reach it at all. It may still await the person's approval.
     func callee(at address: String, for caller: String) throws -> AppRecord {
@@ -28,7 +41,7 @@ struct AccessDecision {
 
     /// Why policy refuses this request between two apps that may reach each other, if it does.
     func refusal(of route: Route, from consumer: String, to provider: String) -> AppKineticsError? {
-        let mark = rules.restrictions(on: consumer, calling: provider).mark(for: route)
+        let mark = restrictions(on: consumer, calling: provider).mark(for: route)
         return mark == 0 ? nil : AccessRules.error(numbered: Int(mark), for: route, from: consumer)
     }
 
@@ -36,13 +49,17 @@ struct AccessDecision {
     func refusal(of action: TopicAction, on topic: String, by app: String, with other: String?) throws
         -> AppKineticsError?
     {
-        let mark = rules.restrictions(on: app, calling: other).mark(for: try action.route(for: topic))
+        var caller = caller(app, withConsentsFor: nil)
+        if action == .subscribe, apps[app]?.registration.topics?.contains(topic) == true {
+            caller.declared?.append(Restriction(service: topic, mark: Restriction.passes))
+        }
+        let mark = rules.restrictions(on: caller, calling: other).mark(for: try action.route(for: topic))
         return mark == 0 ? nil : AccessRules.error(numbered: mark, for: action, on: topic, by: app)
     }
 
     /// An event passes only if the one may publish it and the other may subscribe to it.
     func refusal(ofEventsOn topic: String, from publisher: String, to subscriber: String) throws -> AppKineticsError? {
-        guard !rules.isEmpty else { return nil }
+        guard restricts(publisher) || restricts(subscriber) else { return nil }
         return try refusal(of: .publish, on: topic, by: publisher, with: subscriber)
             ?? refusal(of: .subscribe, on: topic, by: subscriber, with: publisher)
     }
@@ -71,5 +88,18 @@ struct AccessDecision {
             throw AppKineticsError(
                 .applicationNotFound, "The URL scheme has passed from \(provider) to another app. Try again.")
         }
+    }
+
+    /// Nil for `provider` gives the consents to topics.
+    private func caller(_ bundleID: String, withConsentsFor provider: String?) -> AccessRules.Caller {
+        var caller = AccessRules.Caller(bundleID)
+        guard let app = apps[bundleID] else { return caller }
+        if app.isSandboxed {
+            caller.declared = (app.registration.uses ?? []).map { Restriction(service: $0, mark: Restriction.passes) }
+        }
+        for entry in app.consents?.entries ?? [] where entry.provider == provider {
+            caller.consentAges[entry.service] = now.map(entry.age) ?? .zero
+        }
+        return caller
     }
 }

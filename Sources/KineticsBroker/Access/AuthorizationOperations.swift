@@ -13,7 +13,9 @@ struct AuthorizationOperations {
     let audit: any Auditing
 
     func add(to operations: Operations) {
-        operations.perform(NoteActivity.self, for: .open) { _, _ in lock.noteActivity() }
+        operations.perform(NoteActivity.self, for: .open) { _, connection in
+            if try registry.apps.app(connection.openApp()).mayHaveWindow { lock.noteActivity() }
+        }
         operations.perform(CheckScreen.self, for: .open) { try checkScreen($0.screen, of: $1) }
         operations.perform(NoteFileUse.self, for: .open) { request, connection in
             let detail = "By \(request.operation.quoted), in process \(connection.process.pid)."

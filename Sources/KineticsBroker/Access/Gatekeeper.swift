@@ -1,3 +1,4 @@
+import FoundationEssentials
 import KineticsModel
 import KineticsProtocol
 import KineticsSystem
@@ -16,7 +17,8 @@ final class Gatekeeper: RoutingAuthority {
 
     init(
         registry: Registry, policies: PolicyKeeper, lock: LockKeeper, backgroundKeys: BackgroundKeys,
-        delegation: Delegation, clients: Clients, returning: ReturningProcesses, subscriptions: Subscriptions
+        delegation: Delegation, clients: Clients, returning: ReturningProcesses, subscriptions: Subscriptions,
+        consents: ConsentClock
     ) {
         self.registry = registry
         self.policies = policies
@@ -29,11 +31,12 @@ final class Gatekeeper: RoutingAuthority {
         subscriptions.returns.subscribe(self) { gatekeeper, _ in gatekeeper.changes.report(.subscriber) }
         registry.appChanges.subscribe(self) { $0.changes.report(.app(bundleID: $1.bundleID)) }
         policies.changes.subscribe(self) { gatekeeper, _ in gatekeeper.changes.report(.policy) }
+        consents.lapses.subscribe(self) { gatekeeper, _ in gatekeeper.changes.report(.policy) }
         lock.changes.subscribe(self) { gatekeeper, _ in gatekeeper.changes.report(.lock) }
         delegation.changes.subscribe(self) { gatekeeper, _ in gatekeeper.changes.report(.delegation) }
     }
 
-    var access: AccessDecision { AccessDecision(apps: registry.apps, rules: policies.policy.access) }
+    var access: AccessDecision { AccessDecision(apps: registry.apps, rules: policies.policy.access, now: Date()) }
 
     /// The caller may have a terminal to ask on, which a launched app would not.
     func checkCanStart(_ app: AppRecord, for purpose: ChannelPurpose) throws {
@@ -53,10 +56,12 @@ final class Gatekeeper: RoutingAuthority {
         return subscriptions.connection(of: endpoint).map(Destination.process)
     }
 
-    func admitForeground(of receiver: Connection, on purpose: ChannelPurpose) -> AppKineticsError.Code? {
+    func admitForeground(of receiver: Connection, on purpose: ChannelPurpose, for sender: Connection?)
+        -> AppKineticsError.Code?
+    {
         if purpose.isUnlockTraffic || purpose == .topic || lock.isIdleLocked || lock.isOverdue { return .locked }
         if let bundleID = receiver.bundleID, registry.apps[bundleID]?.standing.isBlocked == true { return .blocked }
-        lock.noteActivity()
+        if sender?.bundleID.flatMap({ registry.apps[$0] })?.mayHaveWindow != false { lock.noteActivity() }
         return nil
     }
 

@@ -13,6 +13,8 @@ struct Standing: Codable, Equatable {
     var isLockedOut: Bool = false
     /// Set once the person has approved a drop-in app, whose first process then activates it without a key.
     var approvedUser: String?
+    /// Read it through `AppRecord.consents`, since it may be of an earlier activation.
+    var consents: Consents?
     /// Oldest first.
     private var blocks: [Block] = []
 

@@ -8,6 +8,8 @@ struct AppOperations {
     let registrar: Registrar
     let tickets: TicketIssuer
     let installer: Installer
+    /// Makes the socket that an app's sandbox is given.
+    let prepareSandbox: (String) throws -> Void
     let clients: Clients
     let audit: any Auditing
 
@@ -17,6 +19,9 @@ struct AppOperations {
         operations.answerInTurn(IssueAccessKey.self, for: .administrator) { request, _ in try await issueKey(request) }
         operations.answer(IssueTicket.self, for: .administrator) { request, _ in
             let registration = try registry.apps.app(request.bundleID).registration
+            if registration.sandbox != nil, registration.program?.executable != nil {
+                try prepareSandbox(registration.bundleID)
+            }
             return IssuedTicket(registration: registration, ticket: try tickets.ticket(for: registration))
         }
     }

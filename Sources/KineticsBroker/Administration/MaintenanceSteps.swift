@@ -70,7 +70,8 @@ struct MaintenanceSteps {
         do {
             // There may be any number of files, and other apps' changes must not wait for them.
             try await turns.stepAside {
-                try await disk.delete {
+                try await disk.delete { [volatileFolder] in
+                    RunningSandbox.endAll(of: bundleID, in: volatileFolder)
                     try wipe.run()
                     // What the app printed may be as confidential as what it stored.
                     for log in logs { try Files.remove(log) }
@@ -85,10 +86,25 @@ struct MaintenanceSteps {
     }
 
     private func remove(_ bundleID: String) async throws {
+        // Another app may be given this bundle ID, and must not get what the person let others send to this one.
+        for caller in registry.apps.all
+        where caller.consents?.entries.contains(where: { $0.provider == bundleID }) == true {
+            try await registry.changeStanding(of: caller.bundleID, usingReserve: true) { standing in
+                standing.consents?.remove { $0.provider == bundleID }
+            }
+        }
         try await registry.remove(bundleID)
+        try await endSandboxes(of: [bundleID])
         try await appPolicies.set(nil, for: bundleID)
         try await offers.forgetDefaults(of: bundleID)
         audit.record(.removed, app: bundleID, "")
+    }
+
+    /// A sandbox keeps its hold on a container, wherever that is moved and whoever gets it next.
+    private func endSandboxes(of bundleIDs: [String]) async throws {
+        try await disk.run { [volatileFolder] in
+            for bundleID in bundleIDs { RunningSandbox.endAll(of: bundleID, in: volatileFolder) }
+        }
     }
 
     private func reset(into folder: String) async throws {
@@ -103,6 +119,7 @@ struct MaintenanceSteps {
         // Before anything is written, so that no delegate goes on with the old group key, however far this gets.
         lock.lock("The home is being reset.")
         try await registry.deactivate(bundleIDs)
+        try await endSandboxes(of: bundleIDs)
         try await disk.write { [home] in
             try Files.makeFolder(folder)
             try Home.moveContainers(from: home.containers, to: home.makeContainersFolder(in: folder))

@@ -55,11 +55,13 @@ final class Delegation {
     }
 
     func isDelegate(_ connection: Connection) -> Bool {
-        guard connection.endpoint != nil, let identity = connection.identity else { return false }
+        guard connection.endpoint != nil, connection.sandbox == nil, let identity = connection.identity else {
+            return false
+        }
         guard identity.role == .activation else { return candidates.contains(identity.bundleID) }
         // With no fallback, somebody has to be the first: a delegate with an access key unlocks for its own activation.
         return candidates.isEmpty && policies.policy.authDelegates.contains(identity.bundleID)
-            && connection.activation?.candidacy == nil
+            && connection.activation?.candidacy == nil && registry.apps[identity.bundleID]?.isSandboxed != true
     }
 
     /// Why the app could not act as a delegate or as a helper of Easy Activation, if that is so.
@@ -70,6 +72,7 @@ final class Delegation {
         guard let app = registry.apps[bundleID] else { return unavailable("not registered") }
         guard app.isInstalled else { return unavailable("not installed") }
         guard app.activation != nil else { return unavailable("not activated") }
+        guard !app.isSandboxed else { return unavailable("sandboxed") }
         return app.exclusion ?? app.standing.blockError(for: bundleID)
     }
 

@@ -32,7 +32,7 @@ struct Greeter {
             welcome.dataFolder = Data(home.data.nativeBytes)
             if hello.bundleID == nil, connection.isAdmin { return Answer(welcome: welcome, claim: nil) }
         }
-        let bundleID = try await programs.app(meantBy: hello, on: connection)
+        let bundleID = try await app(meantBy: hello, on: connection)
         try Identifier.checkBundleID(bundleID)
         connection.claimedApp = bundleID
         welcome.bundleID = bundleID
@@ -45,8 +45,9 @@ struct Greeter {
         return Answer(welcome: welcome, claim: try await claim(hello, to: bundleID, on: connection))
     }
 
-    /// The app may have been removed or activated anew since its hello.
-    func checkStillHolds(_ claim: Connection.Identity) throws {
+    /// The app may have been removed, activated anew or sandboxed since its hello.
+    func checkStillHolds(_ claim: Connection.Identity, on connection: Connection) throws {
+        if let app = registry.apps[claim.bundleID] { try Self.checkEntrance(of: connection, for: app) }
         if let key = try registeredKey(claim.role, of: claim.bundleID), key != claim.publicKey {
             throw Self.wrongKey(claim)
         }
@@ -60,10 +61,29 @@ struct Greeter {
         )
     }
 
+    private func app(meantBy hello: Hello, on connection: Connection) async throws -> String {
+        guard let own = connection.sandbox else { return try await programs.app(meantBy: hello, on: connection) }
+        guard hello.bundleID ?? own == own else {
+            connection.claimedApp = own
+            throw AppKineticsError(.notAllowed, "A process in the sandbox of \(own) can be no other app.")
+        }
+        return own
+    }
+
+    /// A sandboxed app's program comes by the socket of its sandbox.
+    private static func checkEntrance(of connection: Connection, for app: AppRecord) throws {
+        guard app.isSandboxed, !connection.isAdmin, connection.sandbox == nil else { return }
+        throw AppKineticsError(
+            .notAllowed,
+            "\(app.bundleID) may run only in its sandbox.\nStart it with: appkinetics app run \(app.bundleID)")
+    }
+
     private func describe(_ app: AppRecord, in welcome: inout Welcome, for role: KeyRole, to connection: Connection)
         throws
     {
         try app.checkStanding()
+        try Self.checkEntrance(of: connection, for: app)
+        if app.isSandboxed { welcome.isSandboxed = true }
         let requiresPassword = policies.policy.requiresPassword
         welcome.isActivated = app.activation != nil
         if !welcome.isActivated {
@@ -89,7 +109,7 @@ struct Greeter {
                 throw AppKineticsError(.notAllowed, "The agent connects through the admin socket only.")
             }
         case .activation, .identity:
-            if !connection.isAdmin {
+            if !connection.isAdmin, connection.sandbox == nil {
                 try await programs.check(hello, on: connection, runs: registry.apps.app(bundleID))
             }
         case .channel, .anonymous:

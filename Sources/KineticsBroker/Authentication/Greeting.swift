@@ -66,7 +66,7 @@ final class Greeting {
             guard cipher.open(payload, nonce: Cipher.Nonce(counter: 0), bound: []) != nil else {
                 throw Greeter.wrongKey(claim)
             }
-            try greeter.checkStillHolds(claim)
+            try greeter.checkStillHolds(claim, on: connection)
             try connection.prove(claim)
             state = .idle
         }

@@ -44,8 +44,13 @@ final class ProgramIdentifier {
         guard let executable = executable(of: connection) else {
             throw ProgramRefusal.hidden(connection.process, claiming: app.bundleID)
         }
-        if registration.program?.executable == executable, registration.arguments == nil { return }
+        if registration.program?.executable == executable, registration.arguments == nil, !connection.hasOwnMounts {
+            return
+        }
         let program = await program(of: connection, running: executable)
+        if connection.hasOwnMounts, await !inspector.seesSameFiles(as: connection.process, running: program) {
+            throw ProgramRefusal.disguised(connection.process, claiming: app.bundleID)
+        }
         let patterns = await patterns(of: [app.bundleID])
         guard Self.apps(in: patterns, matching: program).isEmpty else { return }
         throw Self.refusal(of: program, among: patterns).mismatch(with: registration, after: hello)
@@ -85,10 +90,15 @@ final class ProgramIdentifier {
     }
 
     private func executable(of connection: Connection) -> String? {
+        if let shown = connection.process.executable {
+            connection.executable = shown
+            connection.hasOwnMounts = !connection.process.sharesMounts
+            return shown
+        }
         // A process that already holds one app's secrets stays hidden, but has shown itself before.
-        connection.executable =
-            connection.process.executable
-            ?? clients.connections(from: connection.process).lazy.compactMap(\.executable).first
+        let earlier = clients.connections(from: connection.process).first { $0.executable != nil }
+        connection.executable = earlier?.executable
+        connection.hasOwnMounts = earlier?.hasOwnMounts ?? false
         return connection.executable
     }
 

@@ -22,6 +22,13 @@ struct ProgramRefusal {
         )
     }
 
+    static func disguised(_ process: ProcessID, claiming bundleID: String) -> AppKineticsError {
+        AppKineticsError(
+            .wrongExecutable,
+            "Process \(process.pid) has mounts of its own, and its program is not the file that the broker sees at that path.\nStart the app with: appkinetics app run \(bundleID)"
+        )
+    }
+
     func mismatch(with app: AppRegistration, after hello: Hello) -> AppKineticsError {
         let bundleID = app.bundleID
         var lines: [String] = []

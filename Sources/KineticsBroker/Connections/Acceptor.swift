@@ -9,11 +9,13 @@ struct Acceptor {
     private static let descriptorReserve: Int = Limits.bufferedDescriptors + 64
 
     let handlers: ConnectionReader.Handlers
+    let sandboxes: SandboxWarden
     let loop: EventLoop
 
     private var clients: Clients { handlers.clients }
 
-    func admit(_ socket: Descriptor, isAdmin: Bool) {
+    func admit(_ socket: Descriptor, through entrance: Entrance) {
+        let isAdmin = entrance == .administration
         var connection: Connection?
         do {
             // A client that has already exited is no fault.
@@ -22,6 +24,7 @@ struct Acceptor {
             let stream = FrameStream(socket, on: loop)
             let admitted = Connection(transport: stream, process: process, isAdmin: isAdmin, among: clients)
             connection = admitted
+            if case .sandbox(let bundleID) = entrance { try sandboxes.admit(admitted, as: bundleID) }
             admitted.wasInTerminalForeground = process.isInTerminalForeground ?? false
             try stream.start(delegate: ConnectionReader(admitted, stream: stream, handlers: handlers, on: loop))
         } catch {

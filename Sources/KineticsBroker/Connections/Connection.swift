@@ -30,10 +30,14 @@ final class Connection {
     var wasInTerminalForeground: Bool = false
     /// The program, as it was before the process hid it.
     var executable: String?
-    /// The same with its arguments and script, where those have been needed.
+    /// Whether it had another mount namespace then, where a path may lead to any other file.
+    var hasOwnMounts: Bool = false
+    /// The program with its arguments and script, where those have been needed.
     var program: RunningProgram?
     /// Whether it has shown the ticket of a launch, which a process cannot get by imitating a program.
     var hasTicket: Bool = false
+    /// The app in whose sandbox it runs.
+    var sandbox: String?
     /// The app that its hello named, for the audit log.
     var claimedApp: String?
     var activation: Activator.Admission?

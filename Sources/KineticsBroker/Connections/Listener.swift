@@ -2,7 +2,7 @@ import Glibc
 import KineticsModel
 import KineticsSystem
 
-/// Accepts connections on one of the two sockets, and binds it again if someone deletes it.
+/// Accepts connections on one socket, and binds it again if someone deletes it.
 final class Listener {
     private static let acceptsPerTurn: Int = 16
     private static let pause: Duration = .milliseconds(100)
@@ -13,7 +13,7 @@ final class Listener {
     private let home: Home
     private let acceptor: Acceptor
     private let audit: any Auditing
-    private let isAdmin: Bool
+    private let entrance: Entrance
     private let path: String
     private var watch: Watch?
     /// systemd keeps its socket listening between brokers, so that one must stay where it is.
@@ -24,12 +24,12 @@ final class Listener {
     private var isAccepting: Bool = false
     private lazy var checkup: Alarm = Alarm(on: acceptor.loop) { [unowned self] in check() }
 
-    init(isAdmin: Bool, configuration: Broker.Configuration, acceptor: Acceptor, audit: any Auditing) throws {
-        self.isAdmin = isAdmin
+    init(at entrance: Entrance, configuration: Broker.Configuration, acceptor: Acceptor, audit: any Auditing) throws {
+        self.entrance = entrance
         self.acceptor = acceptor
         self.audit = audit
         home = configuration.home
-        path = isAdmin ? home.adminSocket : home.appSocket
+        path = entrance.path(in: home)
         try bind(inherited: configuration.inheritedListeners.first { Self.isSame($0.path, as: path) }?.socket)
     }
 
@@ -63,7 +63,10 @@ final class Listener {
         if isStillBound, !isInherited { try? Files.remove(path) }
     }
 
-    private var isStillBound: Bool { boundFile.flatMap { try? Files.status(path)?.isSameFile(as: $0) } ?? false }
+    /// A user may have few inotify instances, so the socket of a sandbox is looked at only when one is started.
+    private var isWatched: Bool { entrance == .apps || entrance == .administration }
+
+    var isStillBound: Bool { boundFile.flatMap { try? Files.status(path)?.isSameFile(as: $0) } ?? false }
 
     private func bind(inherited: Descriptor? = nil) throws {
         try Files.makePrivateFolder(Path.parent(of: path))
@@ -71,6 +74,7 @@ final class Listener {
         let socket = try (isInherited ? inherited : nil) ?? UnixSocket.listen(at: path)
         boundFile = try Files.status(path)
         watch = try Watch(socket, for: interest, on: acceptor.loop) { [unowned self] _ in accept(from: socket) }
+        guard isWatched else { return }
         folderWatch = try? Watch.folders(.events(ofFolders: [Path.parent(of: path), home.run]), on: acceptor.loop) {
             [unowned self] in
             // Not at once, which would fight a removal of the whole folder.
@@ -83,7 +87,7 @@ final class Listener {
     private func check() {
         defer { checks.report(()) }
         watch?.change(to: interest)
-        if folderWatch == nil { checkup.set(after: Self.pollWithoutInotify) }
+        if isWatched, folderWatch == nil { checkup.set(after: Self.pollWithoutInotify) }
         guard !isStillBound, Files.exists(home.data) else { return }
         do {
             try bind()
@@ -96,7 +100,7 @@ final class Listener {
     private func accept(from listener: Descriptor) {
         for _ in 0..<Self.acceptsPerTurn {
             do {
-                acceptor.admit(try UnixSocket.accept(from: listener), isAdmin: isAdmin)
+                acceptor.admit(try UnixSocket.accept(from: listener), through: entrance)
             } catch {
                 guard AppKineticsError(wrapping: error).systemCode != EAGAIN else { return }
                 // Out of descriptors or memory. The socket stays readable, so listening on would spin.

@@ -33,7 +33,10 @@ struct SessionOperations {
             throw AppKineticsError(.limitExceeded, "Ask about \(CheckStreams.mostRoutes) routes at a time.")
         }
         let routes = try request.routes.map { try Route(bytes: $0) }
-        let restrictions = authority.access.rules.restrictions(on: request.consumer, calling: provider)
+        // A consent that lapses keeps new requests out, and lets those that it has admitted go on.
+        var access = authority.access
+        access.now = nil
+        let restrictions = access.restrictions(on: request.consumer, calling: provider)
         let marks = routes.map(restrictions.mark)
         if let index = marks.firstIndex(where: { $0 != 0 }) {
             let refusal = AccessRules.error(numbered: Int(marks[index]), for: routes[index], from: request.consumer)

@@ -39,6 +39,11 @@ final class StatePublisher: Flushable {
         self.scheduler = scheduler
         reviseEntitlements()
         sources.registry.appChanges.subscribe(self) { $0.noteChange(for: $1.bundleID) }
+        sources.registry.appChanges.subscribe(self) { publisher, change in
+            guard change.mayForbidStreams else { return }
+            publisher.rulesRevision += 1
+            publisher.noteChange(forAppsOf: nil)
+        }
         sources.appPolicies.changes.subscribe(self) { $0.noteChange(for: $1) }
         sources.backgroundKeys.removals.subscribe(self) { $0.noteChange(for: $1) }
         sources.offers.changes.subscribe(self) { $0.noteChange(forAppsOf: $1) }
@@ -122,7 +127,8 @@ final class StatePublisher: Flushable {
         state.definitionsRevision = sources.definitions.revision
         state.servicesRevision = sources.offers.revision(for: activation.user)
         state.entitlementsRevision = entitlementsRevision
-        state.rulesRevision = sources.policies.policy.access.isEmpty ? nil : rulesRevision
+        let refusesNothing = sources.policies.policy.access.isEmpty && sources.registry.apps.sandboxed.isEmpty
+        state.rulesRevision = refusesNothing ? nil : rulesRevision
         return state
     }
 
@@ -137,5 +143,15 @@ final class StatePublisher: Flushable {
         configuration.instanceID = activation.channelKey.prefix(16).hex
         configuration.authenticationDelegate = sources.delegation.preferredApp
         return configuration
+    }
+}
+
+extension Registry.AppChange {
+    /// Whether the app may have lost the right to something that it has called.
+    fileprivate var mayForbidStreams: Bool {
+        guard let old, let new else { return false }
+        let hasLostConsent = old.consents?.entries.count ?? 0 > new.consents?.entries.count ?? 0
+        return hasLostConsent
+            || (new.isSandboxed && (!old.isSandboxed || old.registration.uses != new.registration.uses))
     }
 }

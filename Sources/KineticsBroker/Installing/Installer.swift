@@ -23,6 +23,7 @@ struct Installer {
         // Definitions may be too large to read on the loop.
         var app = try await disk.run { try request.applied(to: existing) }
         _ = try displaced(by: app)
+        try await checkSandboxes(with: app)
         if let added = request.file?.definitions, !added.isEmpty { try await definitions.checkRoom(for: added) }
         if let minutes = request.backgroundMinutes, minutes > 0, !registrar.hasSigned(.backgroundAuthorize, for: app) {
             let wanted = Permission(
@@ -36,7 +37,9 @@ struct Installer {
     func question(for request: RegisterApp) async throws -> String? {
         let minutes = appPolicies[request.bundleID]?.backgroundMinutes ?? 0
         let approved = registry.apps[request.bundleID].flatMap { $0.user == nil ? nil : $0.registration }
-        let wanted = AppPowers(of: try await plan(request), backgroundMinutes: request.backgroundMinutes ?? minutes)
+        let planned = try await plan(request)
+        var wanted = AppPowers(of: planned, backgroundMinutes: request.backgroundMinutes ?? minutes)
+        wanted.codePlace = try await view(of: planned)?.codePlace
         let question: String? =
             if let approved {
                 wanted.question(beyond: AppPowers(of: approved, backgroundMinutes: minutes))
@@ -54,7 +57,6 @@ struct Installer {
 
     /// Each step can be repeated, so the same request finishes one that was interrupted.
     func register(_ request: RegisterApp, granting: Bool) async throws {
-        try Identifier.checkBundleID(request.bundleID)
         try await maintenance.finishWork(on: .app(request.bundleID))
         let app = try await plan(request)
         for bundleID in try displaced(by: app) { try await maintenance.unregister(bundleID) }
@@ -89,6 +91,23 @@ struct Installer {
             .notAllowed,
             "The address \(address.quoted) already belongs to \(owner), as its bundle ID or a URL scheme.\nChoose another, or register \(owner) again without that scheme."
         )
+    }
+
+    /// Throws where a sandbox would be no boundary. A file that nobody has approved keeps no other app from anything.
+    private func checkSandboxes(with app: AppRegistration) async throws {
+        _ = try await view(of: app)
+        let apps = registry.apps
+        let concerned = app.sandbox?.allowsWriting == true ? Array(apps.all) : apps.sandboxed.compactMap { apps[$0] }
+        let others = concerned.filter { !$0.awaitsApproval }.map(\.registration)
+        guard ([app] + others).contains(where: { $0.sandbox?.allowsWriting == true }) else { return }
+        try await registry.inspector.run { try WritableFolders.check(app, among: others) }
+    }
+
+    private func view(of app: AppRegistration) async throws -> SandboxView? {
+        guard let sandbox = app.sandbox else { return nil }
+        return try await registry.inspector.run { [home] in
+            try SandboxView(sandbox, running: AppCode(of: app), guarding: GuardedPlaces(of: home))
+        }
     }
 
     /// What a new app would get from its bundle ID alone.

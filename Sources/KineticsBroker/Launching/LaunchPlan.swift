@@ -48,7 +48,6 @@ struct LaunchPlan: Sendable {
             folder = "/"
             return
         }
-        guard registration.sandbox == nil else { throw Sandbox.unavailable }
         if let path = registration.program?.path, !Files.isExecutable(path) {
             throw AppKineticsError(
                 .launchFailed,
@@ -62,7 +61,10 @@ struct LaunchPlan: Sendable {
                 throw AppKineticsError(
                     .launchFailed, "Its script \(script.quoted) is missing. Install it, or register the app again.")
             }
-            words = [path] + (registration.arguments?.words ?? [])
+            // The broker's own unit may not make namespaces, so `app run` makes the sandbox.
+            words =
+                registration.sandbox == nil
+                ? [path] + (registration.arguments?.words ?? []) : try Self.running(bundleID, through: commandLine)
             scriptFault = Script.fault(at: path)
             folder = try Self.folder(for: registration.arguments)
         case .script(let handler, let recorded):
@@ -83,8 +85,7 @@ struct LaunchPlan: Sendable {
     /// For a launcher that can neither pass a descriptor nor add to a `PATH`. `app run` does both, and then becomes
     /// the program.
     func wordsThroughCommandLine() throws -> [String] {
-        supervising(
-            isRegisteredProgram ? [try Self.require(commandLine), "app", "run", bundleID, "--launched"] : words)
+        supervising(isRegisteredProgram ? try Self.running(bundleID, through: commandLine) : words)
     }
 
     /// Says where the output is, and what may be wrong with the program. `elsewhere` is for one that is not supervised.
@@ -96,6 +97,10 @@ struct LaunchPlan: Sendable {
     private func supervising(_ program: [String]) -> [String] {
         guard isSupervised, let commandLine else { return program }
         return [commandLine, "app", "supervise", bundleID, "--"] + program
+    }
+
+    private static func running(_ bundleID: String, through commandLine: String?) throws -> [String] {
+        [try require(commandLine), "app", "run", bundleID, "--launched"]
     }
 
     private static func variables(for order: LaunchOrder, home: Home) -> [String: String] {

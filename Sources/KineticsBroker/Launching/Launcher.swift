@@ -75,6 +75,12 @@ final class Launcher {
         spawner.start(order) { [weak self] in self?.handle($0, of: order, attempt) }
     }
 
+    /// The process that is starting has said why it cannot go on.
+    func abort(_ bundleID: String, because cause: String) {
+        guard let attempt = starts[bundleID]?.attempt else { return }
+        fail(bundleID, attempt, "\(bundleID) could not be launched. \(cause)")
+    }
+
     private func handle(_ event: SpawnEvent, of order: LaunchOrder, _ attempt: Launch.Attempt) {
         let bundleID = order.bundleID
         if case .started = event { audit.record(.launched, app: bundleID, "") }

@@ -50,6 +50,9 @@ final class ProcessControl {
         operations.answerLater(DismissApp.self, for: .administrator) { [self] request, _ in
             try await dismiss(request.bundleID)
         }
+        operations.perform(ReportLaunchFailure.self, for: .administrator) { [launcher] report, _ in
+            launcher.abort(report.bundleID, because: report.cause)
+        }
     }
 
     // MARK: Starting
@@ -91,7 +94,7 @@ final class ProcessControl {
     /// A script app has no window.
     private func bringToFront(_ process: Connection, of app: AppRecord, token: String?) throws {
         guard app.registration.program?.executable != nil, process.features?.contains(.control) == true else { return }
-        guard authority.admitForeground(of: process, on: .foreground) == nil else {
+        guard authority.admitForeground(of: process, on: .foreground, for: nil) == nil else {
             throw AppKineticsError(.locked, "The apps are locked. Give the password with: appkinetics unlock")
         }
         process.send(ComeToFront(activationToken: token))

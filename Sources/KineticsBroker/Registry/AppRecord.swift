@@ -6,6 +6,9 @@ struct Activation: Equatable {
     let user: String
     let identityKey: [UInt8]
     let channelKey: [UInt8]
+
+    /// Differs from that of any other activation of the app.
+    var id: String { "\(channelKey.prefix(16).hex) \(user)" }
 }
 
 /// All that the registry has on one app.
@@ -32,6 +35,14 @@ struct AppRecord {
     var user: String? { activation?.user ?? standing.approvedUser }
 
     var awaitsApproval: Bool { registration.dropIn != nil && user == nil }
+
+    var isSandboxed: Bool { registration.sandbox != nil }
+
+    /// Without one it cannot know of the user's activity, and so may not put off the idle lock.
+    var mayHaveWindow: Bool { registration.sandbox?.allowances.contains(.wayland) ?? true }
+
+    /// Nil where the present activation has none.
+    var consents: Consents? { standing.consents.flatMap { $0.activation == activation?.id ? $0 : nil } }
 
     var isRestricted: Bool { !isEntitled || standing.isLockedOut || standing.isBlocked }
 

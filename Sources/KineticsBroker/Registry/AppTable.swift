@@ -6,6 +6,7 @@ import KineticsProtocol
 struct AppTable {
     /// Bundle IDs that have a container and no registration, so that an error can say that the data is still there.
     var unregisteredContainers: Set<String> = []
+    private(set) var sandboxed: Set<String> = []
     private var records: [String: AppRecord] = [:]
     private var byLowercaseID: Index = Index()
     private var byLowercaseScheme: Index = Index()
@@ -82,6 +83,11 @@ struct AppTable {
     private mutating func index(_ app: AppRegistration, isListed: Bool) {
         byLowercaseID.set(app.bundleID, under: app.bundleID.lowercased(), isListed: isListed)
         byEntitlementID.set(app.bundleID, under: app.entitlement.id, isListed: isListed)
+        if isListed, app.sandbox != nil {
+            sandboxed.insert(app.bundleID)
+        } else {
+            sandboxed.remove(app.bundleID)
+        }
         if let path = app.dropIn { byDropIn.set(app.bundleID, under: path, isListed: isListed) }
         for topic in app.topics ?? [] where app.program != nil {
             byTopic.set(app.bundleID, under: topic, isListed: isListed)

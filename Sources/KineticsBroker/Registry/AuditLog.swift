@@ -11,6 +11,7 @@ enum AuditEvent: String, CaseIterable, Sendable {
     case locked, unlocked, wrongPassword, backgroundAuthorized, reset
     case blocked, unblocked, remotelyLocked, unlockKeyIssued, remotelyUnlocked
     case approved, call, filesRead, filesChanged
+    case consentGiven, consentRefused, consentRevoked
 
     /// Whether it says who has used what.
     var isOfTrail: Bool { [.call, .filesRead, .filesChanged].contains(self) }

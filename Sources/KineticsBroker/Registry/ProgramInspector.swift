@@ -1,3 +1,4 @@
+import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
@@ -43,6 +44,32 @@ final class ProgramInspector {
             if finding != nil { break }
         }
         return program
+    }
+
+    /// Whether the files of a process in another mount namespace are those that its paths name here.
+    func seesSameFiles(as process: ProcessID, running program: RunningProgram) async -> Bool {
+        let root = "/proc/\(process.pid)"
+        var pairs = [root + "/exe": program.executable]
+        // Only an interpreter's first operand is code.
+        if let script = program.script, program.interpreter != nil, let named = program.possibleScripts.first {
+            pairs[root + "/root" + named] = script
+        }
+        let findings = await inspect(Set(pairs.keys)) { [pairs] theirs in
+            guard let seen = try? Files.status(theirs), let own = try? pairs[theirs].flatMap({ try Files.status($0) })
+            else { return false }
+            return seen.isSameFile(as: own)
+        }
+        return pairs.keys.allSatisfy { findings[$0] == true }
+    }
+
+    /// For a check that reads many paths, and that must not pass unless it has come to its end.
+    func run<Finding: Sendable>(_ check: @escaping @Sendable () throws -> Finding) async throws -> Finding {
+        let findings = await inspect(["check \(randomBytes(8).hex)"]) { _ in Result(catching: check) }
+        guard let outcome = findings.values.first else {
+            throw AppKineticsError(
+                .timedOut, "A disk that holds an app's program, or a path that a sandbox allows, does not answer.")
+        }
+        return try outcome.get()
     }
 
     private func inspect<Finding: Sendable>(_ paths: Set<String>, _ look: @escaping @Sendable (String) -> Finding) async

@@ -18,8 +18,8 @@ final class Registry {
     let entitlementChanges: Changes<Void> = Changes()
     private(set) var apps: AppTable = AppTable()
     private(set) var entitlements: Entitlements
+    let inspector: ProgramInspector
     private let database: Database
-    private let inspector: ProgramInspector
     private let home: Home
 
     /// Every program counts as installed until `lookForPrograms` finds otherwise.

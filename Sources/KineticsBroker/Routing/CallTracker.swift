@@ -95,7 +95,7 @@ final class CallTracker {
         for call in (open.removeValue(forKey: relay.id) ?? [:]).values { finish(call, as: "disconnected") }
         // A first request may be turned away before any channel opens. One that waits for the person is made again.
         guard let request = relay.opening?.request, let sender = relay.consumer.connection?.bundleID,
-            !reason.code.needsPerson, !request.purpose.isUnlockTraffic,
+            !reason.code.needsPerson, !reason.needsConsent, !request.purpose.isUnlockTraffic,
             let route = try? Route(
                 service: request.service.id, version: request.service.version.description, method: request.method)
         else { return }

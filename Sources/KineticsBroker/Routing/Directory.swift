@@ -14,6 +14,8 @@ struct Directory {
         return try provider(for: opening.request, from: caller)
     }
 
+    func isSandboxed(_ bundleID: String) -> Bool { authority.access.apps.sandboxed.contains(bundleID) }
+
     /// Throws unless a channel that has both its ends may go on, after a restart or a change of the registry.
     func checkMayGoOn(_ relay: Relay) throws {
         guard let consumer = relay.consumer.connection, let provider = relay.provider.connection else { return }

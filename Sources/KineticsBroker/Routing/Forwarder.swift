@@ -54,7 +54,9 @@ final class Forwarder {
             }
         }
         var mark = header.isConsumersRequest ? try mark(for: header.route(in: frame), on: relay) : 0
-        if header.wantsForeground, mark == 0, let code = authority.admitForeground(of: receiver, on: relay.purpose) {
+        if header.wantsForeground, mark == 0,
+            let code = authority.admitForeground(of: receiver, on: relay.purpose, for: sender)
+        {
             mark = UInt8(code.rawValue)
         }
         if let tracker, tracker.isActive { tracker.observe(frame, header: header, isRefused: mark != 0, on: relay) }
@@ -95,12 +97,13 @@ final class Forwarder {
         if let verdict = relay.verdict, verdict.route.matches(bytes) { return verdict.mark }
         let access = authority.access
         var mark: UInt8 = 0
-        if !access.rules.isEmpty, !relay.purpose.isUnlockTraffic, let consumer = relay.consumer.connection?.bundleID,
+        if !relay.purpose.isUnlockTraffic, let consumer = relay.consumer.connection?.bundleID,
             let provider = relay.provider.connection?.bundleID,
+            access.restricts(consumer) || access.restricts(provider),
             let refusal = try access.refusal(of: Route(bytes: bytes), on: relay.purpose, from: consumer, to: provider)
         {
-            mark = UInt8(refusal.code.rawValue)
-            clients.audit.record(.refused, app: consumer, refusal.message)
+            mark = refusal.mark
+            if !refusal.needsConsent { clients.audit.record(.refused, app: consumer, refusal.message) }
         }
         relay.verdict = Relay.Verdict(route: Array(bytes), mark: mark)
         return mark

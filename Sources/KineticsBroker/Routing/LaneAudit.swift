@@ -41,7 +41,9 @@ final class LaneAudit {
         guard let pair = spendReport(on: notice.channel, by: connection.endpoint) else { return }
         let provider = pair.provider.bundleID
         let route = try Route(bytes: notice.route.prefix(Route.maximumSize))
-        guard let refusal = authority.access.refusal(of: route, from: pair.consumer, to: provider) else { return }
+        guard let refusal = authority.access.refusal(of: route, from: pair.consumer, to: provider),
+            !refusal.needsConsent
+        else { return }
         audit.record(.refused, app: pair.consumer, "Reported by \(provider): \(refusal.message)")
     }
 

@@ -59,6 +59,9 @@ final class SocketPairMaker: LaneMaker {
     /// Without a permit, as on a full disk, every channel stays on the relay.
     func issuePermit() { isIssued = ownPermit.stands() || (try? ownPermit.issue()) != nil }
 
+    /// For a socket that has been added.
+    func issuePermitAgain() { if isIssued { try? ownPermit.issue() } }
+
     func revokePermit() { try? ownPermit.revoke() }
 
     func makeLane() -> NewLane? {

@@ -90,7 +90,7 @@ final class Lanes {
         guard grants.count < Limits.lanes, consumer.account.lanesAsConsumer < Limits.lanesPerConsumer,
             provider.account.lanesAsProvider < Limits.lanesPerProvider
         else { return }
-        let restrictions = authority.access.rules.restrictions(on: sender, calling: receiver.bundleID)
+        let restrictions = authority.access.restrictions(on: sender, calling: receiver.bundleID)
         let names = restrictions.reduce(0) { $0 + 1 + ($1.methods?.count ?? 0) }
         guard names <= Limits.restrictionsPerLane, let lane = maker.makeLane() else { return }
 

@@ -70,7 +70,9 @@ final class Opener {
             }
         } catch {
             let error = AppKineticsError(wrapping: error)
-            if !error.code.needsPerson { clients.audit.record(.refused, app: consumer.bundleID, error.message) }
+            if !error.code.needsPerson, !error.needsConsent {
+                clients.audit.record(.refused, app: consumer.bundleID, error.message)
+            }
             relays.close(relay, because: error)
         }
     }
@@ -106,6 +108,12 @@ final class Opener {
         }
         guard var asking = Peer(consumer), let answering = Peer(provider) else { return }
         if relay.purpose == .authentication, consumer.isAdmin { asking.display = request.display ?? [:] }
+        if relay.purpose == .authentication, consumer.sandbox != nil || directory.isSandboxed(asking.endpoint.bundleID)
+        {
+            // An older delegate would hand it the prompt.
+            try Feature.consent.require(among: provider.features, of: answering.endpoint.bundleID)
+            asking.isSandboxed = true
+        }
         stopWaiting(relay)
         relay.state = .open
         relay.provider.bind(to: provider)

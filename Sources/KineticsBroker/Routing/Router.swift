@@ -51,6 +51,7 @@ final class Router {
         case .app(let bundleID):
             let channels = clients.connections(of: bundleID).flatMap(\.relayEnds).sorted().map(\.relay.id)
             channels.forEach(lanes.cut)
+            for id in channels { relays[id]?.verdict = nil }
             reconsider(channels)
             opener.retry(waitingFor: bundleID)
         case .policy:

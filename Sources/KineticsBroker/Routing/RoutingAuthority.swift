@@ -11,8 +11,10 @@ protocol RoutingAuthority: AnyObject {
     func checkCanStart(_ app: AppRecord, for purpose: ChannelPurpose) throws
     /// Nil unless that process has subscribed, here or at the last broker.
     func destination(ofSubscriber endpoint: Endpoint) -> Destination?
-    /// Why the receiver may not come to the front now. If it may, that counts as the user's activity.
-    func admitForeground(of receiver: Connection, on purpose: ChannelPurpose) -> AppKineticsError.Code?
+    /// Why the receiver may not come to the front now. If it may, that counts as the user's activity. Nil for
+    /// `sender` stands for the user.
+    func admitForeground(of receiver: Connection, on purpose: ChannelPurpose, for sender: Connection?)
+        -> AppKineticsError.Code?
     /// The delegate or helper for unlock traffic.
     func destination(ofUnlocking opening: Relay.Opening, from caller: Connection) throws -> Destination
     func checkUnlocking(_ purpose: ChannelPurpose, from consumer: Connection, to provider: Connection) throws

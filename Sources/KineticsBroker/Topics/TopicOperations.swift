@@ -79,7 +79,7 @@ struct TopicOperations {
 
     private func checkRules(_ action: TopicAction, _ topic: String, by app: String, with other: String?) throws {
         guard let refusal = try authority.access.refusal(of: action, on: topic, by: app, with: other) else { return }
-        audit.record(.refused, app: app, refusal.message)
+        if !refusal.needsConsent { audit.record(.refused, app: app, refusal.message) }
         throw refusal
     }
 }

@@ -4,6 +4,8 @@ import KineticsSystem
 
 /// What an app may do, as the person is asked to approve it. Its name, its version and its code are not part of that.
 package struct AppPowers {
+    /// What its sandbox shows for the sake of its command.
+    package var codePlace: String?
     private let app: AppRegistration
     private let backgroundMinutes: Double
 
@@ -35,6 +37,8 @@ package struct AppPowers {
         let lines = [
             command == earlier?.command ? nil : command.map { "Runs: \($0)." },
             sandboxGain(beyond: earlier),
+            command == earlier?.command
+                ? nil : codePlace.map { "Reads: \($0.shellWord.printable), which holds its code." },
             isLonger ? "Works while locked: for \(period) after you last typed the password." : nil,
             added("Provides") { $0.services.map(\.id) },
             added("URL schemes", \.urlSchemes),

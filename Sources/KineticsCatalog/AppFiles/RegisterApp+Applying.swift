@@ -17,6 +17,7 @@ extension RegisterApp {
         }
         if let file { try app.follow(file) }
         applyOptions(to: &app)
+        try applySandbox(to: &app)
         try app.normalize()
         let isSameProgram = app.program == existing?.program && app.arguments == existing?.arguments
         if !isSameProgram { app.programID = app.program?.executable == nil ? nil : RandomID() }
@@ -38,6 +39,18 @@ extension RegisterApp {
             app.program = program
             app.arguments = program.executable == nil ? nil : arguments
             app.isWorker = isWorker
+        }
+    }
+
+    private func applySandbox(to app: inout AppRegistration) throws {
+        if let isSandboxed { app.sandbox = isSandboxed ? app.sandbox ?? Sandbox(allowing: []) : nil }
+        if let allowances { app.sandbox?.allowances = allowances }
+        app.uses = uses ?? app.uses
+        guard app.sandbox != nil || allowances?.isEmpty != false else {
+            throw AppKineticsError(.invalidArgument, "\(bundleID) has no sandbox to allow anything in. Add --sandbox.")
+        }
+        guard app.sandbox == nil || isConfined != false else {
+            throw AppKineticsError(.invalidArgument, "\(bundleID) is sandboxed, and so confined. Add --no-sandbox.")
         }
     }
 }
@@ -75,5 +88,15 @@ extension AppRegistration {
         if name == "" { name = nil }
         if icon == "" { icon = nil }
         if sandbox != nil { isConfined = true }
+        var seenAllowances: Set<Sandbox.Allowance> = []
+        sandbox?.allowances.removeAll { !seenAllowances.insert($0).inserted }
+        var seenUses: Set<String> = []
+        uses?.removeAll { !seenUses.insert($0).inserted }
+        try uses?.forEach(Identifier.checkServiceID)
+        if uses?.isEmpty == true { uses = nil }
+        guard max(seenAllowances.count, seenUses.count) <= Limits.sandboxListEntries else {
+            throw AppKineticsError(
+                .limitExceeded, "--allow and --uses can each be given \(Limits.sandboxListEntries) times at most.")
+        }
     }
 }

@@ -1,7 +1,8 @@
 import KineticsModel
 import KineticsProtocol
 
-/// Which requests policy refuses: those that are disabled, and those from consumers that a rule keeps out.
+/// Which requests policy refuses: those that are disabled, those from consumers that a rule keeps out, and those that
+/// lack the person's consent.
 package struct AccessRules: Sendable {
     /// The requests that one entry is about. What it leaves out matches anything.
     struct Scope: Sendable {
@@ -29,9 +30,9 @@ package struct AccessRules: Sendable {
         }
 
         /// Nil where it is about other providers. Nil for `app` stands for all of them.
-        func restriction(for app: String?, code: AppKineticsError.Code) -> Restriction? {
+        func restriction(for app: String?, mark: UInt8) -> Restriction? {
             guard provider?.matches(app ?? "") != false else { return nil }
-            return Restriction(service: service.text, version: version, methods: methods, code: code)
+            return Restriction(service: service.text, version: version, methods: methods, mark: mark)
         }
 
         func covers(service id: String, of app: String) -> Bool {
@@ -39,8 +40,7 @@ package struct AccessRules: Sendable {
         }
 
         func covers(_ route: Route, of app: String) -> Bool {
-            let isVersion = version == nil || version == route.service.version
-            return covers(service: route.service.id, of: app) && isVersion && methods?.contains(route.method) != false
+            restriction(for: app, mark: Restriction.passes)?.covers(route) == true
         }
 
         /// The error for its requests, where they are disabled.
@@ -54,7 +54,7 @@ package struct AccessRules: Sendable {
     struct Pattern: Sendable {
         let text: String
         private let stem: String
-        private let isPrefix: Bool
+        let isPrefix: Bool
 
         init(_ spelled: String, at key: String, in fields: Fields) throws {
             text = spelled.trimmed
@@ -68,76 +68,77 @@ package struct AccessRules: Sendable {
         }
 
         func matches(_ id: String) -> Bool { isPrefix ? id.hasPrefix(stem) : id == stem }
+
+        /// Higher for a pattern that matches fewer IDs.
+        var precision: Int { isPrefix ? stem.utf8.count : .max }
+    }
+
+    /// What the rules have to know of a consumer.
+    package struct Caller {
+        let bundleID: String
+        /// What it may ask for from a sandbox, as its registration has it. Nil unless that restricts it.
+        package var declared: [Restriction]?
+        /// By service, how long ago the person consented to its use with this provider.
+        package var consentAges: [String: Duration] = [:]
+
+        package init(_ bundleID: String) {
+            self.bundleID = bundleID
+        }
     }
 
     private(set) var disabled: [Scope] = []
-    private(set) var rules: [(scope: Scope, allow: [Pattern]?, deny: [Pattern])] = []
+    private(set) var rules: [AccessRule] = []
 
     init(_ policy: Fields) throws {
         disabled = try policy.objects("disabled", known: Scope.keys).map(Scope.init)
-        rules = try policy.objects("accessRules", known: Scope.keys + ["allow", "deny"]).map { fields in
-            func patterns(_ key: String) throws -> [Pattern]? {
-                try fields.strings(key)?.map { try Pattern($0, at: key, in: fields) }
-            }
-            guard fields["allow"] != nil || fields["deny"] != nil else {
-                throw fields.problem("allow", "or \"deny\" is needed.")
-            }
-            return (try Scope(fields), try patterns("allow"), try patterns("deny") ?? [])
-        }
+        rules = try policy.objects("accessRules", known: AccessRule.keys).map(AccessRule.init)
     }
 
     package var isEmpty: Bool { disabled.isEmpty && rules.isEmpty }
 
-    /// All that one app may not ask of another. The first that covers a request gives its error, so the widest reason
-    /// comes first. Every rule that covers a request must let it through. Without a provider, it gives what the app
-    /// may ask of none.
-    package func restrictions(on consumer: String, calling provider: String?) -> [Restriction] {
+    /// The ages at which some rule asks for a consent again.
+    package var consentPeriods: Set<Duration> { Set(rules.compactMap(\.period)) }
+
+    /// The shortest of those that concern this consent.
+    package func periodOfConsent(to service: String, of provider: String?, for caller: String) -> Duration? {
+        let asking = rules.filter { $0.verdict(on: caller) == .asks && $0.scope.service.matches(service) }
+        return asking.filter { provider == nil || $0.scope.covers(service: service, of: provider ?? "") }
+            .compactMap(\.period).min()
+    }
+
+    /// What becomes of all that one app may ask of another. The first that covers a request decides, so the widest
+    /// reason for refusing it comes first. Every rule that covers a request must let it through. Without a provider, it
+    /// gives what holds for any.
+    package func restrictions(on caller: Caller, calling provider: String?) -> [Restriction] {
         var restrictions: [Restriction] = []
         for code: AppKineticsError.Code in [.serviceDisabled, .versionDisabled, .methodDisabled] {
             restrictions += disabled.filter { $0.disabledCode == code }.compactMap {
-                $0.restriction(for: provider, code: code)
+                $0.restriction(for: provider, mark: UInt8(code.rawValue))
             }
         }
-        for rule in rules {
-            let isDenied = rule.deny.contains { $0.matches(consumer) }
-            let isAllowed = rule.allow?.contains { $0.matches(consumer) } ?? true
-            guard isDenied || !isAllowed, let restriction = rule.scope.restriction(for: provider, code: .notAllowed)
-            else { continue }
-            restrictions.append(restriction)
+        restrictions += rules.filter { $0.verdict(on: caller.bundleID) == .refuses }.compactMap {
+            $0.scope.restriction(for: provider, mark: UInt8(AppKineticsError.Code.notAllowed.rawValue))
         }
-        return restrictions
+        restrictions += consentRestrictions(on: caller, calling: provider)
+        guard let declared = caller.declared else { return restrictions }
+        restrictions += declared
+        restrictions += rules.filter { $0.allowsByName(caller.bundleID) }.compactMap {
+            $0.scope.restriction(for: provider, mark: Restriction.passes)
+        }
+        return restrictions + [Restriction(service: "*", mark: Restriction.needsConsent)]
     }
 
-    package static func error(numbered number: UInt8, for action: TopicAction, on topic: String, by app: String)
-        -> AppKineticsError
-    {
-        let codes: [AppKineticsError.Code] = [.serviceDisabled, .versionDisabled, .methodDisabled]
-        let deed = action == .publish ? "publish on" : "subscribe to"
-        let disabled = codes.first { $0.rawValue == number }
-        let what = "does not let \(disabled == nil ? app : "any app") \(deed) the topic \(topic)"
-        return AppKineticsError(disabled ?? .notAllowed, "Policy \(what).\nSee it with: appkinetics policy show")
-    }
-
-    /// Puts a refusal into words. A frame carries only its number.
-    package static func error(numbered number: Int, for route: Route, from consumer: String) -> AppKineticsError {
-        if number == AppKineticsError.Code.locked.rawValue {
-            return AppKineticsError(
-                .locked, "No app may come to the front without the password. Give it with: appkinetics unlock")
+    /// The rules that ask and the consents, by time. So a consent comes after each rule that finds it too old, and before
+    /// the others.
+    private func consentRestrictions(on caller: Caller, calling provider: String?) -> [Restriction] {
+        var timed: [(time: Duration, restriction: Restriction)] = []
+        for rule in rules where rule.verdict(on: caller.bundleID) == .asks {
+            guard let asking = rule.scope.restriction(for: provider, mark: Restriction.needsConsent) else { continue }
+            timed.append((rule.period ?? .seconds(Int64.max), asking))
         }
-        if number == AppKineticsError.Code.blocked.rawValue {
-            return AppKineticsError(
-                .blocked, "The provider is blocked, so it may not come to the front. See: appkinetics app list")
+        for (service, age) in caller.consentAges.sorted(by: { $0.key < $1.key }) {
+            timed.append((age, Restriction(service: service, mark: Restriction.passes)))
         }
-        let (code, what): (AppKineticsError.Code, String) =
-            switch number {
-            case AppKineticsError.Code.serviceDisabled.rawValue:
-                (.serviceDisabled, "disables the service \(route.service.id)")
-            case AppKineticsError.Code.versionDisabled.rawValue:
-                (.versionDisabled, "disables version \(route.service.version) of \(route.service.id)")
-            case AppKineticsError.Code.methodDisabled.rawValue:
-                (.methodDisabled, "disables the method \(route.method.quoted) of \(route.service.id)")
-            default: (.notAllowed, "does not let \(consumer) call \(route.method.quoted) of \(route.service.id)")
-            }
-        return AppKineticsError(code, "Policy \(what).\nSee it with: appkinetics policy show")
+        return timed.sorted { $0.time < $1.time }.map(\.restriction)
     }
 }

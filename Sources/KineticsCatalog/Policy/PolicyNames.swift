@@ -45,7 +45,7 @@ package struct PolicyNames {
             add(complaints(about: scope), key: "auditCalls", index: index)
         }
         for (index, rule) in policy.access.rules.enumerated() {
-            let callers = ((rule.allow ?? []) + rule.deny).flatMap(complaints(aboutApps:))
+            let callers = rule.callers.flatMap(complaints(aboutApps:))
             add(complaints(about: rule.scope) + callers, key: "accessRules", index: index)
         }
         return names

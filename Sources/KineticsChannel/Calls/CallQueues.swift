@@ -72,6 +72,8 @@ struct NumberedCalls {
     /// Stops expecting the delivery of requests that the provider has said it will not take.
     mutating func expectNoDelivery(after number: UInt64) { undelivered.removeAll { $0.number > number } }
 
+    mutating func expectNoDelivery(of call: PendingCall) { undelivered.removeAll { $0 === call } }
+
     /// The next request, up to that number, whose delivery has not been noted. A send becomes answerable.
     mutating func nextDelivered(upTo number: UInt64) -> PendingCall? {
         while let call = undelivered.first, call.number <= number {

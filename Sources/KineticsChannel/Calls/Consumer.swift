@@ -2,12 +2,14 @@ import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
-/// Asks the person for what a provider lacks to start. Each method calls `done` in a later turn, with the reason if it
-/// still lacks that.
+/// Asks the person for what a request lacks. Each method calls `done` in a later turn, with the reason if it still lacks
+/// that.
 package protocol Unlocker {
     func unlock(then done: @escaping (AppKineticsError?) -> Void) -> any Cancellable
     /// For the first use of a drop-in app.
     func approve(_ address: String, then done: @escaping (AppKineticsError?) -> Void) -> any Cancellable
+    func askForConsent(to route: Route, at address: String?, then done: @escaping (AppKineticsError?) -> Void)
+        -> any Cancellable
 }
 
 /// The calling side of an app: one channel for each app that it talks to.
@@ -47,6 +49,8 @@ package final class Consumer {
     private var current: [Target: ConsumerChannel] = [:]
     /// Most calls go where the last one went, and comparing is cheaper than hashing.
     private var lastChannel: ConsumerChannel?
+    /// Nil until a request has lacked consent.
+    private var consentWaits: ConsentWaits?
 
     init(context: ChannelContext) { self.context = context }
 
@@ -76,6 +80,7 @@ package final class Consumer {
             channel.abandon(call, because: Self.cancellation)
         } else {
             call.end(with: .failure(Self.cancellation))
+            consentWaits?.noteThatOneEnded()
         }
     }
 
@@ -88,9 +93,20 @@ package final class Consumer {
     func submit(_ call: PendingCall) {
         if let refusal, current[call.target]?.outlastsOutage != true || call.message?.needsRelay == true {
             call.end(with: .failure(refusal))
-        } else {
+        } else if consentWaits?.isEmpty != false || consentWaits?.holdIfFollowing(call) != true {
             channel(to: call.target).add(call)
         }
+    }
+
+    /// Keeps a refused request until the person has been asked, and then submits it again. False where it cannot.
+    func awaitConsent(for call: PendingCall) -> Bool {
+        guard [.service, .foreground].contains(call.target.purpose), let unlocker, let route = call.route,
+            call.noteRetry()
+        else { return false }
+        let waits = consentWaits ?? ConsentWaits(on: context.scheduler) { [unowned self] in submit($0) }
+        consentWaits = waits
+        waits.add(refused: call, for: route, asking: unlocker)
+        return true
     }
 
     /// New requests for the channel's target get a new channel from now on.
@@ -106,6 +122,7 @@ package final class Consumer {
 
     func failAll(because reason: AppKineticsError) {
         refusal = reason
+        consentWaits?.failAll(because: reason)
         for channel in channels.oldestFirst { channel.close(because: reason) }
     }
 

@@ -150,6 +150,18 @@ package final class ConsumerChannel: Channel {
         }
     }
 
+    private func heardRefusal(of number: UInt64, _ error: AppKineticsError) {
+        guard let call = remove(number) else { return }
+        // An older provider cannot tell a lack of consent from any other refusal, so the broker has to.
+        let isUnclear = error.code == .notAllowed && peer?.features?.contains(.consent) != true
+        // A request that the provider has answered before it was whole still waits to be sent, under this number.
+        guard error.needsConsent || isUnclear, end?.delivery(of: number) != .no, consumer.awaitConsent(for: call) else {
+            call.end(with: .failure(error))
+            return
+        }
+        numbered.expectNoDelivery(of: call)
+    }
+
     /// The requests that the provider has not taken go to another process, in their order.
     private func heardGoodbye(lastAccepted: UInt64) throws {
         hasHeardGoodbye = true
@@ -188,8 +200,7 @@ package final class ConsumerChannel: Channel {
     override func handle(_ event: ChannelEnd.Event) throws {
         switch event {
         case .refused(let number, let body):
-            let error = try body.decodeCBOR(WireError.self).asAppKineticsError
-            remove(number)?.end(with: .failure(error))
+            heardRefusal(of: number, try body.decodeCBOR(WireError.self).asAppKineticsError)
         case .progress(let number, let progress): numbered[number]?.caller?.progressed(progress)
         case .goodbye(let lastAccepted): try heardGoodbye(lastAccepted: lastAccepted)
         default: break
@@ -243,7 +254,13 @@ package final class ConsumerChannel: Channel {
         if case .awaitingPerson(_, let prompt) = lastOpening { prompt.cancel() }
         for ending in endings { ending.call.end(with: .failure(ending.error)) }
         // None of these has left this process, so they fail only if the reason holds for them too.
-        for call in waiting.takeAll() {
+        var unsent = waiting.takeAll()
+        if reason.needsConsent, case .asked(let route) = lastOpening, let first = unsent.first,
+            first.message?.route == route, consumer.awaitConsent(for: first)
+        {
+            for call in exchange(&unsent, with: []).dropFirst() { consumer.submit(call) }
+        }
+        for call in unsent {
             let mayRetry =
                 if case .asked(let route) = lastOpening, peer == nil, Self.routeRefusals.contains(reason.code) {
                     call.message?.route != route
@@ -288,10 +305,8 @@ package final class ConsumerChannel: Channel {
             closed(because: AppKineticsError(.notAllowed, "\(providerName) \(lack). \(failure)"))
             return
         }
-        let now = context.scheduler.now
         for call in waiting.all {
-            guard let timeout = call.timeout else { continue }
-            call.deadline = min(call.deadline + (now - since), now + timeout)
+            call.extendDeadline(forWaitSince: since, until: context.scheduler.now)
             deadlineAlarm?.set(noLaterThan: call.deadline)
         }
         requestOpening()

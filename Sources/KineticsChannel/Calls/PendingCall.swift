@@ -76,6 +76,9 @@ package final class PendingCall {
 
     var isDelivered: Bool { message == nil }
 
+    /// Nil once it is delivered.
+    var route: Route? { message.flatMap { try? Route(bytes: $0.route) } }
+
     /// The lane that this call is on, if no other request waits there.
     package var laneToItself: (any LaneSocket)? {
         guard !isSend, let channel, channel.unansweredCount == 1 else { return nil }
@@ -87,6 +90,11 @@ package final class PendingCall {
     func noteRetry() -> Bool {
         retries += 1
         return retries <= Self.mostRetries
+    }
+
+    /// The time that the person takes does not count.
+    func extendDeadline(forWaitSince since: Instant, until now: Instant) {
+        if let timeout { deadline = min(deadline + (now - since), now + timeout) }
     }
 
     func markDelivered() {

@@ -96,7 +96,7 @@ package final class ProviderChannel: Channel {
 
     package func releaseStreams(refusing refusals: [[UInt8]: AppKineticsError]) {
         if let route = end?.unfinishedStream, let refusal = refusals[route] {
-            end?.refuseUnfinished(with: UInt8(clamping: refusal.code.rawValue))
+            end?.refuseUnfinished(with: refusal.mark)
         }
         streams?.release(refusing: refusals)
     }

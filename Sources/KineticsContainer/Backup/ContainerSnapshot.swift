@@ -10,6 +10,16 @@ import KineticsSystem
 /// database is caught as a crash would leave it, journal and all, which SQLite recovers from. The copies go to an
 /// unnamed file, so a kill leaves nothing behind.
 struct ContainerSnapshot {
+    /// Who can have made what lies in the container.
+    enum Trust {
+        /// The user, so a link in the container's own folder stands for what it names.
+        case trusted
+        /// The user or a confined app, so a link stops the backup.
+        case confined
+        /// A sandboxed app, which must not be able to stop a backup. What cannot be its data is left out.
+        case sandboxed
+    }
+
     private enum Entry {
         case folder(String)
         case end
@@ -26,22 +36,24 @@ struct ContainerSnapshot {
     private static let skippedAtTop: [String] = [ContainerFolder.stagingName, "background"]
     private static let skipped: [String] = [ContainerFolder.innerStagingName, "lost+found"]
 
+    /// How many links, and folders deeper than any app's, have been left out.
+    private(set) var strays: Int = 0
     private let spillFolder: String
-    private let followsLinks: Bool
+    private let trust: Trust
+    private var budget: CopyBudget = CopyBudget()
     /// Half of the descriptors are left for the files that change in place, which must all be open at once.
     private let mostHeldOpen: Int = DescriptorLimit.current / 2
     private var spill: Descriptor?
     private var entries: [Entry] = []
     private var changeable: [Int] = []
 
-    /// Copies go to a file without a name in `spillFolder`. With `followingLinks`, a link in the container's own folder
-    /// stands for what it names.
+    /// Copies go to a file without a name in `spillFolder`.
     init(
-        of path: String, followingLinks: Bool, spillingInto spillFolder: String, checkCancellation: () throws -> Void
+        of path: String, trust: Trust, spillingInto spillFolder: String, checkCancellation: () throws -> Void
     ) throws {
         self.spillFolder = spillFolder
-        followsLinks = followingLinks
-        let container = try ContainerFolder(path)
+        self.trust = trust
+        let container = try ContainerFolder(path, followingLinks: trust != .sandboxed)
         // The wait has a deadline, because the app may be stopped or hostile, and no app can be wiped while the backup
         // holds the home's lock.
         func wait(until isLocked: () throws -> Bool) throws {
@@ -51,17 +63,19 @@ struct ContainerSnapshot {
                 guard Instant.now < deadline else {
                     throw AppKineticsError(
                         .timedOut,
-                        "No backup was made: \(Path.name(of: path)) has kept its files locked for \(Limits.homeLock.inSeconds). End its processes if they are stuck, and try again."
+                        "\(trust == .sandboxed ? "" : "No backup was made: ")\(Path.name(of: path)) has kept its files locked for \(Limits.homeLock.inSeconds). End its processes if they are stuck, and try again."
                     )
                 }
                 usleep(200)
             }
         }
         // Where the staging folder cannot be made, the app cannot change a name either.
-        let staging = try ignoring(EROFS, ENOSPC, EDQUOT, EACCES, body: container.staging)
+        let staging =
+            trust == .sandboxed
+            ? try? container.staging() : try ignoring(EROFS, ENOSPC, EDQUOT, EACCES, body: container.staging)
         defer { withExtendedLifetime(staging) {} }
         try wait { try staging?.lock(wait: false) ?? true }
-        try collect(container.descriptor, at: path, depth: 0)
+        try collect(container.descriptor, at: path, depth: 0, checkCancellation: checkCancellation)
         // All locks are taken before the first copy, so that the copies show one instant. Each is released when its
         // descriptor is closed.
         for case .file(_, let contents) in changeable.map({ entries[$0] }) {
@@ -85,23 +99,27 @@ struct ContainerSnapshot {
         }
     }
 
-    private mutating func collect(_ folder: Descriptor, at path: String, depth: Int) throws {
+    private mutating func collect(
+        _ folder: Descriptor, at path: String, depth: Int, checkCancellation: () throws -> Void
+    ) throws {
+        try checkCancellation()
         guard depth <= Archive.deepest - 3 else {
-            throw Self.refusal("\(path.quoted) lies deeper than any app's folder")
+            try leaveOut("\(path.quoted) lies deeper than any app's folder")
+            return
         }
-        let flags = O_RDONLY | O_NONBLOCK | (depth == 0 && followsLinks ? 0 : O_NOFOLLOW)
+        let flags = O_RDONLY | O_NONBLOCK | (depth == 0 && trust == .trusted ? 0 : O_NOFOLLOW)
         for name in try Files.list(".", in: folder) {
             let inner = "\(path)/\(name)"
             guard !name.hasPrefix(Files.temporaryPrefix), !Self.skipped.contains(name),
                 depth > 0 || !Self.skippedAtTop.contains(name),
                 let status = try Files.status(name, in: folder, followLinks: flags & O_NOFOLLOW == 0)
             else { continue }
-            if status.isLink { throw Self.refusal("\(inner.quoted) is a link, which is not followed there") }
+            if status.isLink { try leaveOut("\(inner.quoted) is a link, which is not followed there") }
             guard status.isFolder || status.isRegularFile else { continue }
             let opened = try Files.open(name, flags, in: folder, calling: inner.quoted)
             if status.isFolder {
                 entries.append(.folder(name))
-                try collect(opened, at: inner, depth: depth + 1)
+                try collect(opened, at: inner, depth: depth + 1, checkCancellation: checkCancellation)
                 entries.append(.end)
             } else {
                 try add(opened, as: name)
@@ -111,6 +129,11 @@ struct ContainerSnapshot {
 
     private mutating func add(_ file: Descriptor, as name: String) throws {
         let status = try file.status()
+        guard trust != .sandboxed || (status.isRegularFile && budget.admits(status)) else {
+            throw AppKineticsError(
+                .limitExceeded,
+                "\(file.name) is far longer than the space that it takes, as no app's file is. Remove it.")
+        }
         var contents = Contents(source: file, bytes: 0..<status.size, modified: status.raw.st_mtim)
         if try FileHeader.changesInPlace(file) {
             changeable.append(entries.count)
@@ -128,8 +151,11 @@ struct ContainerSnapshot {
         return Contents(source: file, bytes: start..<(try file.status().size), modified: contents.modified)
     }
 
-    private static func refusal(_ cause: String) -> AppKineticsError {
-        AppKineticsError(
-            .invalidPath, "No backup was made, as it would not be whole: \(cause). Move it out of the container.")
+    private mutating func leaveOut(_ cause: String) throws {
+        guard trust == .sandboxed else {
+            throw AppKineticsError(
+                .invalidPath, "No backup was made, as it would not be whole: \(cause). Move it out of the container.")
+        }
+        strays += 1
     }
 }

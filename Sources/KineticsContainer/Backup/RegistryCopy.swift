@@ -15,6 +15,7 @@ package struct RegistryCopy: Sendable {
     private let activatedApps: Set<String>
     /// Those that are registered and not confined.
     let trustedApps: Set<String>
+    let sandboxedApps: Set<String>
     package let hasUnfinishedWork: Bool
 
     package init(file: Descriptor, isDevelopment: Bool) {
@@ -22,6 +23,7 @@ package struct RegistryCopy: Sendable {
         self.isDevelopment = isDevelopment
         activatedApps = []
         trustedApps = []
+        sandboxedApps = []
         hasUnfinishedWork = false
     }
 
@@ -44,6 +46,7 @@ package struct RegistryCopy: Sendable {
             activatedApps = Set(apps.filter { $0[2] != .null }.compactMap { $0[1].string })
             trustedApps = Set(
                 try apps.filter { try Self.decode($0)["isConfined"] == false }.compactMap { $0[1].string })
+            sandboxedApps = Set(try apps.filter { try Self.decode($0)["sandbox"] != nil }.compactMap { $0[1].string })
             try database.execute(script: "PRAGMA journal_mode = DELETE")
         }
         file = try Files.openRegularFile(Backup.registryName, in: place)
@@ -51,7 +54,9 @@ package struct RegistryCopy: Sendable {
 
     package func survey(of home: Home) -> HomeSurvey {
         // On a development home, an app without a container just makes a new one.
-        HomeSurvey(home: home, activatedApps: isDevelopment ? [] : activatedApps, trustedApps: trustedApps)
+        HomeSurvey(
+            home: home, activatedApps: isDevelopment ? [] : activatedApps, trustedApps: trustedApps,
+            sandboxedApps: sandboxedApps)
     }
 
     /// Copies the registry's files into a folder. False, with nothing done, while a broker has them.

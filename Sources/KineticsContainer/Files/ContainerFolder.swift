@@ -12,9 +12,12 @@ final class ContainerFolder: Sendable {
 
     let descriptor: Descriptor
     let path: String
+    /// Whether the user may have made its root or its staging folder a link.
+    private let followsLinks: Bool
     private let knownLocking: Guarded<FileLocking?> = Guarded(nil)
 
-    init(_ path: String) throws {
+    init(_ path: String, followingLinks: Bool) throws {
+        followsLinks = followingLinks
         self.path = path
         descriptor = try Files.openFolder(path)
     }
@@ -23,14 +26,14 @@ final class ContainerFolder: Sendable {
     var locking: FileLocking {
         get throws {
             try knownLocking.withLock { known in
-                let locking = try known ?? FileLocking(for: descriptor)
+                let locking = try known ?? FileLocking(for: openRoot())
                 known = locking
                 return locking
             }
         }
     }
 
-    func staging() throws -> Descriptor { try Self.openMaking(Self.stagingName, in: descriptor) }
+    func staging() throws -> Descriptor { try openMaking(Self.stagingName, in: descriptor) }
 
     /// Each use opens the folder anew, so the lock keeps out threads as well as processes.
     func locked<Result>(_ body: () throws -> Result) throws -> Result { try staging().locked(exclusively: true, body) }
@@ -44,7 +47,7 @@ final class ContainerFolder: Sendable {
                 try locked(makeRoot)
             }
         }
-        return try Files.openFolder(Self.rootName, in: descriptor)
+        return try openRoot()
     }
 
     /// The folder in which entries are made, and to which they are moved for removal. It is on the same mount as the
@@ -52,7 +55,7 @@ final class ContainerFolder: Sendable {
     func workFolder() throws -> Descriptor {
         let staging = try staging()
         let root = try root(isLocked: true)
-        return try Files.canRename(from: staging, to: root) ? staging : Self.openMaking(Self.innerStagingName, in: root)
+        return try Files.canRename(from: staging, to: root) ? staging : openMaking(Self.innerStagingName, in: root)
     }
 
     /// Removes what killed processes left in a staging folder. A living process keeps a lock on its entries, so those
@@ -87,9 +90,23 @@ final class ContainerFolder: Sendable {
         try descriptor.sync()
     }
 
-    private static func openMaking(_ name: String, in parent: Descriptor) throws -> Descriptor {
-        let subject = "\(name.quoted) in \(parent.name)"
+    private func openRoot() throws -> Descriptor { try openFolder(Self.rootName, in: descriptor) }
+
+    private func openMaking(_ name: String, in parent: Descriptor) throws -> Descriptor {
         _ = try ignoring(EEXIST) { try Files.makeOneFolder(name, in: parent) }
-        return try Files.open(name, O_RDONLY | O_DIRECTORY, in: parent, calling: subject)
+        return try openFolder(name, in: parent)
+    }
+
+    private func openFolder(_ name: String, in parent: Descriptor) throws -> Descriptor {
+        let subject = "\(name.quoted) in \(parent.name)"
+        do {
+            return try Files.open(
+                name, O_RDONLY | O_DIRECTORY | (followsLinks ? 0 : O_NOFOLLOW), in: parent, calling: subject)
+        } catch let error as AppKineticsError where !followsLinks && error.systemCode == ENOTDIR {
+            throw AppKineticsError(
+                .damaged,
+                "The container \(path.quoted) has something else than a folder as \(name.quoted), and the links of a sandboxed app are not followed. Remove that, or wipe the app."
+            )
+        }
     }
 }

@@ -15,10 +15,9 @@ enum FileLocking: Sendable {
 
     /// Tests whether `flock` conflicts with byte locks on the container's file system. It uses a file that nobody else
     /// locks.
-    init(for container: Descriptor) throws {
-        let path = "\(ContainerFolder.rootName)/\(SecureFolder.idFile)"
-        let holder = try Files.open(path, O_RDONLY | O_NONBLOCK, in: container)
-        let observer = try Files.open(path, O_RDONLY | O_NONBLOCK, in: container)
+    init(for root: Descriptor) throws {
+        let holder = try Files.openEntry(SecureFolder.idFile, in: root)
+        let observer = try Files.openEntry(SecureFolder.idFile, in: root)
         guard try Self.wholeFile.lock(holder, exclusively: false, wait: false) else {
             throw AppKineticsError(errno: EWOULDBLOCK, "lock \(holder.name)")
         }

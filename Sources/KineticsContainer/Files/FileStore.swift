@@ -32,8 +32,8 @@ package final class FileStore: Sendable {
     let container: ContainerFolder
     private let keys: Guarded<Result<Keys, AppKineticsError>>
 
-    package init(folder: String, key: ContainerKey) throws {
-        container = try ContainerFolder(folder)
+    package init(folder: String, key: ContainerKey, followingLinks: Bool = true) throws {
+        container = try ContainerFolder(folder, followingLinks: followingLinks)
         let names = try key.secret.derive("AppKinetics file names", count: DeterministicCipher.keySize)
         keys = Guarded(
             .success(

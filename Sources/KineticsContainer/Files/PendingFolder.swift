@@ -16,7 +16,7 @@ final class PendingFolder {
             } else {
                 try Files.makeOneFolder(name, in: staging)
             }
-            descriptor = try Files.openFolder(name, in: staging)
+            descriptor = try Files.openEntry(name, O_RDONLY | O_DIRECTORY, in: staging)
         } catch {
             try? Files.remove(name, in: staging)
             throw error

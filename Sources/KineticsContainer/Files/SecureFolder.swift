@@ -17,7 +17,7 @@ struct SecureFolder {
     private let cipher: DeterministicCipher
 
     init(_ descriptor: Descriptor, cipher: DeterministicCipher) throws {
-        let id = try Files.open(Self.idFile, O_RDONLY | O_NONBLOCK, in: descriptor).readToEnd(limit: 4096)
+        let id = try Files.openEntry(Self.idFile, in: descriptor).readToEnd(limit: 4096)
         guard id.count == Self.idSize else {
             throw AppKineticsError(.damaged, "A folder of the container is damaged. Restore it from a backup.")
         }
@@ -52,20 +52,22 @@ struct SecureFolder {
             var longName: String?
             if stored.hasPrefix(StoredName.hashedPrefix) {
                 let text = try ignoring(ENOENT) {
-                    try Files.read(StoredName.nameFilePrefix + stored, in: descriptor, limit: 4096)
+                    try Files.openEntry(StoredName.nameFilePrefix + stored, in: descriptor).readToEnd(limit: 4096)
                 }
                 // The entry has just been removed, and its name with it.
                 if text == nil, try Files.status(stored, in: descriptor) == nil { return nil }
                 longName = String(decoding: text ?? [], as: UTF8.self)
             }
-            guard let padded = cipher.open(StoredName.bytes(base64: longName ?? stored), bound: id) else {
+            let padded = cipher.open(StoredName.bytes(base64: longName ?? stored), bound: id)
+            // The app has the key, so it can seal a name such as "..".
+            guard let name = padded.map({ String(native: $0.prefix { $0 != 0 }) }), Path.isLegalName(name) else {
                 throw AppKineticsError(
                     .damaged,
                     "The name of \(path(of: stored).quoted) has been changed, or belongs in another folder. Restore it from a backup, or move it out of the container."
                 )
             }
             let entry = Entry(folder: descriptor, stored: stored, longName: longName)
-            return (String(native: padded.prefix { $0 != 0 }), entry)
+            return (name, entry)
         }
     }
 

@@ -8,15 +8,19 @@ package struct HomeSurvey {
         package let cause: String
         /// A command that ends it and destroys nothing.
         package let fix: String
+        /// The sandboxed app that it alone concerns, and that may have caused it.
+        var sandboxedApp: String?
     }
 
     private let home: Home
     private let activatedApps: Set<String>
     private let trustedApps: Set<String>
+    private let sandboxedApps: Set<String>
 
     /// `activatedApps` must each have a container. `trustedApps` are registered and not confined, so a link in one's
     /// container is the user's own.
-    package init(home: Home, activatedApps: Set<String>, trustedApps: Set<String>) {
+    package init(home: Home, activatedApps: Set<String>, trustedApps: Set<String>, sandboxedApps: Set<String> = []) {
+        self.sandboxedApps = sandboxedApps
         self.home = home
         self.activatedApps = activatedApps
         self.trustedApps = trustedApps
@@ -31,9 +35,13 @@ package struct HomeSurvey {
             Gap(
                 cause:
                     "\(bundleID) is activated, but has no container in \(home.containers.quoted). If it was activated with another XDG_DATA_HOME, run appkinetics doctor with that. Otherwise put the container back, or give it up.",
-                fix: "appkinetics app wipe \(bundleID)")
+                fix: "appkinetics app wipe \(bundleID)", sandboxedApp: sandboxedApps.contains(bundleID) ? bundleID : nil
+            )
         }
-        return try absent + names.compactMap(gap(inContainer:)) + keyringGap(for: names)
+        let inContainers = try names.compactMap {
+            sandboxedApps.contains($0) ? gap(inSandboxedContainer: $0) : try gap(inContainer: $0)
+        }
+        return try absent + inContainers + keyringGap(for: names)
     }
 
     /// What something other than an app has put among the ciphertext, such as a sync tool's second copy of a file.
@@ -43,7 +51,7 @@ package struct HomeSurvey {
         while let folder = folders.popLast() {
             for name in (try? Files.list(folder)) ?? [] where !name.hasPrefix(".") {
                 let path = "\(folder)/\(name)"
-                let status = try Files.status(path, followLinks: false)
+                let status = try? Files.status(path, followLinks: false)
                 if StoredName.isStray(name) || status?.isLink == true {
                     found.append(path)
                 } else if status?.isFolder == true {
@@ -54,11 +62,30 @@ package struct HomeSurvey {
         return found.sorted()
     }
 
+    /// The app can do anything there, and that must not keep the others from being looked at.
+    private func gap(inSandboxedContainer bundleID: String) -> Gap? {
+        var gap: Gap?
+        do {
+            gap = try self.gap(inContainer: bundleID)
+        } catch {
+            gap = Gap(
+                cause: "The container of \(bundleID) cannot be examined. \(error)",
+                fix: "appkinetics app wipe \(bundleID)")
+        }
+        gap?.sandboxedApp = bundleID
+        return gap
+    }
+
     private func gap(inContainer bundleID: String) throws -> Gap? {
         let folder = home.container(of: bundleID)
         let files = "\(folder)/\(ContainerFolder.rootName)"
-        let container = Container(bundleID: bundleID, in: home)
-        if !trustedApps.contains(bundleID), let link = try container.links().first {
+        let isSandboxed = sandboxedApps.contains(bundleID)
+        let container = Container(bundleID: bundleID, in: home, followingLinks: !isSandboxed)
+        // A backup leaves out a sandboxed app's other links, which stand for none of its data.
+        let essential = [files, folder + "/key"]
+        if !trustedApps.contains(bundleID),
+            let link = try container.links().first(where: { !isSandboxed || essential.contains($0) })
+        {
             return Gap(
                 cause:
                     "\(link.quoted) is a link, and those of an app that is confined or not registered are not followed. If you made it, put what it names in its place. Otherwise remove it.",
@@ -82,7 +109,11 @@ package struct HomeSurvey {
     }
 
     private func keyringGap(for names: [String]) throws -> [Gap] {
-        guard try names.contains(where: { try Container(bundleID: $0, in: home).exists }),
+        func hasKey(_ bundleID: String) throws -> Bool {
+            let container = Container(bundleID: bundleID, in: home)
+            return sandboxedApps.contains(bundleID) ? (try? container.exists) ?? true : try container.exists
+        }
+        guard try names.contains(where: hasKey),
             try !home.keyrings.contains(where: Keyring.isSound)
         else { return [] }
         let cause =

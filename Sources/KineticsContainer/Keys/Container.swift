@@ -25,8 +25,11 @@ package struct Container: Sendable {
 
     package let bundleID: String
     package let folder: String
+    /// False where a sandboxed app can write the folder, and so could aim a link at another's keys or the user's files.
+    package let followsLinks: Bool
 
-    package init(bundleID: String, in home: Home) {
+    package init(bundleID: String, in home: Home, followingLinks: Bool = true) {
+        followsLinks = followingLinks
         self.bundleID = bundleID
         folder = home.container(of: bundleID)
     }
@@ -37,7 +40,7 @@ package struct Container: Sendable {
 
     /// Whether there is a key here, and so perhaps data that only the present keyring can open.
     package var exists: Bool { get throws { try Files.isPresent(keyPath) } }
-    var hasSoundKey: Bool { get throws { try KeySlot.isSound(keyPath) } }
+    var hasSoundKey: Bool { get throws { try KeySlot.isSound(keyPath, followingLinks: followsLinks) } }
     package var hasIdentity: Bool { get throws { try Files.isPresent(identityPath) } }
 
     /// The symbolic links in the container's own folder. The user may put links there, but those of a confined app are
@@ -52,7 +55,7 @@ package struct Container: Sendable {
     }
 
     package func identity() throws -> Identity {
-        guard let identity = try Identity.read(from: identityPath) else {
+        guard let identity = try Identity.read(from: identityPath, followingLinks: followsLinks) else {
             try Files.checkIsNoBrokenLink(folder)
             throw missing
         }
@@ -60,7 +63,7 @@ package struct Container: Sendable {
     }
 
     package func open(with unlockSecret: Secret) throws -> ContainerKey {
-        guard let slot = try KeySlot.read(from: keyPath) else { throw missing }
+        guard let slot = try KeySlot.read(from: keyPath, followingLinks: followsLinks) else { throw missing }
         guard let key = try unlockSecret.unwrap(slot.wrapped, bound: Array(bundleID.utf8)) else {
             throw AppKineticsError(
                 .damaged,
@@ -72,7 +75,7 @@ package struct Container: Sendable {
 
     /// Nil where there is no second slot, or it was made under an earlier key.
     package func open(withBackgroundKey key: Secret) throws -> ContainerKey? {
-        try (try? KeySlot.read(from: backgroundPath)).flatMap {
+        try (try? KeySlot.read(from: backgroundPath, followingLinks: followsLinks)).flatMap {
             try key.unwrap($0.wrapped, bound: Array(bundleID.utf8))
         }.map(ContainerKey.init)
     }
@@ -103,7 +106,7 @@ package struct Container: Sendable {
         let place = try opened ?? openFolder()
         return try place.locked(exclusively: true) {
             try Files.removeTemporaries(in: place)
-            if try KeySlot.read(from: keyPath) == nil {
+            if try KeySlot.read(from: keyPath, followingLinks: followsLinks) == nil {
                 guard try Files.status(ContainerFolder.rootName, in: place, followLinks: false) == nil else {
                     throw AppKineticsError(
                         .damaged,
@@ -126,7 +129,7 @@ package struct Container: Sendable {
     /// A damaged identity protects no data, so activation replaces it.
     private func readableIdentity() throws -> Identity? {
         do {
-            return try Identity.read(from: identityPath)
+            return try Identity.read(from: identityPath, followingLinks: followsLinks)
         } catch let error as AppKineticsError where error.code == .damaged {
             return nil
         }

@@ -34,22 +34,28 @@ extension Record {
     }
 
     /// Nil where there is no such file.
-    package static func read(from path: String) throws -> Self? {
-        guard try Files.isPresent(path) else {
+    package static func read(from path: String) throws -> Self? { try read(from: path, followingLinks: true) }
+
+    /// Without `followingLinks`, a link counts as damage.
+    static func read(from path: String, followingLinks: Bool) throws -> Self? {
+        guard let status = try Files.status(path, followLinks: followingLinks) else {
             try Files.checkIsNoBrokenLink(path)
             return nil
         }
+        guard status.isRegularFile else { return try Self(stored: [], source: path.quoted) }
         // The file is opened without blocking, because an app can put a pipe in its key's place.
-        let file = try Files.open(path, O_RDONLY | O_NONBLOCK)
+        let file = try Files.open(path, O_RDONLY | O_NONBLOCK | (followingLinks ? 0 : O_NOFOLLOW))
         let bytes = try file.status().isRegularFile ? file.readToEnd(limit: Limits.documentBytes) : []
         return try Self(stored: bytes, source: path.quoted)
     }
 
     /// False where it is missing or damaged. A file of a newer format counts as sound, because this release cannot
     /// check it.
-    package static func isSound(_ path: String) throws -> Bool {
+    package static func isSound(_ path: String) throws -> Bool { try isSound(path, followingLinks: true) }
+
+    static func isSound(_ path: String, followingLinks: Bool) throws -> Bool {
         do {
-            return try read(from: path) != nil
+            return try read(from: path, followingLinks: followingLinks) != nil
         } catch let error as AppKineticsError where error.code == .damaged || error.code == .unsupportedVersion {
             return error.code == .unsupportedVersion
         }

@@ -19,7 +19,8 @@ final class WALIndex {
         let name = try ContainerFolder.walIndexPrefix + String(database.status().raw.st_ino)
         let locking = try store.container.locking
         file = try store.locked {
-            let file = try Files.open(name, O_RDWR | O_CREAT | O_NOFOLLOW, in: store.staging(), calling: "a WAL index")
+            let file = try Files.open(
+                name, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK, in: store.staging(), calling: "a WAL index")
             // An index that no connection has locked may be stale, so it is emptied. SQLite then rebuilds it from the
             // WAL.
             if try locking.lock(file, exclusively: true, wait: false) { try file.truncate(to: 0) }

@@ -27,6 +27,10 @@ package struct RegisterApp: ControlRequest {
     /// Whether the command in `program` is a worker. It counts only beside a program.
     package var isWorker: Bool?
     package var isConfined: Bool?
+    /// True keeps what a sandbox that the app has already allows, unless `allowances` are given.
+    package var isSandboxed: Bool?
+    package var allowances: [Sandbox.Allowance]?
+    package var uses: [String]?
     package var idleExitSeconds: Int?
     package var bypassScreens: [String]?
 

@@ -58,3 +58,16 @@ package struct ComeToFront: Notice {
         self.activationToken = activationToken
     }
 }
+
+/// From a launched `app run` or `serve` that cannot make its app's sandbox, so that the callers hear why.
+package struct ReportLaunchFailure: ControlRequest {
+    package static let name: String = "launchFailed"
+
+    package var bundleID: String
+    package var cause: String
+
+    package init(bundleID: String, cause: String) {
+        self.bundleID = bundleID
+        self.cause = cause
+    }
+}

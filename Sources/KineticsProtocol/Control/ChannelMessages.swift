@@ -42,6 +42,8 @@ package struct Peer: Codable, Sendable {
     package var display: [String: String]?
     /// What it offered when it attached.
     package var features: [Feature]?
+    /// True where its app is sandboxed. It is given only for unlock traffic.
+    package var isSandboxed: Bool?
 
     package init(
         endpoint: Endpoint, publicKey: Data, role: KeyRole, candidacy: Candidacy? = nil,

@@ -83,6 +83,8 @@ package struct WireError: Codable, Hashable, Sendable {
     package var message: String
     package var domain: String?
     package var userInfo: [String: Value]?
+    /// True on a refusal that the person's consent would lift.
+    package var needsConsent: Bool?
 
     package init(_ error: any Error) {
         if let error = error as? ServiceError {
@@ -95,11 +97,14 @@ package struct WireError: Codable, Hashable, Sendable {
             code = error.code.rawValue
             name = error.code.name
             message = error.message
+            if error.needsConsent { needsConsent = true }
         }
     }
 
     package var asAppKineticsError: AppKineticsError {
-        AppKineticsError(name.map { .init(code, $0) } ?? .general, message)
+        var error = AppKineticsError(name.map { .init(code, $0) } ?? .general, message)
+        error.needsConsent = needsConsent == true
+        return error
     }
 
     package func error(delivered: Delivery) -> any Error {

@@ -14,8 +14,10 @@ package struct Feature: RawRepresentable, Codable, Hashable, Sendable {
     package static let control: Feature = Feature(rawValue: "control")
     /// A delegate can ask the person to approve an app.
     package static let approvals: Feature = Feature(rawValue: "approvals")
+    /// A caller and a delegate can ask for the person's consent, and a delegate gives no prompt to a sandboxed app.
+    package static let consent: Feature = Feature(rawValue: "consent")
     /// What this build offers, as a client and as a broker.
-    package static let supported: [Feature] = [.lanes, .streams, .topics, .control, .approvals]
+    package static let supported: [Feature] = [.lanes, .streams, .topics, .control, .approvals, .consent]
 
     package let rawValue: String
 

@@ -72,6 +72,8 @@ package struct Welcome: Codable, Sendable {
     package var brokerKey: Data
     /// The bytes of the path, in the answer to an anonymous hello. A client's own environment may name another folder.
     package var dataFolder: Data?
+    /// True where the app is sandboxed, so that no link in its container may be followed.
+    package var isSandboxed: Bool?
     package var version: Int
 
     package init(

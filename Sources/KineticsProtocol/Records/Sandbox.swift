@@ -22,15 +22,14 @@ package struct Sandbox: Codable, Hashable, Sendable {
         }
     }
 
-    /// An app that asks for a sandbox never runs without one.
-    package static let unavailable: AppKineticsError = AppKineticsError(
-        .launchFailed, "It asks for a sandbox, which this version cannot give. Take \"sandbox\" out of its app file.")
-
     package var allowances: [Allowance]
 
     package init(allowing allowances: [Allowance]) {
         self.allowances = allowances
     }
+
+    /// Whether it allows anything that `other` does not.
+    package func exceeds(_ other: Sandbox) -> Bool { !allowances.allSatisfy(other.allowances.contains) }
 }
 
 extension Sandbox.Allowance: Codable {

@@ -160,7 +160,9 @@ private final class OpenAuthority: RoutingAuthority {
 
     func destination(ofSubscriber endpoint: Endpoint) -> Destination? { nil }
 
-    func admitForeground(of receiver: Connection, on purpose: ChannelPurpose) -> AppKineticsError.Code? { nil }
+    func admitForeground(of receiver: Connection, on purpose: ChannelPurpose, for sender: Connection?)
+        -> AppKineticsError.Code?
+    { nil }
 
     func destination(ofUnlocking opening: Relay.Opening, from caller: Connection) throws -> Destination {
         throw Simulation.Breach("An app asked for the password.")

@@ -29,13 +29,15 @@ extension Verb {
         example: "appkinetics app show com.example.echo"
     ) { invocation in
         let app = try await invocation.app(invocation.arguments[0])
+        let reach = await Reach(of: app.registration, invocation)
         let rows =
-            app.registration.rows + [
+            app.registration.rows + (reach?.rows ?? []) + [
                 ["Installed as:", app.registration.dropIn ?? "-"], ["Permissions:", app.permissions.cell],
                 ["Bypass screens:", app.registration.bypassScreens.cell], ["State:", app.state],
                 ["User:", app.user ?? "-"], ["Processes:", app.pids.cell],
             ]
-        return Output(json: app.json, text: Table.render(rows))
+        let fields = app.json.dictionary?.merging(["reach": reach?.json ?? .null]) { $1 }
+        return Output(json: .dictionary(fields ?? [:]), text: Table.render(rows))
     }
 }
 

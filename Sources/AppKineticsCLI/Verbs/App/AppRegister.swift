@@ -53,8 +53,11 @@ extension Invocation {
     func register(_ request: RegisterApp) async throws -> AppSummary {
         let bundleID = request.bundleID
         // An older broker would drop these. Without its arguments a program is a bare interpreter, which any script
-        // passes for.
-        if request.arguments != nil || request.name != nil || request.icon != nil { _ = try await preview(request) }
+        // passes for, and without its sandbox it would run unconfined.
+        let isNewToBroker = request.arguments != nil || request.name != nil || request.icon != nil
+        if isNewToBroker || request.isSandboxed == true || request.allowances != nil || request.uses != nil {
+            _ = try await preview(request)
+        }
         let app = try await ask(request)
         if request.topics?.isEmpty == false, app.registration.topics == nil {
             throw AppKineticsError(
@@ -77,6 +80,7 @@ extension Invocation {
                 "Warning: \(path.quoted) is an interpreter, so any script that it runs can pass for \(bundleID).\nName the script with: appkinetics app register --bundle-id \(bundleID) --exec \(path.shellWord) -- SCRIPT"
             )
         }
+        for warning in (try? await sandboxWarnings(for: app.registration)) ?? [] { Console.say("Warning: \(warning)") }
         if app.isEntitledAgain == true {
             let entitlement = app.registration.entitlement
             Console.say(

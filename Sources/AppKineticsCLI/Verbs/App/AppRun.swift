@@ -10,7 +10,8 @@ extension Verb {
         command: .optional("ARGUMENTS"),
         details: """
             This command becomes the program, which gets ARGUMENTS after its registered ones. It stays in the current
-            folder, unless it is registered with more arguments than a script. For a script app it runs serve.
+            folder, unless it is registered with more arguments than a script. For a script app it runs serve. For a
+            sandboxed app it stays as the program's parent.
             """,
         example: "appkinetics app run com.example.notes -- --verbose"
     ) { invocation in
@@ -30,7 +31,24 @@ extension Verb {
         _ = TicketFile.claimed
         command.ticket = try issued.ticket.map { try TicketFile.make(holding: [UInt8](cbor: $0)) }
         try invocation.interruption.check()
+        try await invocation.reportingLaunchFailure(of: bundleID) {
+            try await runInSandbox(command, as: issued.registration, isLaunched: isLaunched, invocation)
+        }
         return try await Command.whenWritten(on: invocation.loop) { try command.replaceThisProcess() }
+    }
+
+    /// It returns only where the command needs no sandbox of this process's making.
+    private static func runInSandbox(
+        _ command: Command, as app: AppRegistration, isLaunched: Bool, _ invocation: Invocation
+    )
+        async throws
+    {
+        guard let program = try await SandboxedProgram(of: app, invocation) else { return }
+        // The program cannot ask for the password, so that is done for it here.
+        if !isLaunched, invocation.canPrompt, try await invocation.ask(FetchStatus()).locked {
+            try await invocation.person.unlock()
+        }
+        try await program.run(command).endThisProcess()
     }
 
     private static func makeCommand(for app: AppRegistration, isLaunched: Bool) throws -> Command {
@@ -40,7 +58,6 @@ extension Verb {
                 "\(app.bundleID) has no program or handler to run.\nGive it one with: appkinetics app register --bundle-id \(app.bundleID) --exec PATH"
             )
         }
-        guard app.sandbox == nil else { throw Sandbox.unavailable }
         guard Files.isExecutable(path) else {
             throw AppKineticsError(
                 .launchFailed,

@@ -15,7 +15,15 @@ struct RegistrationOptions {
         Option(
             "--exec", value: "PATH", help: "Its program, script or wrapper. What follows -- is then its arguments."),
         .worker,
-        Option("--confined", help: "Send it private copies of attachments, as a sandboxed app should get."),
+        Option("--sandbox", help: "Run it in a sandbox, with nothing but its container and what it is allowed."),
+        Option(
+            "--allow", value: "WHAT",
+            help: "What its sandbox opens: network, read=PATH, write=PATH, env=NAME, wayland or gpu."
+        ).repeating,
+        Option("--uses", value: "SERVICE", help: "A service or topic that it may use from its sandbox without asking.")
+            .repeating,
+        Option("--no-sandbox", help: "Undo --sandbox. It stays confined."),
+        Option("--confined", help: "Send it private copies of attachments. --sandbox implies this."),
         Option(
             "--bypass-screen", value: "NAME", help: "A screen that Bypass Unlock may show, besides the manifest's."
         ).repeating,
@@ -55,7 +63,8 @@ struct RegistrationOptions {
         request.services = try await services()
         request.topics = arguments.all("--subscribes")?.filter { !$0.isEmpty }
         for topic in request.topics ?? [] { try Identifier.checkTopic(topic) }
-        request.isConfined = try Self.confinement(from: arguments)
+        request.isConfined = try choice("confined")
+        try addSandbox(to: &request)
         request.idleExitSeconds = try arguments.seconds("--idle-exit").map {
             Int(($0.nanoseconds + 999_999_999) / 1_000_000_000)
         }
@@ -91,13 +100,22 @@ struct RegistrationOptions {
         }
     }
 
-    /// Nil where the registration keeps what it has.
-    private static func confinement(from arguments: Arguments) throws -> Bool? {
-        switch (arguments.has("--confined"), arguments.has("--no-confined")) {
+    private func addSandbox(to request: inout RegisterApp) throws {
+        request.isSandboxed = try choice("sandbox")
+        request.allowances = try arguments.all("--allow")?.filter { !$0.isEmpty }.map {
+            try Sandbox.Allowance($0, in: Path.resolved("."))
+        }
+        request.uses = arguments.all("--uses")?.filter { !$0.isEmpty }
+        for service in request.uses ?? [] { try Identifier.checkServiceID(service) }
+    }
+
+    /// What `--NAME` or `--no-NAME` says. Nil where the registration keeps what it has.
+    private func choice(_ name: String) throws -> Bool? {
+        switch (arguments.has("--\(name)"), arguments.has("--no-\(name)")) {
         case (false, false): nil
         case (true, false): true
         case (false, true): false
-        case (true, true): throw UsageError("Give --confined or --no-confined, not both.")
+        case (true, true): throw UsageError("Give --\(name) or --no-\(name), not both.")
         }
     }
 

@@ -49,6 +49,7 @@ extension Verb {
             findings.insert(machine.brokerFailure(error), at: 0)
         }
         findings += try await StorageChecks(invocation: invocation, startCommand: machine.startCommand).all()
+        findings += await SandboxChecks(invocation: invocation).all()
         var rows: [[String]] = []
         for finding in findings {
             rows.append([finding.level.rawValue, finding.check, finding.message])

@@ -92,7 +92,9 @@ struct StorageChecks {
         let apps = try await invocation.ask(ListApps())
         let activated = apps.filter { $0.user != nil && !status.development }.map(\.registration.bundleID)
         let trusted = apps.map(\.registration).filter { !$0.isConfined }.map(\.bundleID)
-        let survey = HomeSurvey(home: home, activatedApps: Set(activated), trustedApps: Set(trusted))
+        let sandboxed = apps.map(\.registration).filter { $0.sandbox != nil }.map(\.bundleID)
+        let survey = HomeSurvey(
+            home: home, activatedApps: Set(activated), trustedApps: Set(trusted), sandboxedApps: Set(sandboxed))
         let registered = Set(apps.map(\.registration.bundleID))
         let kept: [Trouble] = ((try? home.containerNames()) ?? []).filter { !registered.contains($0) }.map {
             .warning(

@@ -55,12 +55,14 @@ final class RegisteredTopics: Sendable {
 
     /// A topic that policy forbids must not keep the app from its other work, and the policy may change.
     private func subscription(to topic: String) async throws -> Subscription {
+        let interest = Interest(topic: topic, sender: nil)
         do {
-            return try await app.subscribe(topic)
+            // `subscribe` would ask for consent, and the requests that this process was launched for would wait for that.
+            try await app.session.broker.request(CheckInterest(interest: interest))
         } catch let error as AppKineticsError where Self.refusalsByPolicy.contains(error.code) {
             Console.say("Warning: no events of \(topic) will come until the policy changes. \(error.message)")
-            return try await app.subscribe(regardlessOfPolicy: Interest(topic: topic, sender: nil))
         }
+        return try await app.subscribe(regardlessOfPolicy: interest)
     }
 
     private func follow(_ subscription: Subscription, of topic: String) async {

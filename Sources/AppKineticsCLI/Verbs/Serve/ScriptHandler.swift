@@ -2,11 +2,13 @@ import AppKinetics
 import Glibc
 import KineticsContainer
 import KineticsProtocol
+import KineticsSandbox
 import KineticsSystem
 
 /// Answers each request by running a program.
 struct ScriptHandler: Sendable {
     let command: Command
+    let sandbox: Bubblewrap?
     let files: SecureFiles
     let workFolder: WorkFolder
     let slots: HandlerSlots
@@ -17,14 +19,18 @@ struct ScriptHandler: Sendable {
     let loop: EventLoop
 
     /// The handler needs the app's files, which there are only once it is authorized.
-    static func factory(command: Command, workFolder: WorkFolder, slots: HandlerSlots, log: AppLog, loop: EventLoop)
+    static func factory(
+        command: Command, sandbox: Bubblewrap?, workFolder: WorkFolder, slots: HandlerSlots, log: AppLog,
+        loop: EventLoop
+    )
         -> @Sendable (SecureFiles) -> RequestHandler
     {
         let callBudget = OutputBudget()
         let streamBudget = OutputBudget()
         return { files in
             let handler = ScriptHandler(
-                command: command, files: files, workFolder: workFolder, slots: slots, callBudget: callBudget,
+                command: command, sandbox: sandbox, files: files, workFolder: workFolder, slots: slots,
+                callBudget: callBudget,
                 streamBudget: streamBudget, log: log, loop: loop)
             return { try await handler.handle($0) }
         }
@@ -32,11 +38,13 @@ struct ScriptHandler: Sendable {
 
     private func handle(_ request: Request) async throws -> Reply? {
         try await slots.withSlot(request.isStream ? .stream : .call, for: request.sender) {
-            try await workFolder.withFolder { try await answer(request, inbox: $0 + "/inbox", outbox: $0 + "/outbox") }
+            try await workFolder.withFolder { try await answer(request, in: $0) }
         }
     }
 
-    private func answer(_ request: Request, inbox: String, outbox: String) async throws -> Reply? {
+    private func answer(_ request: Request, in folder: String) async throws -> Reply? {
+        let inbox = folder + "/inbox"
+        let outbox = folder + "/outbox"
         let input = try await Workers.run { checkCancellation in
             for folder in [inbox, outbox] { try Files.makeFolder(folder) }
             var nextNumbers: [String: Int] = [:]
@@ -51,31 +59,37 @@ struct ScriptHandler: Sendable {
         let errors = LogWriter(to: log, as: .handler, pid: getpid(), prefix: "\(request.method): ")
         defer { errors.end() }
         handler.errorReader = errors.write
+        let enclosure = try sandbox?.enclose(&handler, writing: folder)
         try Task.checkCancellation()
         let budget = request.isStream ? streamBudget : callBudget
         let params = try await budget.withAccount(for: request.sender) {
-            try await run(handler, for: request, chargedTo: $0)
+            try await run(handler, in: enclosure, for: request, chargedTo: $0)
         }
-        let reply = Reply(params: params, attachments: try await Outbox.collect(from: outbox, into: files))
+        let attachments = try await Outbox(path: outbox, isSandboxed: sandbox != nil).collect(into: files)
+        let reply = Reply(params: params, attachments: attachments)
         return reply.params == .null && reply.attachments.isEmpty ? nil : reply
     }
 
     /// Returns the parameters of the reply.
-    private func run(_ command: Command, for request: Request, chargedTo account: OutputBudget.Account) async throws
+    private func run(
+        _ handler: Command, in enclosure: Bubblewrap.Enclosure?, for request: Request,
+        chargedTo account: OutputBudget.Account
+    ) async throws
         -> Value
     {
         let progress = HandlerProgress(to: request)
         let outcome: Command.Outcome
         if request.isStream {
             let items = HandlerItems(request: request, budget: streamBudget, account: account)
-            outcome = try await items.run(command, on: loop, sideReader: progress.read)
+            outcome = try await items.run(handler, on: loop, sideReader: progress.read)
         } else {
-            outcome = try await command.run(on: loop, outputLimit: Limits.parameterJSONBytes, sideReader: progress.read)
+            outcome = try await handler.run(on: loop, outputLimit: Limits.parameterJSONBytes, sideReader: progress.read)
             {
                 try await callBudget.charge($0, to: account)
             }
         }
         progress.end()
+        try await enclosure?.checkHasRun(after: outcome.status, on: loop)
         guard let output = outcome.output else {
             throw AppKineticsError(
                 .limitExceeded,

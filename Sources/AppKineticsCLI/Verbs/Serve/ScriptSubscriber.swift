@@ -1,11 +1,13 @@
 import AppKinetics
 import Glibc
 import KineticsContainer
+import KineticsSandbox
 import KineticsSystem
 
 /// Runs a script app's handler for an event.
 struct ScriptSubscriber: Sendable {
     let command: Command
+    let sandbox: Bubblewrap?
     let app: Application
     let slots: HandlerSlots
     let log: AppLog
@@ -26,10 +28,13 @@ struct ScriptSubscriber: Sendable {
                 let errors = LogWriter(to: log, as: .handler, pid: getpid(), prefix: "\(topic): ")
                 defer { errors.end() }
                 handler.errorReader = errors.write
+                let enclosure = try sandbox?.enclose(&handler)
                 // Nobody waits for a reply or for progress, so both are thrown away.
-                return try await handler.run(on: loop, sideReader: { _ in }) { output in
+                let outcome = try await handler.run(on: loop, sideReader: { _ in }) { output in
                     while try await output.read() != nil {}
                 }
+                try await enclosure?.checkHasRun(after: outcome.status, on: loop)
+                return outcome
             }
             guard outcome.status != .exited(0) else { return true }
             let fault = try? await command.scriptFault(after: outcome.status)

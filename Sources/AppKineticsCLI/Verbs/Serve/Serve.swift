@@ -1,6 +1,8 @@
 import AppKinetics
+import KineticsCatalog
 import KineticsContainer
 import KineticsProtocol
+import KineticsSandbox
 import KineticsSystem
 
 extension Verb {
@@ -19,7 +21,6 @@ extension Verb {
     ) { invocation in
         let summary = try await invocation.app(invocation.arguments.required("--as"))
         let registration = summary.registration
-        guard registration.sandbox == nil else { throw Sandbox.unavailable }
         var command = try invocation.arguments.command.map { Command([try locate($0[0])] + $0.dropFirst()) }
         if command == nil, case .script(let handler, let folder) = registration.program {
             command = Command(handler)
@@ -48,16 +49,41 @@ extension Verb {
         let socket = try ServeSocket(for: registration.bundleID, invocation)
         defer { socket.remove() }
         command = command.map(socket.announced)
+        let sandbox = try await invocation.reportingLaunchFailure(of: registration.bundleID) {
+            try await bubblewrap(for: command, of: registration, reaching: socket, invocation)
+        }
         if let command, isRegisteredWorker || invocation.arguments.has(Option.worker.name) {
-            try await serve(worker: command, as: registration, through: authorizer, socket, invocation)
+            try await serve(worker: command, in: sandbox, as: registration, through: authorizer, socket, invocation)
         } else {
-            try await serve(handler: command, as: registration, through: authorizer, socket, invocation)
+            try await serve(handler: command, in: sandbox, as: registration, through: authorizer, socket, invocation)
         }
         return .none
     }
 
+    /// This process stays outside with the keys. The command gets only the socket by which it reaches this one.
+    private static func bubblewrap(
+        for command: Command?, of registration: AppRegistration, reaching socket: ServeSocket, _ invocation: Invocation
+    ) async throws -> Bubblewrap? {
+        guard let command, registration.sandbox != nil else { return nil }
+        let code = AppCode(words: command.words, in: try Path.resolved(command.folder ?? "."))
+        var sandbox = try await invocation.bubblewrap(for: registration, running: code)
+        sandbox?.layout.add(socket.folder, as: Layout.Mount.readable)
+        return sandbox
+    }
+
+    /// The broker asks only the processes that it knows to close, and this one was not among them until now.
+    private static func checkSandboxIsStill(thatOf registration: AppRegistration, _ invocation: Invocation) async throws
+    {
+        guard LaunchedProgram(of: registration.bundleID) == nil,
+            try await invocation.app(registration.bundleID).registration.sandbox != registration.sandbox
+        else { return }
+        throw AppKineticsError(
+            .notAllowed, "The sandbox of \(registration.bundleID) has just been changed. Run this again.")
+    }
+
     private static func serve(
-        worker command: Command, as registration: AppRegistration, through authorizer: Authorizer,
+        worker command: Command, in sandbox: Bubblewrap?, as registration: AppRegistration,
+        through authorizer: Authorizer,
         _ socket: ServeSocket, _ invocation: Invocation
     ) async throws {
         // A URL may be why the app was launched, and then it comes before there is a worker.
@@ -69,8 +95,10 @@ extension Verb {
             { request in try await awaited.value.handle(request) }
         }
         try await invocation.acting(through: authorizer) { app in
+            try await checkSandboxIsStill(thatOf: registration, invocation)
             let worker = Worker(
-                command: command, isRegistered: isWorker(command, of: registration), app: app, loop: invocation.loop)
+                command: command, sandbox: sandbox, isRegistered: isWorker(command, of: registration), app: app,
+                loop: invocation.loop)
             made.succeed(worker)
             let commands = socket.startAccepting(for: app)
             defer { commands.cancel() }
@@ -96,7 +124,8 @@ extension Verb {
 
     /// Without a handler, the app is only there to act as a delegate or helper.
     private static func serve(
-        handler command: Command?, as registration: AppRegistration, through authorizer: Authorizer,
+        handler command: Command?, in sandbox: Bubblewrap?, as registration: AppRegistration,
+        through authorizer: Authorizer,
         _ socket: ServeSocket, _ invocation: Invocation
     ) async throws {
         let loop = invocation.loop
@@ -105,11 +134,13 @@ extension Verb {
         let slots = HandlerSlots()
         let log = AppLog(of: registration.bundleID, in: try invocation.home.volatileFolder())
         let makeHandler = command.map {
-            ScriptHandler.factory(command: $0, workFolder: workFolder, slots: slots, log: log, loop: loop)
+            ScriptHandler.factory(
+                command: $0, sandbox: sandbox, workFolder: workFolder, slots: slots, log: log, loop: loop)
         }
         var authorizer = authorizer
         authorizer.urlHandler = makeHandler
         try await invocation.acting(through: authorizer) { app in
+            try await checkSandboxIsStill(thatOf: registration, invocation)
             let reporting = Task(executorPreference: loop) { try await reportFullCallers(of: slots, as: app, on: loop) }
             defer { reporting.cancel() }
             let commands = socket.startAccepting(for: app)
@@ -117,7 +148,8 @@ extension Verb {
             let isLaunched = LaunchedProgram(of: app.bundleID) != nil
             let topics = command.map { command in
                 let subscriber = ScriptSubscriber(
-                    command: command, app: app, slots: slots, log: log, loop: loop, isLaunched: isLaunched)
+                    command: command, sandbox: sandbox, app: app, slots: slots, log: log, loop: loop,
+                    isLaunched: isLaunched)
                 return RegisteredTopics(of: app, loop: loop, handle: subscriber.handle)
             }
             try await stayOpen(

@@ -42,7 +42,9 @@ struct ServeSocket: Sendable {
         self.invocation = invocation
     }
 
-    func remove() { try? Files.remove(Path.parent(of: path)) }
+    var folder: String { Path.parent(of: path) }
+
+    func remove() { try? Files.remove(folder) }
 
     /// The same command, with the variables by which its own commands find this socket.
     func announced(to command: Command) -> Command {

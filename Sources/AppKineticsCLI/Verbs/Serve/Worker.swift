@@ -1,5 +1,6 @@
 import AppKinetics
 import KineticsBridge
+import KineticsSandbox
 import KineticsSystem
 
 /// Keeps a worker's process, and hands it the app's requests and events. One that has ended is started by the next.
@@ -20,14 +21,16 @@ final class Worker: Sendable {
     private static let grace: Duration = .seconds(1)
 
     private let command: Command
+    private let sandbox: Bubblewrap?
     private let isRegistered: Bool
     private let app: Application
     private let loop: EventLoop
     private let state: Guarded<State> = Guarded(State())
 
     /// Only the registered worker counts as the app itself. Data leakage policy binds any other as it does `connect`.
-    init(command: Command, isRegistered: Bool, app: Application, loop: EventLoop) {
+    init(command: Command, sandbox: Bubblewrap?, isRegistered: Bool, app: Application, loop: EventLoop) {
         self.command = command
+        self.sandbox = sandbox
         self.isRegistered = isRegistered
         self.app = app
         self.loop = loop
@@ -91,14 +94,28 @@ final class Worker: Sendable {
         // The session comes first, since it ends with its pipes if the worker cannot be started.
         let session = try RPCSession(
             for: app, reading: output.reader, writing: input.writer, isOutsider: !isRegistered,
+            opensPaths: sandbox == nil,
             provision: { [app] service, _ in try Self.checkIsRegistered(service, for: app) },
             log: { Console.say("From the worker: \($0)") })
-        let child = try command.working(input: input.reader, output: output.writer).start()
+        var worker = command.working(input: input.reader, output: output.writer)
+        if sandbox != nil, Descriptor.standardError.isTerminal { worker.errors = try Self.pipeToStandardError() }
+        let enclosure = try sandbox?.enclose(&worker)
+        let child = try worker.start()
         return Run(
-            session: session, supervision: Task(executorPreference: loop) { await self.supervise(child, session) })
+            session: session,
+            supervision: Task(executorPreference: loop) { await self.supervise(child, in: enclosure, session) })
     }
 
-    private func supervise(_ child: ChildProcess, _ session: RPCSession) async {
+    /// Whoever can write to a terminal can also read what is typed there.
+    private static func pipeToStandardError() throws -> Descriptor {
+        let pipe = try Descriptor.pipe()
+        try startThread(named: "kinetics-errors") { [reader = pipe.reader] in
+            try? Descriptor.standardError.write(contentsOf: reader)
+        }
+        return pipe.writer
+    }
+
+    private func supervise(_ child: ChildProcess, in enclosure: Bubblewrap.Enclosure?, _ session: RPCSession) async {
         let exit = Task(executorPreference: loop) { [loop] in
             let status = (try? await child.wait(on: loop)) ?? child.reap()
             self.state.withLock { $0.run = nil }
@@ -114,7 +131,7 @@ final class Worker: Sendable {
         session.closeOutput()
         let status = await exit.value
         deadline.cancel()
-        let reason = await reason(for: status, wasStopped: exit.isCancelled)
+        let reason = await reason(for: status, in: enclosure, wasStopped: exit.isCancelled)
         if !state.value.isStopped { Console.say(reason.message) }
         let advice =
             LaunchedProgram(of: app.bundleID) == nil ? "" : "\nSee why with: appkinetics app logs \(app.bundleID)"
@@ -123,7 +140,14 @@ final class Worker: Sendable {
         session.end(because: reason)
     }
 
-    private func reason(for status: ExitStatus, wasStopped: Bool) async -> AppKineticsError {
+    private func reason(for status: ExitStatus, in enclosure: Bubblewrap.Enclosure?, wasStopped: Bool) async
+        -> AppKineticsError
+    {
+        do {
+            try await enclosure?.checkHasRun(after: status, on: loop)
+        } catch {
+            return AppKineticsError(.launchFailed, "The worker of \(app.bundleID) did not run. \(error)")
+        }
         if wasStopped, !state.value.isStopped {
             return AppKineticsError(
                 .providerExited,

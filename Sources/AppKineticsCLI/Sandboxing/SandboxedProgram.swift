@@ -1,0 +1,98 @@
+import Glibc
+import KineticsCatalog
+import KineticsContainer
+import KineticsModel
+import KineticsProtocol
+import KineticsSandbox
+import KineticsSystem
+
+/// Runs an app's program in its sandbox, with its container and its own socket. This process stays outside as the
+/// parent, and the sandbox ends with it.
+struct SandboxedProgram {
+    private let bundleID: String
+    private let sandbox: Sandbox
+    private var bubblewrap: Bubblewrap
+    private let invocation: Invocation
+
+    /// Nil unless the app has a sandbox and a program of its own. `serve` makes those of handlers and workers.
+    init?(of app: AppRegistration, _ invocation: Invocation) async throws {
+        guard let sandbox = app.sandbox, app.program?.executable != nil, let code = AppCode(of: app),
+            let bubblewrap = try await invocation.bubblewrap(for: app, running: code)
+        else { return nil }
+        bundleID = app.bundleID
+        self.sandbox = sandbox
+        self.bubblewrap = bubblewrap
+        self.invocation = invocation
+        let home = try await invocation.servedHome()
+        // Otherwise an activation inside would write its keys to memory.
+        try Files.makePrivateFolder(home.container(of: bundleID))
+        self.bubblewrap.layout.add(home.container(of: bundleID), as: Layout.Mount.writable)
+        let ownSockets = Path.parent(of: home.socket(ofSandboxed: bundleID))
+        self.bubblewrap.layout.add(Path.parent(of: home.appSocket)) { .moved(ownSockets, to: $0) }
+    }
+
+    func run(_ program: Command) async throws -> ExitStatus {
+        let terminal = try TerminalRelay()
+        defer { terminal?.restore() }
+        let gate = try Descriptor.pipe()
+        let (child, enclosure, info) = try start(program, on: terminal, heldBy: gate.reader)
+        // Whatever fails from here on, the gate must not open for a sandbox that is not on record.
+        defer { withExtendedLifetime(gate) { child.signal(SIGKILL) } }
+
+        let root = try await root(reportedOn: info)
+        let record = try root.map {
+            try RunningSandbox(root: $0, sandbox: sandbox).record(for: bundleID, in: invocation.home.volatileFolder())
+        }
+        defer { try? record.map { try Files.remove($0) } }
+        let lastSignal = Guarded<Int32?>(nil)
+        if let root {
+            Invocation.signalDiversion.withLock { diversion in
+                diversion = { signal in
+                    lastSignal.withLock { $0 = signal }
+                    Self.pass(signal, to: root)
+                }
+            }
+            try invocation.interruption.check()
+            try terminal?.start { root.send(SIGWINCH, toGroup: true) }
+            try gate.writer.write([0])
+        }
+        let status = try await child.wait(on: invocation.loop)
+        await terminal?.finish(on: invocation.loop)
+        try await enclosure.checkHasRun(after: status, on: invocation.loop)
+        // bubblewrap turns a signal into an exit status, and a shell stops its script only for the signal itself.
+        if let signal = lastSignal.value, status == .exited(128 + signal) { return .killed(signal: signal) }
+        return status
+    }
+
+    /// The program starts once there is a byte to read from `gate`. `info` ends when bubblewrap has reported.
+    private func start(_ program: Command, on terminal: TerminalRelay?, heldBy gate: Descriptor) throws -> (
+        child: ChildProcess, enclosure: Bubblewrap.Enclosure, info: Descriptor
+    ) {
+        var command = program
+        command.input = .standardInput
+        command.output = .standardOutput
+        command.errors = .standardError
+        terminal?.redirect(&command)
+        let info = try Descriptor.pipe()
+        let enclosure = try bubblewrap.enclose(&command, passing: [("--info-fd", info.writer), ("--block-fd", gate)])
+        return (try command.start(), enclosure, info.reader)
+    }
+
+    /// Nil where bubblewrap has given up before it had one.
+    private func root(reportedOn pipe: Descriptor) async throws -> ProcessID? {
+        let report = try await Workers.run { _ in try pipe.readToEnd(limit: 1 << 16) }
+        guard !report.isEmpty,
+            let pid = try JSONReader.read(report, source: "bubblewrap's report")["child-pid"]?.integer
+        else { return nil }
+        return ProcessID(pid: Int32(clamping: pid))
+    }
+
+    /// The first process leads the program's group from just before the program starts.
+    private static func pass(_ signal: Int32, to root: ProcessID) {
+        if root.group == root.pid {
+            root.send(signal, toGroup: true)
+        } else {
+            root.send(SIGKILL)
+        }
+    }
+}

@@ -1,0 +1,111 @@
+import Glibc
+import KineticsCatalog
+import KineticsSystem
+
+/// The file system inside a sandbox. All that it shows has the path that it has outside, unless a mount says otherwise.
+package struct Layout: Sendable {
+    package enum Mount: Sendable {
+        case readable(String)
+        case writable(String)
+        /// A read-only file or folder under another name.
+        case moved(String, to: String)
+        case device(String)
+        /// An empty folder in memory, which goes with the sandbox.
+        case scratch(String)
+
+        var path: String {
+            switch self {
+            case .readable(let path), .writable(let path), .moved(_, let path), .device(let path), .scratch(let path):
+                path
+            }
+        }
+
+        /// Whether it shows the links that are there outside.
+        var isOfHost: Bool {
+            if case .scratch = self { false } else { true }
+        }
+
+        var options: [String] {
+            switch self {
+            case .readable(let path): ["--ro-bind", path, path]
+            case .writable(let path): ["--bind", path, path]
+            case .moved(let source, let path): ["--ro-bind", source, path]
+            case .device(let path): ["--dev-bind", path, path]
+            case .scratch(let path): ["--tmpfs", path]
+            }
+        }
+    }
+
+    /// Where `appkinetics` is inside.
+    static let commandFolder: String = "/run/appkinetics-bin"
+
+    private var mounts: [Mount] = []
+    private var links: [PathTrail.Link] = []
+
+    /// It reads the disk. A path that is allowed and not there is left out.
+    init(showing view: SandboxView) {
+        for folder in SystemFolders.all { add(folder, as: Mount.readable) }
+        mounts += view.places.masked.map(Mount.scratch)
+        for folder in ["/tmp", UserFolders.runtime, UserFolders.home].compactMap({ $0 }) { addScratch(folder) }
+        links += view.codeLinks
+        if let place = view.codePlace { add(place, as: Mount.readable) }
+        for path in view.readable { add(path, as: Mount.readable) }
+        for path in view.writable { add(path, as: Mount.writable) }
+        addProduct()
+        if view.allowances.contains(.network) { add("/etc/resolv.conf", as: Mount.readable) }
+        if view.allowances.contains(.wayland) { addDisplay() }
+        if view.allowances.contains(.gpu) { addGraphics() }
+    }
+
+    /// Shows what a path leads to, and the links on the way.
+    package mutating func add(_ path: String, as mount: (String) -> Mount) { add(PathTrail(path), as: mount) }
+
+    /// Outer mounts come first, or they would cover the inner ones. Of two at one path, the later counts.
+    var options: [String] {
+        let ordered = mounts.sorted { $0.path.utf8.count < $1.path.utf8.count }
+        var made: Set<PathTrail.Link> = []
+        let missing = links.filter { link in
+            ordered.last { Path.isWithin(link.path, $0.path) }?.isOfHost != true && made.insert(link).inserted
+        }
+        return ["--proc", "/proc", "--dev", "/dev"] + ordered.flatMap(\.options)
+            + missing.flatMap { ["--symlink", $0.target, $0.path] } + ["--remount-ro", "/"]
+    }
+
+    private mutating func add(_ trail: PathTrail, as mount: (String) -> Mount) {
+        guard Files.exists(trail.destination) else { return }
+        links += trail.links
+        mounts.append(mount(trail.destination))
+    }
+
+    /// A system account's home may be one of the system's folders, or the root.
+    private mutating func addScratch(_ path: String) {
+        let trail = PathTrail(path)
+        let isInSystems = SystemFolders.all.contains { Path.isWithin(trail.destination, $0) }
+        guard !isInSystems, !["/", "/proc", "/dev"].contains(trail.destination) else { return }
+        links += trail.links
+        mounts.append(.scratch(trail.destination))
+    }
+
+    /// The command line and the C library, which may be installed in the user's home.
+    private mutating func addProduct() {
+        guard let program = Path.sibling(named: "appkinetics").map(PathTrail.init)?.destination else { return }
+        mounts.append(.moved(program, to: Self.commandFolder + "/appkinetics"))
+        let folder = Path.parent(of: program)
+        for library in [folder, folder + "/../lib"] { add(library + "/libappkinetics.so.0", as: Mount.readable) }
+    }
+
+    private mutating func addDisplay() {
+        let socket = Path.absolute(Environment["WAYLAND_DISPLAY"] ?? "wayland-0", from: UserFolders.runtime)
+        guard let status = try? Files.status(socket), status.raw.st_mode & S_IFMT == S_IFSOCK else { return }
+        add(socket, as: Mount.readable)
+    }
+
+    /// The nodes that render and compute, without those that control a screen. Drivers find their devices through /sys.
+    private mutating func addGraphics() {
+        for (folder, prefix) in [("/dev/dri", "renderD"), ("/dev", "nvidia"), ("/dev", "kfd")] {
+            let names = ((try? Files.list(folder)) ?? []).filter { $0.hasPrefix(prefix) && $0 != "nvidia-modeset" }
+            mounts += names.map { .device("\(folder)/\($0)") }
+        }
+        for folder in ["/sys/dev/char", "/sys/devices", "/sys/class", "/sys/bus"] { add(folder, as: Mount.readable) }
+    }
+}
