@@ -1,6 +1,6 @@
 SWIFT_FILES := Package.swift Sources Plugins ServiceDefinitions Tests Benchmarks examples
 SHELL_SCRIPTS = $(shell grep -rlzE --exclude-dir=.build '^\#!/bin/(ba)?sh' .ci scripts packaging examples Benchmarks)
-COMPAT_TESTS := ProductTests.ReleaseCallTests,ProductTests.ReleaseHomeTests,ProductTests.ReleaseIdentityTests,ProductTests.ReleaseUpgradeTests
+COMPAT_TESTS := ProductTests.ReleaseCallTests,ProductTests.ReleaseConsentTests,ProductTests.ReleaseHomeTests,ProductTests.ReleaseIdentityTests,ProductTests.ReleaseUpgradeTests
 # Otherwise the programs look up generic types by name as they run, which is a tenth of a short command's time.
 QUICK_START := -Xswiftc -Xfrontend -Xswiftc -disable-concrete-type-metadata-mangled-name-accessors
 STATIC_BUILD := swift build -c release --static-swift-stdlib --scratch-path .build/static $(QUICK_START) $(STATIC_FLAGS)

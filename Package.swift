@@ -54,7 +54,8 @@ let examples: [Target] = [
 
 let tests: [Target] = [
     .testTarget(name: "UnitTests", dependencies: ["AppKineticsTesting", "Fuzzing", "TestSupport"]),
-    .testTarget(name: "ProductTests", dependencies: ["AppKinetics", "GeneratedServices", "TestSupport"]),
+    .testTarget(
+        name: "ProductTests", dependencies: ["AppKinetics", "GeneratedServices", "KineticsSandbox", "TestSupport"]),
     .target(name: "TestSupport", dependencies: ["KineticsContainer"], path: "Tests/TestSupport"),
     .target(
         name: "Fuzzing", dependencies: ["KineticsBridge", "KineticsBroker", "KineticsGenerator"],

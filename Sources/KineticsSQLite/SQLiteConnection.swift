@@ -52,12 +52,18 @@ package final class SQLiteConnection {
     package func keepWithinStorage() {
         sqlite3_set_authorizer(
             handle,
-            { _, action, first, second, _, _ in
+            { _, action, first, _, _, _ in
                 let leavesStorage =
                     action == SQLITE_ATTACH && (first == nil || sqlite3_strlike("file:%", first, 0) == 0)
-                let takesPointer = action == SQLITE_FUNCTION && sqlite3_stricmp(second, "fts3_tokenizer") == 0
-                return leavesStorage || takesPointer ? SQLITE_DENY : SQLITE_OK
+                return leavesStorage ? SQLITE_DENY : SQLITE_OK
             }, nil)
+        ak_distrust_sql(handle)
+        // The authorizer does not see a function in a column's default, so this one is replaced instead.
+        for arguments: Int32 in [1, 2] {
+            sqlite3_create_function(
+                handle, "fts3_tokenizer", arguments, SQLITE_UTF8, nil,
+                { context, _, _ in sqlite3_result_error(context, "fts3_tokenizer is not allowed", -1) }, nil, nil)
+        }
     }
 
     /// Runs any number of statements that take no values.

@@ -66,16 +66,15 @@ package struct Bubblewrap: Sendable {
         let enclosure = Enclosure(bubblewrap: self, program: command.words[0], report: try .inMemory())
         var layout = layout
         if let folder { layout.add(folder, as: Layout.Mount.writable) }
-        let files = [("--seccomp", try .inMemory(filter)), ("--json-status-fd", enclosure.report)] + passing
-        var options = Self.isolation + (view.allowances.contains(.network) ? ["--share-net"] : [])
-        options += layout.options + ["--chdir", workingFolder(for: command)]
-        options += Variables.options(for: view.allowances, from: command.environment)
-        options += zip(files, Command.firstExtraNumber...).flatMap { [$0.0, String($1)] }
-
-        // The options go in a file, since the value of a variable must not show among a process's arguments.
-        let list = try Descriptor.inMemory(options.flatMap { try $0.cString().map(UInt8.init(truncatingIfNeeded:)) })
-        command.extras = files.map(\.1) + [list]
-        command.words = [path, "--args", String(Command.firstExtraNumber + Int32(files.count)), "--"] + command.words
+        var options = Options()
+        options.add(Self.isolation + (view.allowances.contains(.network) ? ["--share-net"] : []))
+        try layout.write(to: &options)
+        options.add(["--chdir", workingFolder(for: command)])
+        options.add(Variables.options(for: view.allowances, from: command.environment))
+        options.add("--seccomp", passing: try .inMemory(filter))
+        options.add("--json-status-fd", passing: enclosure.report)
+        for (option, file) in passing { options.add(option, passing: file) }
+        try options.wrap(&command, in: path)
         command.environment = Variables.common(from: command.environment, for: home, allowing: view.allowances)
         command.folder = "/"
         command.parent = parent
@@ -106,7 +105,7 @@ package struct Bubblewrap: Sendable {
         func setting(_ name: String) -> String? {
             (try? Files.read("/proc/sys/" + name, limit: 64)).map { String(decoding: $0, as: UTF8.self).trimmed }
         }
-        if errors.contains("Unknown option") { return "It needs bubblewrap 0.8 or later: \(installation)" }
+        if errors.contains("Unknown option") { return "It needs bubblewrap 0.10 or later, or that of Debian 12 with its updates: \(installation)" }
         if setting("kernel/unprivileged_userns_clone") == "0" {
             return "Allow user namespaces with: sudo sysctl kernel.unprivileged_userns_clone=1"
         }

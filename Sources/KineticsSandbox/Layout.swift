@@ -1,5 +1,7 @@
+import CLinux
 import Glibc
 import KineticsCatalog
+import KineticsModel
 import KineticsSystem
 
 /// The file system inside a sandbox. All that it shows has the path that it has outside, unless a mount says otherwise.
@@ -7,6 +9,8 @@ package struct Layout: Sendable {
     package enum Mount: Sendable {
         case readable(String)
         case writable(String)
+        /// A path of the user's, which something else may be changing. It is left out while it is not there.
+        case given(String, isWritable: Bool)
         /// A read-only file or folder under another name.
         case moved(String, to: String)
         case device(String)
@@ -15,8 +19,8 @@ package struct Layout: Sendable {
 
         var path: String {
             switch self {
-            case .readable(let path), .writable(let path), .moved(_, let path), .device(let path), .scratch(let path):
-                path
+            case .readable(let path), .writable(let path), .given(let path, _): path
+            case .moved(_, let path), .device(let path), .scratch(let path): path
             }
         }
 
@@ -25,13 +29,21 @@ package struct Layout: Sendable {
             if case .scratch = self { false } else { true }
         }
 
-        var options: [String] {
+        func write(to options: inout Options) throws {
             switch self {
-            case .readable(let path): ["--ro-bind", path, path]
-            case .writable(let path): ["--bind", path, path]
-            case .moved(let source, let path): ["--ro-bind", source, path]
-            case .device(let path): ["--dev-bind", path, path]
-            case .scratch(let path): ["--tmpfs", path]
+            case .readable(let path): options.add(["--ro-bind", path, path])
+            case .writable(let path): options.add(["--bind", path, path])
+            case .moved(let source, let path): options.add(["--ro-bind", source, path])
+            case .device(let path): options.add(["--dev-bind", path, path])
+            case .scratch(let path): options.add(["--tmpfs", path])
+            case .given(let path, let isWritable):
+                guard let opened = try ignoring(ENOENT, body: { try Files.open(path, AK_O_PATH) }) else { return }
+                // What is mounted is this very file, so no link that is put in its way later can lead elsewhere.
+                guard try Files.readLink(opened.shortPath) == path else {
+                    throw AppKineticsError(
+                        .launchFailed, "\(path.quoted) has come to lead elsewhere since it was checked. Restart the app.")
+                }
+                options.add(isWritable ? "--bind-fd" : "--ro-bind-fd", passing: opened, path)
             }
         }
     }
@@ -42,15 +54,15 @@ package struct Layout: Sendable {
     private var mounts: [Mount] = []
     private var links: [PathTrail.Link] = []
 
-    /// It reads the disk. A path that is allowed and not there is left out.
+    /// It reads the disk.
     init(showing view: SandboxView) {
         for folder in SystemFolders.all { add(folder, as: Mount.readable) }
         mounts += view.places.masked.map(Mount.scratch)
         for folder in ["/tmp", UserFolders.runtime, UserFolders.home].compactMap({ $0 }) { addScratch(folder) }
-        links += view.codeLinks
-        if let place = view.codePlace { add(place, as: Mount.readable) }
-        for path in view.readable { add(path, as: Mount.readable) }
-        for path in view.writable { add(path, as: Mount.writable) }
+        links += view.codeLinks + (view.readable + view.writable).flatMap(\.links)
+        let readable = [view.codePlace].compactMap { $0 } + view.readable.map(\.destination)
+        mounts += readable.map { .given($0, isWritable: false) }
+        mounts += view.writable.map { .given($0.destination, isWritable: true) }
         addProduct()
         if view.allowances.contains(.network) { add("/etc/resolv.conf", as: Mount.readable) }
         if view.allowances.contains(.wayland) { addDisplay() }
@@ -58,23 +70,24 @@ package struct Layout: Sendable {
     }
 
     /// Shows what a path leads to, and the links on the way.
-    package mutating func add(_ path: String, as mount: (String) -> Mount) { add(PathTrail(path), as: mount) }
-
-    /// Outer mounts come first, or they would cover the inner ones. Of two at one path, the later counts.
-    var options: [String] {
-        let ordered = mounts.sorted { $0.path.utf8.count < $1.path.utf8.count }
-        var made: Set<PathTrail.Link> = []
-        let missing = links.filter { link in
-            ordered.last { Path.isWithin(link.path, $0.path) }?.isOfHost != true && made.insert(link).inserted
-        }
-        return ["--proc", "/proc", "--dev", "/dev"] + ordered.flatMap(\.options)
-            + missing.flatMap { ["--symlink", $0.target, $0.path] } + ["--remount-ro", "/"]
-    }
-
-    private mutating func add(_ trail: PathTrail, as mount: (String) -> Mount) {
+    package mutating func add(_ path: String, as mount: (String) -> Mount) {
+        let trail = PathTrail(path)
         guard Files.exists(trail.destination) else { return }
         links += trail.links
         mounts.append(mount(trail.destination))
+    }
+
+    func write(to options: inout Options) throws {
+        // Through a writable /proc, the app could change the memory of the process whose end is to end the sandbox.
+        options.add(["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"])
+        // Outer mounts come first, or they would cover the inner ones. Of two at one path, the later counts.
+        let ordered = mounts.sorted { $0.path.utf8.count < $1.path.utf8.count }
+        for mount in ordered { try mount.write(to: &options) }
+        var made: Set<PathTrail.Link> = []
+        for link in links where ordered.last(where: { Path.isWithin(link.path, $0.path) })?.isOfHost != true {
+            if made.insert(link).inserted { options.add(["--symlink", link.target, link.path]) }
+        }
+        options.add(["--remount-ro", "/"])
     }
 
     /// A system account's home may be one of the system's folders, or the root.

@@ -22,7 +22,7 @@ package struct Command: Sendable {
     /// The number that `sideOutput` has in the program. A POSIX shell can name no descriptor above 9.
     package static let sideOutputNumber: Int32 = 3
     /// The number that the first of `extras` has.
-    package static let firstExtraNumber: Int32 = sideOutputNumber + 1
+    package static let firstExtraNumber: Int32 = TicketFile.number + 1
 
     /// The program's path, then its arguments.
     package var words: [String]
@@ -105,7 +105,7 @@ package struct Command: Sendable {
         // An extra may have a number that another descriptor is moved to first, so copies from higher up are passed.
         let copies = try extras.map { extra in
             let number = try systemCall("pass on \(extra.name)") {
-                fcntl(extra.number, F_DUPFD_CLOEXEC, TicketFile.number + 1)
+                fcntl(extra.number, F_DUPFD_CLOEXEC, Self.firstExtraNumber + Int32(extras.count))
             }
             return Descriptor(number, name: extra.name)
         }

@@ -174,3 +174,24 @@ def test_helper_says_that_the_vault_is_missing_with_no_traceback(git):
 def test_helper_ignores_an_operation_that_it_does_not_know(appkinetics_broker):
     ending = subprocess.run([*HELPER, "later"], input=SITE, env=environment(HELPER_ID), capture_output=True)
     assert (ending.returncode, ending.stdout, ending.stderr) == (0, b"", b"")
+
+
+def test_sandboxed_agent_has_to_ask_once(appkinetics_broker, vault, tmp_path):
+    def cli(*words, **variables):
+        ending = subprocess.run(
+            ["appkinetics", *words], env=os.environ | variables, capture_output=True, text=True, check=True
+        )
+        return ending.stdout
+
+    (tmp_path / ".gitconfig").touch()
+    # The package is not installed while it is being tested.
+    places = [f"--allow=read={path}" for path in os.environ.get("PYTHONPATH", "").split(":") if path]
+    cli("app", "add", EXAMPLE / "agent.json", "--allow=env=PYTHONPATH", "--allow=env=LD_LIBRARY_PATH", *places)
+    run = ["appkinetics", "app", "run", "com.example.agent"]
+    outside = os.environ | {"HOME": str(tmp_path)}
+    with subprocess.Popen(run, env=outside, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as agent:
+        assert agent.stdout.readline() == "I cannot see your .gitconfig.\n"
+        assert "appkinetics unlock" in agent.stdout.readline()
+        cli("unlock", APPKINETICS_ASKPASS="/bin/true")
+        assert agent.stdout.read() == "I have put a new token in the vault.\n"
+    assert cli(*run[1:]).endswith("My token is still in the vault.\n")

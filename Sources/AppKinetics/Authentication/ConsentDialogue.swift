@@ -2,9 +2,6 @@ import KineticsProtocol
 
 /// Asks the person whether an app may make a request, and tells the broker the answer.
 struct ConsentDialogue {
-    /// An app that takes its question back counts as refused too, or it could make a prompt appear again and again.
-    private static let refusals: [AppKineticsError.Code] = [.promptCancelled, .timedOut, .cancelled]
-
     let request: ConsentRequest
     let dialogues: Dialogues
 
@@ -18,7 +15,7 @@ struct ConsentDialogue {
             try await dialogues.approve(question, withPasswordFrom: .trusted(proven: nil))
         } catch {
             let error = AppKineticsError(wrapping: error)
-            guard request.route != nil, Self.refusals.contains(error.code) else { throw error }
+            guard request.route != nil, error.isRefusalToAnswer else { throw error }
             // A task of its own, since this one is cancelled if the caller has gone.
             _ = try await Task(executorPreference: broker.loop) {
                 try await broker.request(SettleConsent(wanted, isGiven: false))
@@ -29,4 +26,9 @@ struct ConsentDialogue {
         }
         try await broker.request(SettleConsent(wanted, isGiven: true))
     }
+}
+
+extension AppKineticsError {
+    /// An app that takes its question back counts as refused too, or it could make a prompt appear again and again.
+    var isRefusalToAnswer: Bool { [.promptCancelled, .timedOut, .cancelled].contains(code) }
 }

@@ -16,6 +16,8 @@ final class Delegate: Sendable {
     private let holder: GroupKeyHolder
     /// Dialogues may overlap, and the broker follows one attempt at a time.
     private let attempts: Turnstile = Turnstile()
+    /// Until when each sandboxed app may raise no question of its own. The broker keeps the same for consents.
+    private let silences: Guarded<[String: Instant]> = Guarded([:])
     private let approver: ActivationApprover?
 
     init(
@@ -86,7 +88,7 @@ final class Delegate: Sendable {
             if waiter.isVolunteer { _ = try await desk.join(waiter, for: .assist, script: nil) }
             try await converse(with: waiter, for: .unlock) { try await $0.unlock(mayCreate: false) }
         case .reauthenticate:
-            try await converse(with: waiter) {
+            try await converseUnlessSilenced(with: waiter) {
                 try await $0.reauthenticate(because: petition.message, gracePeriod: petition.gracePeriod)
             }
         case .changePassword: try await converse(with: waiter) { try await $0.changePassword() }
@@ -99,7 +101,7 @@ final class Delegate: Sendable {
         case .approve: try await converse(with: waiter) { try await $0.approve(petition.message ?? "") }
         case .approveDropIn:
             let bundleID = try await broker.request(FetchApproval(address: petition.address ?? "")).bundleID
-            try await converse(with: waiter, for: .approval(bundleID)) {
+            try await converseUnlessSilenced(with: waiter, for: .approval(bundleID)) {
                 try await $0.approveDropIn(bundleID, for: waiter.bundleID)
             }
         case .consent: try await obtainConsent(petition.consent, for: waiter)
@@ -112,7 +114,7 @@ final class Delegate: Sendable {
     private func approveActivation(of peer: Peer, waiter: Waiter) async throws {
         guard let candidacy = peer.candidacy else { return }
         do {
-            try await converse(with: waiter) { try await $0.approveActivation(of: peer, candidacy) }
+            try await converseUnlessSilenced(with: waiter) { try await $0.approveActivation(of: peer, candidacy) }
         } catch let error as AppKineticsError where error.code == .promptCancelled {
             throw AppKineticsError(
                 .activationRefused, "The activation of \(waiter.bundleID) was refused at the prompt.")
@@ -147,6 +149,28 @@ final class Delegate: Sendable {
         _ = try await desk.join(waiter, for: purpose) { conversation in
             try await script(self.dialogues(for: waiter, in: conversation))
             return Wire.Outcome()
+        }
+    }
+
+    /// A sandboxed app must not be able to nag with a question that the person has turned down.
+    private func converseUnlessSilenced(
+        with waiter: Waiter, for purpose: PromptQueue.Purpose = .own,
+        _ script: @escaping @Sendable (Dialogues) async throws -> Void
+    ) async throws {
+        let bundleID = waiter.bundleID
+        if waiter.isSandboxed, let end = silences.value[bundleID], Instant.now < end {
+            throw AppKineticsError(
+                .notAllowed,
+                "A question of the sandboxed app \(bundleID) has been turned down, so it may ask none for \(Limits.firstSilence.inSeconds)."
+            )
+        }
+        do {
+            try await converse(with: waiter, for: purpose, script)
+        } catch {
+            if waiter.isSandboxed, AppKineticsError(wrapping: error).isRefusalToAnswer {
+                silences.withLock { $0[bundleID] = .now + Limits.firstSilence }
+            }
+            throw error
         }
     }
 

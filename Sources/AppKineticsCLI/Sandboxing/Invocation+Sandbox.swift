@@ -16,12 +16,18 @@ extension Invocation {
     /// registered, so all is checked again.
     func bubblewrap(for app: AppRegistration, running code: AppCode) async throws -> Bubblewrap? {
         guard let view = try await sandboxView(of: app, running: code) else { return nil }
-        if !view.readable.isEmpty || !view.writable.isEmpty {
+        if !view.writable.isEmpty {
             let others = try await ask(ListApps()).filter { $0.awaitsApproval != true }
-            try WritableFolders.check(app, among: others.map(\.registration))
+            try WritableFolders.check(app, running: code, among: others.map(\.registration), guarding: view.places)
         }
         if let obstacle = Self.obstacle(to: code, in: view) { throw AppKineticsError(.launchFailed, obstacle) }
         return try Bubblewrap(showing: view, in: home)
+    }
+
+    /// The broker ends only what it knows of when a sandbox is narrowed, so call this once it can know of this one.
+    func checkSandbox(of bundleID: String, isStill sandbox: Sandbox?) async throws {
+        guard try await app(bundleID).registration.sandbox != sandbox else { return }
+        throw AppKineticsError(.notAllowed, "The sandbox of \(bundleID) has just been changed. Run this again.")
     }
 
     /// Runs `body`. If that fails in a process that the broker has launched, the callers who wait are told why.
@@ -47,8 +53,9 @@ extension Invocation {
     }
 
     private static func obstacle(to code: AppCode, in view: SandboxView) -> String? {
-        let program = code.program.destination
-        guard !view.shows(program) else { return nil }
+        guard let program = code.starters.map(\.destination).first(where: { !view.shows($0) && Files.exists($0) }) else {
+            return nil
+        }
         let folder = Path.parent(of: program)
         let installation = Path.name(of: folder) == "bin" ? Path.parent(of: folder) : folder
         return

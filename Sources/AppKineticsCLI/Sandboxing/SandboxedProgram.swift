@@ -31,11 +31,12 @@ struct SandboxedProgram {
         self.bubblewrap.layout.add(Path.parent(of: home.appSocket)) { .moved(ownSockets, to: $0) }
     }
 
-    func run(_ program: Command) async throws -> ExitStatus {
+    func run(_ program: Command, isLaunched: Bool) async throws -> ExitStatus {
         let terminal = try TerminalRelay()
         defer { terminal?.restore() }
+        let files = FileRelay()
         let gate = try Descriptor.pipe()
-        let (child, enclosure, info) = try start(program, on: terminal, heldBy: gate.reader)
+        let (child, enclosure, info) = try start(program, on: terminal, files, heldBy: gate.reader)
         // Whatever fails from here on, the gate must not open for a sandbox that is not on record.
         defer { withExtendedLifetime(gate) { child.signal(SIGKILL) } }
 
@@ -52,12 +53,15 @@ struct SandboxedProgram {
                     Self.pass(signal, to: root)
                 }
             }
+            // A launch takes no prompt, and the broker looks for outdated sandboxes again after its grace period.
+            if !isLaunched { try await invocation.checkSandbox(of: bundleID, isStill: sandbox) }
             try invocation.interruption.check()
             try terminal?.start { root.send(SIGWINCH, toGroup: true) }
             try gate.writer.write([0])
         }
         let status = try await child.wait(on: invocation.loop)
         await terminal?.finish(on: invocation.loop)
+        try await files.finish()
         try await enclosure.checkHasRun(after: status, on: invocation.loop)
         // bubblewrap turns a signal into an exit status, and a shell stops its script only for the signal itself.
         if let signal = lastSignal.value, status == .exited(128 + signal) { return .killed(signal: signal) }
@@ -65,7 +69,7 @@ struct SandboxedProgram {
     }
 
     /// The program starts once there is a byte to read from `gate`. `info` ends when bubblewrap has reported.
-    private func start(_ program: Command, on terminal: TerminalRelay?, heldBy gate: Descriptor) throws -> (
+    private func start(_ program: Command, on terminal: TerminalRelay?, _ files: FileRelay, heldBy gate: Descriptor) throws -> (
         child: ChildProcess, enclosure: Bubblewrap.Enclosure, info: Descriptor
     ) {
         var command = program
@@ -73,6 +77,7 @@ struct SandboxedProgram {
         command.output = .standardOutput
         command.errors = .standardError
         terminal?.redirect(&command)
+        try files.redirect(&command)
         let info = try Descriptor.pipe()
         let enclosure = try bubblewrap.enclose(&command, passing: [("--info-fd", info.writer), ("--block-fd", gate)])
         return (try command.start(), enclosure, info.reader)

@@ -5,7 +5,7 @@ import KineticsSystem
 /// Gives a sandboxed program a terminal of its own, and passes text between that and the user's.
 ///
 /// Whoever holds the user's terminal can read what is typed there at any time, as a password may be. This process reads
-/// it only while it is in the foreground.
+/// it only while it is in the foreground, and not in a pipeline, where another program may be asking for one.
 final class TerminalRelay: Sendable {
     private struct State {
         /// The program's end, until the program has it.
@@ -21,8 +21,9 @@ final class TerminalRelay: Sendable {
 
     private let outer: Descriptor
     private let screen: Descriptor
-    /// Whether keys go to the program as they are typed. In a pipeline, another program may be using the terminal too.
+    /// Whether keys go to the program as they are typed.
     private let isInteractive: Bool = Descriptor.standardInput.isTerminal && Descriptor.standardOutput.isTerminal
+    private let passesInput: Bool
     private let state: Guarded<State>
     private let outputEnded: Promise<Void> = Promise()
 
@@ -33,6 +34,8 @@ final class TerminalRelay: Sendable {
         var ends: (outer: Int32, inner: Int32) = (-1, -1)
         try systemCall("make a terminal for the sandbox") { ak_open_terminal(screen.number, &ends.outer, &ends.inner) }
         self.screen = screen
+        let kinds = try [Descriptor.standardOutput, .standardError].map { try $0.status().raw.st_mode & S_IFMT }
+        passesInput = Descriptor.standardInput.isTerminal && !kinds.contains(S_IFIFO) && !kinds.contains(S_IFSOCK)
         outer = Descriptor(ends.outer, name: "the sandbox's terminal")
         state = Guarded(State(inner: Descriptor(ends.inner, name: outer.name)))
         var modes = termios()
@@ -45,7 +48,7 @@ final class TerminalRelay: Sendable {
 
     func redirect(_ command: inout Command) {
         let inner = state.withLock { $0.inner.take() }
-        if command.input?.isTerminal == true { command.input = inner }
+        if command.input?.isTerminal == true { command.input = passesInput ? inner : nil }
         if command.output?.isTerminal == true { command.output = inner }
         if command.errors?.isTerminal == true { command.errors = inner }
     }
@@ -56,7 +59,7 @@ final class TerminalRelay: Sendable {
             try? screen.write(contentsOf: outer)
             outputEnded.succeed(())
         }
-        guard Descriptor.standardInput.isTerminal else { return }
+        guard passesInput else { return }
         try startThread(named: "kinetics-keys") { [self] in try? passInput(onResize: onResize) }
     }
 

@@ -100,7 +100,9 @@ struct Installer {
         let concerned = app.sandbox?.allowsWriting == true ? Array(apps.all) : apps.sandboxed.compactMap { apps[$0] }
         let others = concerned.filter { !$0.awaitsApproval }.map(\.registration)
         guard ([app] + others).contains(where: { $0.sandbox?.allowsWriting == true }) else { return }
-        try await registry.inspector.run { try WritableFolders.check(app, among: others) }
+        try await registry.inspector.run { [home] in
+            try WritableFolders.check(app, running: AppCode(of: app), among: others, guarding: GuardedPlaces(of: home))
+        }
     }
 
     private func view(of app: AppRegistration) async throws -> SandboxView? {

@@ -43,7 +43,8 @@ struct Directory {
         if let process = runningProcess(of: app.bundleID, for: request) { return .process(process) }
         // Only a process that is on its way back from a broker restart can have services that are not registered.
         if returning.includes(app.bundleID) { return .launch(bundleID: app.bundleID) }
-        guard request.purpose == .foreground || app.registration.services.contains(service) else {
+        let isForAnyApp = request.purpose == .foreground && ForegroundService.includes(service.id)
+        guard isForAnyApp || app.registration.services.contains(service) else {
             throw service.notFound(in: app.bundleID, among: app.registration.services)
         }
         if app.awaitsApproval { throw app.notActivated }

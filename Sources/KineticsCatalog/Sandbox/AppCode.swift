@@ -8,11 +8,18 @@ package struct AppCode: Sendable {
     let script: PathTrail?
     /// Where the command is registered to run.
     let folder: PathTrail?
+    /// The one that the program's `#!` line names.
+    private let interpreter: PathTrail?
     private let arguments: [String]
 
     package init(words: [String], in folder: String?, script known: String? = nil) {
         arguments = Array(words.dropFirst())
         program = PathTrail(words[0])
+        if case .path(let named) = Script.runner(of: words[0]), Path.isAbsolute(named) {
+            interpreter = PathTrail(named)
+        } else {
+            interpreter = nil
+        }
         self.folder = folder.map(PathTrail.init)
         let operand = Interpreter(locatedAt: words[0])?.indexOfScript(in: arguments).map { words[$0 + 1] }
         let named = operand.map { Path.absolute($0, from: folder ?? "/") }
@@ -30,7 +37,16 @@ package struct AppCode: Sendable {
         }
     }
 
-    var trails: [PathTrail] { [program, script, folder].compactMap { $0 } }
+    var trails: [PathTrail] { [program, interpreter, script, folder].compactMap { $0 } }
+
+    /// The program and what has to be there to start it.
+    package var starters: [PathTrail] { [program, interpreter].compactMap { $0 } }
+
+    /// Where it may load more code from: beside its main file, and in the installation of a program in a `bin`.
+    var libraries: [String] {
+        let folders = starters.flatMap { [$0.given, $0.destination] }.map(Path.parent).filter { Path.name(of: $0) == "bin" }
+        return [Path.parent(of: main.destination)] + folders.map { PathTrail(Path.parent(of: $0)).destination }
+    }
 
     /// The one file that is the app, if any is.
     var main: PathTrail { script ?? program }

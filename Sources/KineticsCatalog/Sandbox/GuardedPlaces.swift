@@ -1,3 +1,4 @@
+import Glibc
 import KineticsSystem
 
 /// What no sandbox may be given, on this machine and for this user. Making one reads the disk.
@@ -36,7 +37,10 @@ package struct GuardedPlaces: Sendable {
         fix(SystemFolders.all + ["/sys"], as: "the system's own files")
         fix(UserFolders.dropIns, as: "installed app files")
         fix((Environment["PATH"] ?? "").fields(separatedBy: ":").filter(Path.isAbsolute), as: "programs on your PATH")
-        fix([ProcessID.ownExecutable.map(Path.parent)], as: "the programs of AppKinetics")
+        let programs = ProcessID.ownExecutable.map(Path.parent)
+        fix([programs, programs.map { $0 + "/../lib/libappkinetics.so.0" }], as: "the programs of AppKinetics")
+        let prompters = ["APPKINETICS_ASKPASS", "APPKINETICS_PINENTRY"].map { Environment[$0].flatMap(Path.program) }
+        fix(prompters, as: "the program that asks for the password")
         fix(
             [".local/bin", ".local/lib"].map { name in UserFolders.home.map { "\($0)/\(name)" } },
             as: "your own programs")
@@ -53,6 +57,19 @@ package struct GuardedPlaces: Sendable {
     package var masked: [String] {
         let paths = hidden.map(\.trail.destination) + [userFolder?.destination].compactMap { $0 }
         return paths.filter { SystemFolders.contain($0) && !SystemFolders.all.contains($0) && Files.exists($0) }
+    }
+
+    /// Whether a folder is too much to be one app's own, as the user's home is.
+    func isTooWide(_ path: String) -> Bool {
+        exposed(byReading: path) != nil || userFolder.map { Path.isWithin($0.destination, path) } == true
+    }
+
+    /// The first link on the way that a sandboxed app could have made at some time.
+    func doubtfulLink(on trail: PathTrail) -> String? {
+        trail.links.map(\.path).first { link in
+            let isOwn = (try? Files.status(link, followLinks: false))?.raw.st_uid == geteuid()
+            return isOwn && exposed(byWriting: Path.parent(of: link)) == nil
+        }
     }
 
     /// What reading this resolved path would expose.

@@ -27,6 +27,7 @@ package struct SandboxView: Sendable {
         for path in writable {
             if let place = places.exposed(byWriting: path.destination) { throw Self.refusal("write", path, place) }
         }
+        for path in readable + writable { try checkWay(to: path) }
     }
 
     /// Whether a resolved path of the user's or the system's is there inside.
@@ -36,14 +37,25 @@ package struct SandboxView: Sendable {
         return SystemFolders.contain(path) && !places.masked.contains { Path.isWithin(path, $0) }
     }
 
+    private func checkWay(to path: PathTrail) throws {
+        if let link = places.doubtfulLink(on: path) {
+            throw AppKineticsError(
+                .notAllowed,
+                "\(link.quoted) is a link in a place that a sandboxed app may have written, so \(path.given.quoted) is not allowed.\nIf you mean \(path.destination.quoted), allow that."
+            )
+        }
+        if let outer = writable.first(where: { path.canBeDiverted(from: $0.destination) }) {
+            throw AppKineticsError(
+                .notAllowed,
+                "\(path.given.quoted) lies in \(outer.given.quoted), which the app may write, and so could be replaced by a link.\nAllow only one of the two."
+            )
+        }
+    }
+
     private static func place(of code: AppCode, guarding places: GuardedPlaces) throws -> String? {
         let main = code.main.destination
-        func isTooWide(_ path: String) -> Bool {
-            places.exposed(byReading: path) != nil
-                || places.userFolder.map { Path.isWithin($0.destination, path) } == true
-        }
-        let place = code.possibleHomes.first { !isTooWide($0) } ?? main
-        guard isTooWide(place) else {
+        let place = code.possibleHomes.first { !places.isTooWide($0) } ?? main
+        guard places.isTooWide(place) else {
             let isSystems = SystemFolders.contain(place) && !places.masked.contains { Path.isWithin(place, $0) }
             return isSystems ? nil : place
         }

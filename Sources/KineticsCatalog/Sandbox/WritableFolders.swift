@@ -2,8 +2,7 @@ import KineticsModel
 import KineticsProtocol
 import KineticsSystem
 
-/// What one sandboxed app may write. No app's code may lie there, and no sandbox may be given a path that leads through
-/// it, since the app could put a link in its way. Making one reads the disk.
+/// What one sandboxed app may write, where no app's code may lie. Making one reads the disk.
 package struct WritableFolders {
     private let owner: String
     private let paths: [PathTrail]
@@ -15,34 +14,31 @@ package struct WritableFolders {
         paths = sandbox.writablePaths
     }
 
-    /// Throws if `app` could change what it or one of `others` runs or is given, or one of those could do so to it.
-    package static func check(_ app: AppRegistration, among others: [AppRegistration]) throws {
+    /// Throws if `app`, which runs `code`, could change that or what one of `others` runs, or if one of those could.
+    package static func check(
+        _ app: AppRegistration, running code: AppCode?, among others: [AppRegistration], guarding places: GuardedPlaces
+    ) throws {
         let others = others.filter { $0.bundleID != app.bundleID }
-        if let own = WritableFolders(of: app) {
-            for other in [app] + others { try own.checkLeavesAlone(other) }
+        let own = WritableFolders(of: app)
+        for writer in [own].compactMap({ $0 }) + others.compactMap(WritableFolders.init) {
+            try writer.checkLeavesAlone(code, of: app.bundleID, guarding: places)
         }
-        for theirs in others.compactMap(WritableFolders.init) { try theirs.checkLeavesAlone(app) }
+        for other in others { try own?.checkLeavesAlone(AppCode(of: other), of: other.bundleID, guarding: places) }
     }
 
-    private func checkLeavesAlone(_ app: AppRegistration) throws {
-        let code = AppCode(of: app)?.trails ?? []
-        let given = app.sandbox.map { $0.readablePaths + $0.writablePaths } ?? []
+    private func checkLeavesAlone(_ code: AppCode?, of bundleID: String, guarding places: GuardedPlaces) throws {
+        guard let code else { return }
+        // An app's own modules run in its sandbox, so it may have a folder for its output among them.
+        let libraries = bundleID == owner ? [] : code.libraries.filter { !places.isTooWide($0) }
         for path in paths {
-            if let changed = code.first(where: { $0.canBeChanged(from: path.destination) }) {
-                throw refusal(
-                    of: path, "change what \(app.bundleID) runs, at \(changed.given.quoted)",
-                    fix: "Allow a folder that holds no app's program, and in which no app runs.")
-            }
-            if let diverted = given.first(where: { $0.canBeDiverted(from: path.destination) }) {
-                throw refusal(
-                    of: path, "put a link in place of \(diverted.given.quoted), which \(app.bundleID) is allowed",
-                    fix: "Allow the same folder in both places, or two of which neither holds the other.")
-            }
+            let changed =
+                code.trails.first { $0.canBeChanged(from: path.destination) }?.given
+                ?? libraries.first { Path.isWithin(path.destination, $0) }
+            guard let changed else { continue }
+            throw AppKineticsError(
+                .notAllowed,
+                "By writing \(path.given.quoted), the sandboxed app \(owner) could change what \(bundleID) runs, at \(changed.quoted).\nKeep the folders that sandboxes write apart from those that hold apps' programs, or in which apps run."
+            )
         }
-    }
-
-    private func refusal(of path: PathTrail, _ power: String, fix: String) -> AppKineticsError {
-        AppKineticsError(
-            .notAllowed, "By writing \(path.given.quoted), the sandboxed app \(owner) could \(power).\n\(fix)")
     }
 }

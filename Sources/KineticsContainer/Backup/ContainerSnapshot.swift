@@ -53,17 +53,26 @@ struct ContainerSnapshot {
     ) throws {
         self.spillFolder = spillFolder
         self.trust = trust
+        try capture(path, checkCancellation: checkCancellation)
+        // The app could cut a file short while it is being written out, which would spoil the whole backup.
+        if trust == .sandboxed { try copy(entries.indices, checkCancellation: checkCancellation) }
+    }
+
+    private mutating func capture(_ path: String, checkCancellation: () throws -> Void) throws {
         let container = try ContainerFolder(path, followingLinks: trust != .sandboxed)
+        let verdict = trust == .sandboxed ? "" : "No backup was made: "
+        var patience = Limits.homeLock
         // The wait has a deadline, because the app may be stopped or hostile, and no app can be wiped while the backup
         // holds the home's lock.
         func wait(until isLocked: () throws -> Bool) throws {
-            let deadline = Instant.now + Limits.homeLock
+            let deadline = Instant.now + patience
+            defer { patience = deadline - .now }
             while try !isLocked() {
                 try checkCancellation()
                 guard Instant.now < deadline else {
                     throw AppKineticsError(
                         .timedOut,
-                        "\(trust == .sandboxed ? "" : "No backup was made: ")\(Path.name(of: path)) has kept its files locked for \(Limits.homeLock.inSeconds). End its processes if they are stuck, and try again."
+                        "\(verdict)\(Path.name(of: path)) has kept its files locked for \(Limits.homeLock.inSeconds). End its processes if they are stuck, and try again."
                     )
                 }
                 usleep(200)
@@ -81,9 +90,7 @@ struct ContainerSnapshot {
         for case .file(_, let contents) in changeable.map({ entries[$0] }) {
             try wait { try container.locking.lock(contents.source, exclusively: false, wait: false) }
         }
-        for index in changeable {
-            if case .file(let name, let contents) = entries[index] { entries[index] = .file(name, try copy(contents)) }
-        }
+        try copy(changeable, checkCancellation: checkCancellation)
     }
 
     func write(to archive: ArchiveWriter, checkCancellation: () throws -> Void) throws {
@@ -122,33 +129,45 @@ struct ContainerSnapshot {
                 try collect(opened, at: inner, depth: depth + 1, checkCancellation: checkCancellation)
                 entries.append(.end)
             } else {
-                try add(opened, as: name)
+                try add(opened, as: name, checkCancellation: checkCancellation)
             }
         }
     }
 
-    private mutating func add(_ file: Descriptor, as name: String) throws {
+    private mutating func add(_ file: Descriptor, as name: String, checkCancellation: () throws -> Void) throws {
         let status = try file.status()
-        guard trust != .sandboxed || (status.isRegularFile && budget.admits(status)) else {
-            throw AppKineticsError(
-                .limitExceeded,
-                "\(file.name) is far longer than the space that it takes, as no app's file is. Remove it.")
-        }
-        var contents = Contents(source: file, bytes: 0..<status.size, modified: status.raw.st_mtim)
+        entries.append(.file(name, Contents(source: file, bytes: 0..<status.size, modified: status.raw.st_mtim)))
         if try FileHeader.changesInPlace(file) {
-            changeable.append(entries.count)
+            changeable.append(entries.count - 1)
         } else if file.number > mostHeldOpen {
-            contents = try copy(contents)
+            try copy([entries.count - 1], checkCancellation: checkCancellation)
         }
-        entries.append(.file(name, contents))
     }
 
-    private mutating func copy(_ contents: Contents) throws -> Contents {
-        let file = try spill ?? Files.openUnnamed(in: Files.openFolder(spillFolder))
-        spill = file
-        let start = try file.status().size
-        try file.write(contentsOf: contents.source)
-        return Contents(source: file, bytes: start..<(try file.status().size), modified: contents.modified)
+    /// Has each of these entries that is a file, and has not been copied yet, stand for a copy of it as it is now.
+    private mutating func copy(_ indices: some Sequence<Int>, checkCancellation: () throws -> Void) throws {
+        for index in indices {
+            guard case .file(let name, let contents) = entries[index], contents.source !== spill else { continue }
+            let status = try contents.source.status()
+            guard trust != .sandboxed || (status.isRegularFile && budget.admits(status)) else {
+                throw AppKineticsError(
+                    .limitExceeded,
+                    "\(contents.source.name) is far longer than the space that it takes, as no app's file is. Remove it.")
+            }
+            let file = try spill ?? Files.openUnnamed(in: Files.openFolder(spillFolder))
+            spill = file
+            let start = try file.status().size
+            var block = [UInt8](repeating: 0, count: min(status.size, 256 << 10))
+            var done = 0
+            while done < status.size {
+                try checkCancellation()
+                let count = try block.withUnsafeMutableBytes { try contents.source.read(into: $0, at: done) }
+                guard count > 0 else { break }
+                try block[..<count].withUnsafeBytes { try file.write($0) }
+                done += count
+            }
+            entries[index] = .file(name, Contents(source: file, bytes: start..<start + done, modified: contents.modified))
+        }
     }
 
     private mutating func leaveOut(_ cause: String) throws {

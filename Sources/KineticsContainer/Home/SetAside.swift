@@ -45,6 +45,10 @@ extension Home {
         for name in try Files.list(source) where (try? Identifier.checkBundleID(name)) != nil {
             // An empty folder must not pass for a container that has already arrived.
             rmdir(try "\(target)/\(name)".cString())
+            // A folder must be writable to get another parent, and an app can take that permission away.
+            if try Files.status("\(source)/\(name)", followLinks: false)?.isFolder == true {
+                chmod(try "\(source)/\(name)".cString(), 0o700)
+            }
             try FileTree.move("\(source)/\(name)", to: "\(target)/\(name)")
         }
     }

@@ -13,7 +13,8 @@ extension Probe {
             ApproveRelease.self, GrantActivation.self, Vouch.self, Discover.self, LaneOpened.self, LaneLeft.self,
             LaneRefused.self, CheckStreams.self, CheckInterest.self, FetchSubscribers.self, EventsUndelivered.self,
             EventsMissed.self, IssueTicket.self, StartApp.self, DismissApp.self, ComeToFront.self, NoteFileUse.self,
-            FetchApproval.self, GrantApproval.self,
+            FetchApproval.self, GrantApproval.self, CheckConsent.self, FetchConsent.self, SettleConsent.self,
+            RevokeConsent.self, ReportLaunchFailure.self,
         ]
         let answers: [any Codable.Type] = [Resolution.self, KeyringOffer.self, Discovery.self]
         let messages =
@@ -80,6 +81,9 @@ extension Probe {
             "bundleID": "a.b", "user": "u", "candidate": endpoint, "isConfined": true, "secondsSincePassword": 1.5,
             "apps": [], "servers": [], "permit": id, "route": key, "consumer": "a.b", "routes": [key],
             "interest": interest, "topic": "a.b", "sender": "c.d", "count": 2, "kind": "read", "operation": "files get",
+            "request": ["caller": "a.b", "address": "c.d", "service": "e.f", "route": key], "caller": "a.b",
+            "wanted": ["caller": "a.b", "activation": "1 u", "provider": "c.d", "service": "e.f"], "isGiven": true,
+            "cause": "No.",
             "approval": ["bundleID": "a.b", "question": "Add it?"],
             "subscriber": ["bundleID": "a.b", "endpoint": endpoint, "mayLaunch": true],
             "restrictions": [["service": "a.*", "version": "1.2", "methods": ["m"], "code": 7]],

@@ -31,8 +31,11 @@ class FailingCallTestCase: ProductTestCase {
         world.environment["OPENSSL_CONF"] = ""
         for party in Party.allCases { failers[party] = try CallFailer(named: party.rawValue, in: world) }
         try storeCheapKeyring()
+        world.brokerVariables = try world.buildQuickScrypt(in: world.folder)
         try world.startBroker(development: false, wrapper: failer(of: .broker).wrapper)
-        agent = try world.start(failer(of: .agent).wrapper + [World.program("appkinetics"), "agent"]).pid
+        agent = try world.start(
+            failer(of: .agent).wrapper + [World.program("appkinetics"), "agent"], variables: world.brokerVariables
+        ).pid
         try await awaitAgent()
         try world.addApp(consumer)
     }

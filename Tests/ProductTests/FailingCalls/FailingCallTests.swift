@@ -70,7 +70,9 @@ final class FailingCallTests: FailingCallTestCase {
                         || ending.errors.contains("standard output"),
                     "the error hides the change")
                 // Only the command reads the password in the clear. Elsewhere a seal or a hash covers it.
-                if party == .command { try require(new.password?.open(with: next) != nil, "the password is garbled") }
+                if party == .command {
+                    try require(new.underQuickScrypt.password?.open(with: next) != nil, "the password is garbled")
+                }
                 return true
             } repetition: { [self] in
                 // The next trial repeats the change, to spare scrypt. The old password must still be accepted.

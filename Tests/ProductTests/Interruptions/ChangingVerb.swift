@@ -19,7 +19,7 @@ struct ChangingVerb {
         "status", "run", "app inspect", "app list", "app show", "service list", "service show", "service check",
         "providers", "serve", "open", "files ls", "policy show", "app-policy inspect", "app-policy show",
         "entitlement list", "agent", "monitor", "log", "doctor", "completions", "manual", "publish", "subscribe",
-        "service generate", "app run", "connect", "app start", "app stop", "app restart", "app logs",
+        "service generate", "app run", "connect", "app start", "app stop", "app restart", "app logs", "consent list",
     ]
 
     static let backup: ChangingVerb = ChangingVerb("backup out/earlier.backup")
@@ -58,7 +58,8 @@ struct ChangingVerb {
             "files rm --as \(consumer) folder --recursive", "policy set idleTimeout 77", "policy apply in/policy.json",
             "app-policy define \(provider) in/new.xml", "app-policy set \(provider) old \"set\"",
             "entitlement grant com.example.extra", "entitlement withdraw \(provider) --yes",
-            "permission sign \(consumer) background-authorize --embed",
+            "permission sign \(consumer) background-authorize --embed", "consent grant \(consumer) \(testService)",
+            "consent revoke \(consumer)",
         ]
         return onWholeHome + lines.map { ChangingVerb($0) } + [
             lock, unlock, ChangingVerb("activate --as \(pending) --user \(World.user)", input: template.accessKey),

@@ -73,7 +73,8 @@ struct HomeState: Equatable {
         defer { withExtendedLifetime(folder) {} }
         let registry = try SQLiteConnection.plain(Backup.registryName, in: folder, calling: "the registry")
         func text(_ row: [Value]) throws -> String {
-            try Value.array(row.map { try $0.bytes.map { try CBORReader.decode(Array($0)) } ?? $0 }).description
+            let decoded = try row.map { try $0.bytes.map { try CBORReader.decode(Array($0)) } ?? $0 }
+            return Value.array(decoded).replacing("given", with: .null).description
         }
         for row in try registry.run("SELECT bundle_id, registration, user, standing FROM apps") {
             facts["app \(row[0])"] = try text(row)
@@ -106,7 +107,8 @@ struct HomeState: Equatable {
             // Only a first activation makes a keyring with no recovery code, and with it another group key.
             let groupKey =
                 keyring.recovery == nil
-                ? try keyring.password?.open(with: HomeTemplate.newPassword) : GroupKey(template.groupKey)
+                ? try keyring.underQuickScrypt.password?.open(with: HomeTemplate.newPassword)
+                : GroupKey(template.groupKey)
             let key = try container.open(with: XCTUnwrap(groupKey).unlockSecret(for: name))
             try addFiles(SecurePath(""), of: FileStore(folder: container.folder, key: key), as: label + name)
         }

@@ -16,12 +16,14 @@ struct HomeTemplate {
     let folder: String
     let groupKey: Secret = .random()
     let recoveryCode: TypedCode = TypedCode(groups: 5)
+    private let quickScrypt: [String: String?]
     private(set) var keyring: Keyring = Keyring()
     private(set) var accessKey: String = ""
     private(set) var unlockKey: String = ""
 
     init(in folder: String, using world: World) throws {
         self.folder = folder
+        quickScrypt = try world.buildQuickScrypt(in: folder)
         keyring = try Keyring.cheap(groupKey, password: World.password, recoveryCode: recoveryCode)
         try world.store(keyring)
         try world.startBroker(development: false)
@@ -40,6 +42,7 @@ struct HomeTemplate {
     func install(_ start: Start, in world: World) throws {
         let copy = ["cp", "-a", "\(folder)/\(start)/.", "."]
         _ = try World.succeeded(world.start(copy).finish(), copy)
+        world.brokerVariables = quickScrypt
         world.environment["XDG_DATA_HOME"] = world.folder + "/out"
         world.environment["APPKINETICS_ASKPASS"] = try world.script(
             "askpass",
@@ -85,6 +88,7 @@ struct HomeTemplate {
         try world.cli("app", "register", "--bundle-id", Self.pending)
         try world.cli("app", "block", Self.shut)
         try world.cli("app", "lock", Self.shut)
+        try world.cli("consent", "grant", consumer, "com.example.news", "--topic")
         try world.cli("service", "add", "in/old.json")
         try world.cli("app-policy", "define", provider, "in/old.xml")
         accessKey = try world.accessKey(for: Self.pending)

@@ -110,6 +110,8 @@ class VerbTableTestCase: ProductTestCase {
     /// A recovery code that has been shown works, however the command ended.
     func checkShownCode(of verb: ChangingVerb, _ ending: RunningProcess.Ending) throws {
         guard verb.words[0] == "recovery-code", let code = TypedCode(ending.output.trimmed, groups: 5) else { return }
-        XCTAssertNotNil(try Keyring.read(from: world.home.keyrings[0])?.open(with: code), "The shown code is void.")
+        XCTAssertNotNil(
+            try Keyring.read(from: world.home.keyrings[0])?.underQuickScrypt.open(with: code), "The shown code is void."
+        )
     }
 }

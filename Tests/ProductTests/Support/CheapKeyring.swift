@@ -2,13 +2,21 @@ import Foundation
 import KineticsContainer
 import KineticsCrypto
 import KineticsModel
+import KineticsProtocol
 import KineticsSystem
+import TestSupport
 
 extension Keyring {
+    private static let cost: Value = ["n": 2, "r": 1, "p": 1]
+
+    /// The same as it opens under `quick-scrypt.c`, for one that was written under that.
+    var underQuickScrypt: Keyring {
+        get throws { try Value(encoding: self).replacing("scrypt", with: Self.cost).decode(Keyring.self) }
+    }
+
     /// A keyring names its own scrypt cost, so with this one only a new password or code takes time.
     static func cheap(_ groupKey: Secret, password: String, recoveryCode: TypedCode? = nil) throws -> Keyring {
         func slot(for passphrase: String) throws -> Value {
-            let cost: Value = ["n": 2, "r": 1, "p": 1]
             let salt = randomBytes(16)
             let wrapped = try cost.decode(Scrypt.self).key(from: Secret(passphrase.nativeBytes), salt: salt).wrap(
                 groupKey, bound: Array("AppKinetics group key".utf8))
@@ -20,7 +28,25 @@ extension Keyring {
     }
 }
 
+extension Value {
+    /// The same with another value under this key, at any depth.
+    func replacing(_ key: String, with replacement: Value) -> Value {
+        if let array { return .array(array.map { $0.replacing(key, with: replacement) }) }
+        guard var fields = dictionary?.mapValues({ $0.replacing(key, with: replacement) }) else { return self }
+        if fields[key] != nil { fields[key] = replacement }
+        return .dictionary(fields)
+    }
+}
+
 extension World {
+    /// Builds `quick-scrypt.c` in a folder, and returns the variables that load it.
+    func buildQuickScrypt(in folder: String) throws -> [String: String?] {
+        let library = folder + "/quick-scrypt.so"
+        try shell("cc -shared -fPIC -o \(library.shellWord) \(Checkout.root)/Tests/Programs/Preloads/quick-scrypt.c")
+        let sanitizer = [environment["ASAN_OPTIONS"], "verify_asan_link_order=0"].compactMap { $0 }
+        return ["LD_PRELOAD": library, "ASAN_OPTIONS": sanitizer.joined(separator: ":")]
+    }
+
     /// Writes both copies of the home's keyring.
     func store(_ keyring: Keyring) throws {
         try Files.makeFolder(home.data)

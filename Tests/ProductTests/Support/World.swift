@@ -12,6 +12,8 @@ final class World {
     let folder: String
     let home: Home
     var environment: [String: String]
+    /// For the broker alone, and so for what it launches.
+    var brokerVariables: [String: String?] = [:]
     private(set) var broker: RunningProcess?
     private(set) var isDevelopment: Bool = false
     private var apps: [Application] = []
@@ -154,7 +156,8 @@ final class World {
     /// `wrapper` is a command that runs the broker.
     func startBroker(development: Bool = true, wrapper: [String] = []) throws {
         isDevelopment = development
-        broker = try start(wrapper + [Self.program("appkineticsd")] + (development ? ["--dev"] : [])).awaitLine("ready")
+        let words = wrapper + [Self.program("appkineticsd")] + (development ? ["--dev"] : [])
+        broker = try start(words, variables: brokerVariables).awaitLine("ready")
     }
 
     @discardableResult

@@ -26,6 +26,8 @@ final class WorkerEscapeTests: WorkerTestCase {
         let uri = "file:\(world.folder)/plain.db?vfs=unix"
         for sql in [
             "VACUUM INTO '\(uri)'", "VACUUM INTO '' || '\(uri)'", "ATTACH '\(uri)' AS p", "ATTACH '' || '\(uri)' AS p",
+            "SELECT fts3_tokenizer('simple')",
+            "CREATE TEMP TABLE d (x DEFAULT (fts3_tokenizer('simple'))); INSERT INTO d DEFAULT VALUES",
         ] {
             XCTAssertEqual(try failure(of: sql), "sqlError", sql)
         }

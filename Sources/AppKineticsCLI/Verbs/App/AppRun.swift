@@ -48,7 +48,7 @@ extension Verb {
         if !isLaunched, invocation.canPrompt, try await invocation.ask(FetchStatus()).locked {
             try await invocation.person.unlock()
         }
-        try await program.run(command).endThisProcess()
+        try await program.run(command, isLaunched: isLaunched).endThisProcess()
     }
 
     private static func makeCommand(for app: AppRegistration, isLaunched: Bool) throws -> Command {

@@ -71,16 +71,6 @@ extension Verb {
         return sandbox
     }
 
-    /// The broker asks only the processes that it knows to close, and this one was not among them until now.
-    private static func checkSandboxIsStill(thatOf registration: AppRegistration, _ invocation: Invocation) async throws
-    {
-        guard LaunchedProgram(of: registration.bundleID) == nil,
-            try await invocation.app(registration.bundleID).registration.sandbox != registration.sandbox
-        else { return }
-        throw AppKineticsError(
-            .notAllowed, "The sandbox of \(registration.bundleID) has just been changed. Run this again.")
-    }
-
     private static func serve(
         worker command: Command, in sandbox: Bubblewrap?, as registration: AppRegistration,
         through authorizer: Authorizer,
@@ -95,7 +85,7 @@ extension Verb {
             { request in try await awaited.value.handle(request) }
         }
         try await invocation.acting(through: authorizer) { app in
-            try await checkSandboxIsStill(thatOf: registration, invocation)
+            try await checkIsCurrent(registration, invocation)
             let worker = Worker(
                 command: command, sandbox: sandbox, isRegistered: isWorker(command, of: registration), app: app,
                 loop: invocation.loop)
@@ -112,6 +102,12 @@ extension Verb {
             }
             await worker.stop()
         }
+    }
+
+    /// A launched process makes way for any newer registration by itself.
+    private static func checkIsCurrent(_ registration: AppRegistration, _ invocation: Invocation) async throws {
+        guard LaunchedProgram(of: registration.bundleID) == nil else { return }
+        try await invocation.checkSandbox(of: registration.bundleID, isStill: registration.sandbox)
     }
 
     private static func isWorker(_ command: Command, of registration: AppRegistration) -> Bool {
@@ -140,7 +136,7 @@ extension Verb {
         var authorizer = authorizer
         authorizer.urlHandler = makeHandler
         try await invocation.acting(through: authorizer) { app in
-            try await checkSandboxIsStill(thatOf: registration, invocation)
+            try await checkIsCurrent(registration, invocation)
             let reporting = Task(executorPreference: loop) { try await reportFullCallers(of: slots, as: app, on: loop) }
             defer { reporting.cancel() }
             let commands = socket.startAccepting(for: app)

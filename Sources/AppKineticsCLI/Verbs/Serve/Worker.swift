@@ -1,5 +1,6 @@
 import AppKinetics
 import KineticsBridge
+import KineticsProtocol
 import KineticsSandbox
 import KineticsSystem
 
@@ -98,7 +99,7 @@ final class Worker: Sendable {
             provision: { [app] service, _ in try Self.checkIsRegistered(service, for: app) },
             log: { Console.say("From the worker: \($0)") })
         var worker = command.working(input: input.reader, output: output.writer)
-        if sandbox != nil, Descriptor.standardError.isTerminal { worker.errors = try Self.pipeToStandardError() }
+        if sandbox != nil, LaunchedProgram(of: app.bundleID) == nil { worker.errors = try Self.pipeToStandardError() }
         let enclosure = try sandbox?.enclose(&worker)
         let child = try worker.start()
         return Run(
@@ -106,11 +107,20 @@ final class Worker: Sendable {
             supervision: Task(executorPreference: loop) { await self.supervise(child, in: enclosure, session) })
     }
 
-    /// Whoever can write to a terminal can also read what is typed there.
+    /// Whoever holds a terminal can read what is typed there, and with control characters can paint over a prompt.
     private static func pipeToStandardError() throws -> Descriptor {
         let pipe = try Descriptor.pipe()
         try startThread(named: "kinetics-errors") { [reader = pipe.reader] in
-            try? Descriptor.standardError.write(contentsOf: reader)
+            var lines = LineSplitter(limit: Limits.appLogLineBytes)
+            var block = [UInt8](repeating: 0, count: 4096)
+            var count = 0
+            repeat {
+                count = (try? block.withUnsafeMutableBytes(reader.readSome)) ?? 0
+                if count == 0 { lines.end() } else { lines.append(block[..<count]) }
+                while let line = lines.next() {
+                    try? Descriptor.standardError.write("worker: \(String(native: line.bytes).printable)\n")
+                }
+            } while count > 0
         }
         return pipe.writer
     }
