@@ -105,7 +105,9 @@ package struct Bubblewrap: Sendable {
         func setting(_ name: String) -> String? {
             (try? Files.read("/proc/sys/" + name, limit: 64)).map { String(decoding: $0, as: UTF8.self).trimmed }
         }
-        if errors.contains("Unknown option") { return "It needs bubblewrap 0.10 or later, or that of Debian 12 with its updates: \(installation)" }
+        if errors.contains("Unknown option") {
+            return "It needs bubblewrap 0.10 or later, or that of Debian 12 with its updates: \(installation)"
+        }
         if setting("kernel/unprivileged_userns_clone") == "0" {
             return "Allow user namespaces with: sudo sysctl kernel.unprivileged_userns_clone=1"
         }

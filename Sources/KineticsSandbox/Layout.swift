@@ -41,7 +41,8 @@ package struct Layout: Sendable {
                 // What is mounted is this very file, so no link that is put in its way later can lead elsewhere.
                 guard try Files.readLink(opened.shortPath) == path else {
                     throw AppKineticsError(
-                        .launchFailed, "\(path.quoted) has come to lead elsewhere since it was checked. Restart the app.")
+                        .launchFailed,
+                        "\(path.quoted) has come to lead elsewhere since it was checked. Restart the app.")
                 }
                 options.add(isWritable ? "--bind-fd" : "--ro-bind-fd", passing: opened, path)
             }

@@ -36,6 +36,8 @@ struct DelegateClient {
             throw AccessRules.error(numbered: AppKineticsError.Code.notAllowed.rawValue, for: route, from: bundleID)
         }
         guard try await broker.request(CheckConsent(request)) else { return }
+        prompter.onConsentWait(true)
+        defer { prompter.onConsentWait(false) }
         do {
             try await submit(Wire.Petition(intent: .consent, consent: request))
         } catch let error as AppKineticsError where error.code != .notAllowed && error.code != .cancelled {

@@ -4,6 +4,8 @@ import KineticsSystem
 package struct WaitingPrompter: Sendable {
     /// Gets a sentence that says why this process waits, when it is not the one that asks the person.
     package var onWaiting: @Sendable (String) -> Void = Log.tell
+    /// Gets true when a wait for the person's consent begins, and false when it ends.
+    package var onConsentWait: @Sendable (Bool) -> Void = { _ in }
 
     private let own: Prompter?
     /// A launched app has the broker's variable, which is no sign that anybody is waiting behind it.

@@ -9,6 +9,8 @@ struct Invocation: Sendable {
     let arguments: Arguments
     let loop: EventLoop
     let interruption: Interruption
+    /// See `WaitingPrompter`.
+    var onConsentWait: @Sendable (Bool) -> Void = { _ in }
 
     /// Set by a verb that passes signals on to a program instead of being cancelled by them.
     static let signalDiversion: Guarded<(@Sendable (Int32) -> Void)?> = Guarded(nil)
@@ -57,6 +59,7 @@ struct Invocation: Sendable {
     private var prompter: WaitingPrompter {
         var prompter = WaitingPrompter()
         prompter.onWaiting = Console.say
+        prompter.onConsentWait = onConsentWait
         return prompter
     }
 

@@ -8,7 +8,8 @@ final class FileRelay {
     private var outputs: [Promise<Void>] = []
 
     func redirect(_ command: inout Command) throws {
-        let isShared = try command.output.map { try command.errors?.status().isSameFile(as: $0.status()) == true } ?? false
+        let isShared =
+            try command.output.map { try command.errors?.status().isSameFile(as: $0.status()) == true } ?? false
         if let file = try Self.file(command.input) {
             let pipe = try Descriptor.pipe()
             command.input = pipe.reader

@@ -53,7 +53,8 @@ extension Invocation {
     }
 
     private static func obstacle(to code: AppCode, in view: SandboxView) -> String? {
-        guard let program = code.starters.map(\.destination).first(where: { !view.shows($0) && Files.exists($0) }) else {
+        guard let program = code.starters.map(\.destination).first(where: { !view.shows($0) && Files.exists($0) })
+        else {
             return nil
         }
         let folder = Path.parent(of: program)

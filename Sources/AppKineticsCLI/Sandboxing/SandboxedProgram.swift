@@ -69,9 +69,11 @@ struct SandboxedProgram {
     }
 
     /// The program starts once there is a byte to read from `gate`. `info` ends when bubblewrap has reported.
-    private func start(_ program: Command, on terminal: TerminalRelay?, _ files: FileRelay, heldBy gate: Descriptor) throws -> (
-        child: ChildProcess, enclosure: Bubblewrap.Enclosure, info: Descriptor
-    ) {
+    private func start(_ program: Command, on terminal: TerminalRelay?, _ files: FileRelay, heldBy gate: Descriptor)
+        throws -> (
+            child: ChildProcess, enclosure: Bubblewrap.Enclosure, info: Descriptor
+        )
+    {
         var command = program
         command.input = .standardInput
         command.output = .standardOutput

@@ -44,7 +44,9 @@ package struct AppCode: Sendable {
 
     /// Where it may load more code from: beside its main file, and in the installation of a program in a `bin`.
     var libraries: [String] {
-        let folders = starters.flatMap { [$0.given, $0.destination] }.map(Path.parent).filter { Path.name(of: $0) == "bin" }
+        let folders = starters.flatMap { [$0.given, $0.destination] }.map(Path.parent).filter {
+            Path.name(of: $0) == "bin"
+        }
         return [Path.parent(of: main.destination)] + folders.map { PathTrail(Path.parent(of: $0)).destination }
     }
 

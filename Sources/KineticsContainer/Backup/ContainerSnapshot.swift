@@ -152,7 +152,8 @@ struct ContainerSnapshot {
             guard trust != .sandboxed || (status.isRegularFile && budget.admits(status)) else {
                 throw AppKineticsError(
                     .limitExceeded,
-                    "\(contents.source.name) is far longer than the space that it takes, as no app's file is. Remove it.")
+                    "\(contents.source.name) is far longer than the space that it takes, as no app's file is. Remove it."
+                )
             }
             let file = try spill ?? Files.openUnnamed(in: Files.openFolder(spillFolder))
             spill = file
@@ -166,7 +167,8 @@ struct ContainerSnapshot {
                 try block[..<count].withUnsafeBytes { try file.write($0) }
                 done += count
             }
-            entries[index] = .file(name, Contents(source: file, bytes: start..<start + done, modified: contents.modified))
+            entries[index] = .file(
+                name, Contents(source: file, bytes: start..<start + done, modified: contents.modified))
         }
     }
 

@@ -67,12 +67,12 @@ final class ConsentTests: PasswordTestCase {
             return World.password
         }
         let timeout = Duration.seconds(4)
-        let began = Instant.now
         async let reply = app.ask("echo", 1, timeout: timeout)
         try await eventually("the prompt is up") { prompts.value == 1 }
-        let other = try world.start(["sh", "-c", "exec \(call) 2>&1"])
+        let other = try world.start(["sh", "-c", "exec \(call) --timeout 4 2>&1"])
         assertContains(try other.readLine(), "Waiting")
-        try await eventually("the deadline has passed") { Instant.now > began + timeout + .milliseconds(100) }
+        let began = Instant.now
+        try await eventually("the deadlines have passed") { Instant.now > began + timeout + .milliseconds(100) }
         typed.succeed(())
         expect(try await reply.params, 1)
         XCTAssertEqual(try other.finish().output, "1\n")
@@ -191,7 +191,8 @@ final class ConsentTests: PasswordTestCase {
     func testTopicAsksTooAndAMissingServiceDoesNot() throws {
         try world.cli("policy", "set", "accessRules", #"[{"service": "*", "ask": ["*"]}]"#)
         try expectRefusal(
-            "call", "--as", consumer, "--to", provider, "type.your.password", "m", is: "serviceNotFound", saying: "does not provide")
+            "call", "--as", consumer, "--to", provider, "type.your.password", "m", is: "serviceNotFound",
+            saying: "does not provide")
         for _ in 0..<2 { try world.cli("publish", "--as", consumer, "com.example.news") }
         XCTAssertEqual(questions.count, 1)
         assertContains(questions[0], "use the topic com.example.news")

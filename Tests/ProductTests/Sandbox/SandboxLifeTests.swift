@@ -79,7 +79,8 @@ final class SandboxLifeTests: SandboxTestCase {
 
     func testRedirectedFilesAreOnlyStreams() throws {
         try addShell()
-        let script = "cat; echo said >&2; for n in 0 1 2; do true >/proc/self/fd/$n; done; echo 1 2>&- >/proc/1/mem || echo shut"
+        let script =
+            "cat; echo said >&2; for n in 0 1 2; do true >/proc/self/fd/$n; done; echo 1 2>&- >/proc/1/mem || echo shut"
         try world.shell(
             "echo input >in; echo earlier >log; appkinetics app run \(boxed) -- \(script.shellWord) <in >>log 2>&1")
         XCTAssertEqual(try world.shell("cat in log").output, "input\nearlier\ninput\nsaid\nshut\n")
@@ -89,7 +90,8 @@ final class SandboxLifeTests: SandboxTestCase {
         try addShell()
         let terminal = try PseudoTerminal()
         try terminal.type("typed\n")
-        XCTAssertEqual(try terminal.start(["appkinetics", "app", "run", boxed, "--", "wc -c"], in: world).finish().output, "0\n")
+        XCTAssertEqual(
+            try terminal.start(["appkinetics", "app", "run", boxed, "--", "wc -c"], in: world).finish().output, "0\n")
     }
 
     func testProgramOnATerminalHasOneOfItsOwn() throws {

@@ -48,7 +48,8 @@ final class LaneCheckTests: XCTestCase {
     }
 
     func testProviderRefusesWhatItWasToldTo() throws {
-        let restriction = Restriction(service: "a.*", version: nil, methods: ["m"], mark: UInt8(AppKineticsError.Code.methodDisabled.rawValue))
+        let restriction = Restriction(
+            service: "a.*", version: nil, methods: ["m"], mark: UInt8(AppKineticsError.Code.methodDisabled.rawValue))
         let (consumer, provider) = try openLane(restrictions: [restriction])
         let call = try consumer.call(provider)
         try bench.run()

@@ -41,24 +41,28 @@ extension Verb {
         }
         let limit = try arguments.seconds("--timeout")
         let hasDefaultDeadline = limit == nil && !arguments.has("--stream")
+        let deadline = limit.flatMap { $0 == .zero ? nil : CallDeadline(after: $0) }
+        var invocation = invocation
+        if let deadline { invocation.onConsentWait = deadline.setPaused }
         let command = try CallCommand(
             invocation: invocation, wanted: ServiceRequirement(arguments[0]),
-            timeout: hasDefaultDeadline ? Limits.call : nil)
+            timeout: hasDefaultDeadline ? Limits.call : nil, deadline: deadline)
+        guard let deadline else { return try await command.run() }
         let hint = arguments.has("--attach") ? " That includes the wait for each attached pipe to end." : ""
         let expired = AppKineticsError(
             .timedOut,
             "The call did not end within \(limit?.inSeconds ?? "").\(hint) Allow more with --timeout, or see: appkinetics status"
         )
-        return try await invocation.loop.withTimeout(limit == .zero ? nil : limit, throwing: expired) {
-            try await command.run()
-        }
+        return try await deadline.run(on: invocation.loop, throwing: expired, command.run)
     }
 }
 
 private struct CallCommand {
     let invocation: Invocation
     let wanted: ServiceRequirement
+    /// That of the request, where the command has no `deadline`.
     let timeout: Duration?
+    let deadline: CallDeadline?
 
     private var arguments: Arguments { invocation.arguments }
 
@@ -83,10 +87,17 @@ private struct CallCommand {
             let request = OutgoingRequest(
                 address: chosen.address, service: wanted.id, version: chosen.version, method: arguments[1],
                 params: params,
-                attachments: attachments, foreground: foreground, timeout: timeout)
+                attachments: attachments, foreground: foreground, timeout: timeout(for: app))
             return try await send(request, from: app)
         }
         return try await invocation.actingByAnyRoute { app in try await ask(as: app) }
+    }
+
+    /// Only `serve` knows when it waits for consent, so it is left to keep the time.
+    private func timeout(for app: some ActingApp) -> Duration? {
+        guard let deadline, app is ServedApp else { return timeout }
+        deadline.setPaused(true)
+        return max(deadline.left, .milliseconds(1))
     }
 
     private func send<App: ActingApp>(_ request: OutgoingRequest<App.File>, from app: App) async throws -> Output {
