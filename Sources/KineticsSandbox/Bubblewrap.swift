@@ -35,9 +35,10 @@ package struct Bubblewrap: Sendable {
     ]
 
     package var layout: Layout
+    /// With the data folder that its broker uses.
+    package let home: Home
     private let path: String
     private let view: SandboxView
-    private let home: Home
     private let filter: [UInt8]
     private let parent: ParentThread
 

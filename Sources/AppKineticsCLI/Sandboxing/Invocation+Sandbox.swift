@@ -5,17 +5,18 @@ import KineticsSandbox
 import KineticsSystem
 
 extension Invocation {
-    /// What the app's sandbox shows now, or nil if it has none. `code` takes the place of its registered command.
-    func sandboxView(of app: AppRegistration, running code: AppCode? = nil) async throws -> SandboxView? {
+    /// What the app's sandbox shows now, or nil if it has none.
+    func sandboxView(of app: AppRegistration) async throws -> SandboxView? {
         guard let sandbox = app.sandbox else { return nil }
-        let places = try GuardedPlaces(of: await servedHome())
-        return try SandboxView(sandbox, running: code ?? AppCode(of: app), guarding: places)
+        return try SandboxView(sandbox, running: AppCode(of: app), guarding: GuardedPlaces(of: await servedHome()))
     }
 
     /// The means to run `code` in the app's sandbox, or nil if it has none. Links may have changed since the app was
     /// registered, so all is checked again.
     func bubblewrap(for app: AppRegistration, running code: AppCode) async throws -> Bubblewrap? {
-        guard let view = try await sandboxView(of: app, running: code) else { return nil }
+        guard let sandbox = app.sandbox else { return nil }
+        let home = try await servedHome()
+        let view = try SandboxView(sandbox, running: code, guarding: GuardedPlaces(of: home))
         if !view.writable.isEmpty {
             let others = try await ask(ListApps()).filter { $0.awaitsApproval != true }
             try WritableFolders.check(app, running: code, among: others.map(\.registration), guarding: view.places)

@@ -23,7 +23,7 @@ struct SandboxedProgram {
         self.sandbox = sandbox
         self.bubblewrap = bubblewrap
         self.invocation = invocation
-        let home = try await invocation.servedHome()
+        let home = bubblewrap.home
         // Otherwise an activation inside would write its keys to memory.
         try Files.makePrivateFolder(home.container(of: bundleID))
         self.bubblewrap.layout.add(home.container(of: bundleID), as: Layout.Mount.writable)
@@ -31,8 +31,9 @@ struct SandboxedProgram {
         self.bubblewrap.layout.add(Path.parent(of: home.appSocket)) { .moved(ownSockets, to: $0) }
     }
 
-    func run(_ program: Command, isLaunched: Bool) async throws -> ExitStatus {
-        let terminal = try TerminalRelay()
+    /// `beforeStart` is given the sandbox's first process once that is on record, and may still prevent the start.
+    func run(_ program: Command, beforeStart: (ProcessID) async throws -> Void) async throws -> ExitStatus {
+        let terminal = try TerminalRelay(for: program)
         defer { terminal?.restore() }
         let files = FileRelay()
         let gate = try Descriptor.pipe()
@@ -40,23 +41,20 @@ struct SandboxedProgram {
         // Whatever fails from here on, the gate must not open for a sandbox that is not on record.
         defer { withExtendedLifetime(gate) { child.signal(SIGKILL) } }
 
-        let root = try await root(reportedOn: info)
-        let record = try root.map {
-            try RunningSandbox(root: $0, sandbox: sandbox).record(for: bundleID, in: invocation.home.volatileFolder())
-        }
+        let running = try await root(reportedOn: info).map { RunningSandbox(root: $0, sandbox: sandbox) }
+        let record = try running?.record(for: bundleID, in: invocation.home.volatileFolder())
         defer { try? record.map { try Files.remove($0) } }
         let lastSignal = Guarded<Int32?>(nil)
-        if let root {
+        if let running {
             Invocation.signalDiversion.withLock { diversion in
                 diversion = { signal in
                     lastSignal.withLock { $0 = signal }
-                    Self.pass(signal, to: root)
+                    running.send(signal)
                 }
             }
-            // A launch takes no prompt, and the broker looks for outdated sandboxes again after its grace period.
-            if !isLaunched { try await invocation.checkSandbox(of: bundleID, isStill: sandbox) }
+            try await beforeStart(running.root)
             try invocation.interruption.check()
-            try terminal?.start { root.send(SIGWINCH, toGroup: true) }
+            try terminal?.start { running.root.send(SIGWINCH, toGroup: true) }
             try gate.writer.write([0])
         }
         let status = try await child.wait(on: invocation.loop)
@@ -75,9 +73,6 @@ struct SandboxedProgram {
         )
     {
         var command = program
-        command.input = .standardInput
-        command.output = .standardOutput
-        command.errors = .standardError
         terminal?.redirect(&command)
         try files.redirect(&command)
         let info = try Descriptor.pipe()
@@ -92,14 +87,5 @@ struct SandboxedProgram {
             let pid = try JSONReader.read(report, source: "bubblewrap's report")["child-pid"]?.integer
         else { return nil }
         return ProcessID(pid: Int32(clamping: pid))
-    }
-
-    /// The first process leads the program's group from just before the program starts.
-    private static func pass(_ signal: Int32, to root: ProcessID) {
-        if root.group == root.pid {
-            root.send(signal, toGroup: true)
-        } else {
-            root.send(SIGKILL)
-        }
     }
 }

@@ -27,9 +27,9 @@ final class TerminalRelay: Sendable {
     private let state: Guarded<State>
     private let outputEnded: Promise<Void> = Promise()
 
-    /// Nil where none of the standard streams is a terminal.
-    init?() throws {
-        let streams: [Descriptor] = [.standardOutput, .standardError, .standardInput]
+    /// Nil unless the command has one of this process's standard streams that is a terminal.
+    init?(for command: Command) throws {
+        let streams = [command.output, command.errors, command.input].compactMap { $0 }
         guard let screen = streams.first(where: \.isTerminal) else { return nil }
         var ends: (outer: Int32, inner: Int32) = (-1, -1)
         try systemCall("make a terminal for the sandbox") { ak_open_terminal(screen.number, &ends.outer, &ends.inner) }

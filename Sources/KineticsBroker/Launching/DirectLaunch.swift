@@ -37,7 +37,8 @@ struct DirectLaunch: LaunchMethod {
 
     func launch(_ plan: LaunchPlan) throws -> any RealProcess {
         let inherited = LaunchEnvironment.cleared.filter { !Self.privateVariables.contains($0.key) }
-        var command = Command(limiter + plan.supervisedWords, environment: inherited.merging(plan.variables) { $1 })
+        var command = Command(
+            limiter + (try plan.wordsWithTicket()), environment: inherited.merging(plan.variables) { $1 })
         if let commandLine = plan.commandLine {
             command.environment["PATH"] = LaunchEnvironment.searchPath(finding: commandLine)
         }

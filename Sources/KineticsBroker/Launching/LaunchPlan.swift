@@ -19,7 +19,8 @@ struct LaunchOrder {
 /// What to run for an app. Making one asks the disk, so it is not for the loop.
 struct LaunchPlan: Sendable {
     let bundleID: String
-    let words: [String]
+    /// Private, since they would run a sandboxed program without its sandbox.
+    private let words: [String]
     let folder: String
     /// What the program is to inherit. Only an executable has one.
     let ticket: LaunchTicket?
@@ -29,8 +30,10 @@ struct LaunchPlan: Sendable {
     let isSupervised: Bool
     /// What the app needs on top of the user's environment.
     private(set) var variables: [String: String]
-    /// Whether `words` come from the app's registration, so that `app run` would run the same.
+    /// Whether `words` come from the app's registration, so that `app supervise` can find the same.
     private let isRegisteredProgram: Bool
+    /// Whether the program itself needs a sandbox. `serve` makes those of handlers and workers.
+    private let isSandboxed: Bool
     /// The program is started through another, so a fault in its `#!` line shows only as an exit status.
     private var scriptFault: String?
 
@@ -43,6 +46,8 @@ struct LaunchPlan: Sendable {
         isSupervised = order.app != nil && commandLine != nil
         variables = Self.variables(for: order, home: home)
         isRegisteredProgram = order.app?.registration.program != nil
+        isSandboxed =
+            order.app.map { $0.registration.sandbox != nil && $0.registration.program?.executable != nil } ?? false
         guard let registration = order.app?.registration else {
             words = [try Self.require(commandLine), "agent"]
             folder = "/"
@@ -61,10 +66,7 @@ struct LaunchPlan: Sendable {
                 throw AppKineticsError(
                     .launchFailed, "Its script \(script.quoted) is missing. Install it, or register the app again.")
             }
-            // The broker's own unit may not make namespaces, so `app run` makes the sandbox.
-            words =
-                registration.sandbox == nil
-                ? [path] + (registration.arguments?.words ?? []) : try Self.running(bundleID, through: commandLine)
+            words = [path] + (registration.arguments?.words ?? [])
             scriptFault = Script.fault(at: path)
             folder = try Self.folder(for: registration.arguments)
         case .script(let handler, let recorded):
@@ -80,12 +82,14 @@ struct LaunchPlan: Sendable {
         }
     }
 
-    var supervisedWords: [String] { supervising(words) }
+    /// For a launcher that passes on the ticket. The broker's own unit may not make namespaces, so the supervisor makes a
+    /// sandbox.
+    func wordsWithTicket() throws -> [String] { isSandboxed ? try wordsThroughCommandLine() : supervisedWords }
 
-    /// For a launcher that can neither pass a descriptor nor add to a `PATH`. `app run` does both, and then becomes
-    /// the program.
+    /// For a launcher that can neither pass a descriptor nor add to a `PATH`. The supervisor does both.
     func wordsThroughCommandLine() throws -> [String] {
-        supervising(isRegisteredProgram ? try Self.running(bundleID, through: commandLine) : words)
+        guard isRegisteredProgram else { return supervisedWords }
+        return [try Self.require(commandLine), "app", "supervise", bundleID, "--registered"]
     }
 
     /// Says where the output is, and what may be wrong with the program. `elsewhere` is for one that is not supervised.
@@ -94,13 +98,9 @@ struct LaunchPlan: Sendable {
         return scriptFault.map { "\(hint)\n\($0)" } ?? hint
     }
 
-    private func supervising(_ program: [String]) -> [String] {
-        guard isSupervised, let commandLine else { return program }
-        return [commandLine, "app", "supervise", bundleID, "--"] + program
-    }
-
-    private static func running(_ bundleID: String, through commandLine: String?) throws -> [String] {
-        [try require(commandLine), "app", "run", bundleID, "--launched"]
+    private var supervisedWords: [String] {
+        guard isSupervised, let commandLine else { return words }
+        return [commandLine, "app", "supervise", bundleID, "--"] + words
     }
 
     private static func variables(for order: LaunchOrder, home: Home) -> [String: String] {

@@ -44,6 +44,16 @@ package struct RunningSandbox: Sendable {
         }
     }
 
+    /// Signals the program and its children, whose group the first process leads from just before the program starts.
+    /// Until then there is nothing to end gently.
+    package func send(_ signal: Int32) {
+        if root.group == root.pid {
+            root.send(signal, toGroup: true)
+        } else {
+            root.send(SIGKILL)
+        }
+    }
+
     /// Returns the path of the record.
     package func record(for bundleID: String, in volatileFolder: String) throws -> String {
         let folder = Self.folder(of: bundleID, in: volatileFolder)

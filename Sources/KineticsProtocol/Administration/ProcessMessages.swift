@@ -59,7 +59,7 @@ package struct ComeToFront: Notice {
     }
 }
 
-/// From a launched `app run` or `serve` that cannot make its app's sandbox, so that the callers hear why.
+/// From a supervisor or a launched `serve` that cannot start its app, as without its sandbox, so that the callers hear why.
 package struct ReportLaunchFailure: ControlRequest {
     package static let name: String = "launchFailed"
 

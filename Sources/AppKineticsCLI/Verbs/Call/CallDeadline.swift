@@ -31,7 +31,7 @@ final class CallDeadline: Sendable {
         async throws -> Output
     {
         let task = Task(executorPreference: loop, operation: body)
-        let timer = Task(executorPreference: loop) {
+        let timer = Task(executorPreference: loop) { [self] in
             while left > .zero { try await loop.sleep(for: max(left, Self.shortestSleep)) }
             task.cancel()
         }

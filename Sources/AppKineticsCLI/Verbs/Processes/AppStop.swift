@@ -52,24 +52,20 @@ private struct Stop {
         let grace = try invocation.arguments.seconds(Option.grace.name) ?? Limits.stopGrace
         if bundleID != Product.agentID { _ = try await invocation.app(bundleID) }
         let launched = SupervisedProgram.all(of: bundleID, in: try invocation.home.volatileFolder())
-        let sandboxes = RunningSandbox.all(of: bundleID, in: try invocation.home.volatileFolder()).map(\.root)
+        let sandboxes = RunningSandbox.all(of: bundleID, in: try invocation.home.volatileFolder())
+        let roots = sandboxes.map(\.root)
         let connected = try await invocation.ask(DismissApp(bundleID: bundleID))
         // A wrapper ends by itself when the program that it waits for has closed.
         let closing = Set(connected.asked.flatMap { sequence(first: $0, next: \.parent) })
         let silent = launched.map(\.process).filter { !closing.contains($0) && !connected.unasked.contains($0) }
         for process in connected.unasked { process.send(SIGTERM) }
-        for process in silent { process.send(SIGTERM, toGroup: true) }
+        for process in silent where !roots.contains(process) { process.send(SIGTERM, toGroup: true) }
         // A sandbox is the app's even if it was started by hand, and whatever runs in it has never connected.
-        let unsupervised = sandboxes.filter { root in
-            !sequence(first: root, next: \.parent).contains(where: launched.map(\.process).contains)
-        }
-        for root in unsupervised where !closing.contains(root) { root.send(SIGTERM, toGroup: true) }
-        stopped = Set(connected.asked + connected.unasked + launched.map(\.process) + unsupervised).sorted {
-            $0.pid < $1.pid
-        }
+        for sandbox in sandboxes where !closing.contains(sandbox.root) { sandbox.send(SIGTERM) }
+        stopped = Set(connected.asked + connected.unasked + launched.map(\.process) + roots).sorted { $0.pid < $1.pid }
 
         // A supervisor ends last, once it has written the exit status to the log.
-        let awaited = stopped + launched.map(\.supervisor) + sandboxes
+        let awaited = stopped + launched.map(\.supervisor)
         if try await Self.wait(for: awaited, atMost: grace, on: invocation.loop) { return }
         killed = stopped.filter(\.isRunning)
         for program in launched { program.process.send(SIGKILL, toGroup: true) }
