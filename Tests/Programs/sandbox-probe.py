@@ -49,7 +49,7 @@ ATTEMPTS: dict[str, Callable[[str], object]] = {
     "socket": lambda path: connect(socket.AF_UNIX, path),
     "abstract": lambda name: connect(socket.AF_UNIX, "\0" + name),
     "port": lambda port: connect(socket.AF_INET, ("127.0.0.1", int(port))),
-    "list": lambda path: require(os.listdir(path) != []),
+    "list": lambda path: require(any(Path(path).iterdir())),
     "read": lambda path: Path(path).read_bytes(),
     "write": lambda path: os.close(os.open(path, os.O_WRONLY)),
     "process": lambda pid: os.kill(int(pid), 0),

@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""An agent that the user does not trust. It runs in a sandbox, and has to ask before it can keep a token in the vault."""
+"""An agent that the user does not trust. It runs in a sandbox, and has to ask to keep a token in the vault."""
 
 import secrets
 from pathlib import Path
