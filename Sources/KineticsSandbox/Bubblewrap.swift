@@ -44,20 +44,23 @@ package struct Bubblewrap: Sendable {
 
     /// It reads the disk, and starts a thread that stays.
     package init(showing view: SandboxView, in home: Home) throws {
-        // A relative folder on PATH may be one that an app can write.
-        let folders = (Environment["PATH"] ?? "/usr/bin").fields(separatedBy: ":").filter(Path.isAbsolute)
-        guard let path = folders.map({ $0 + "/bwrap" }).first(where: Files.isExecutable) else {
-            throw AppKineticsError(
-                .launchFailed,
-                "A sandbox needs bubblewrap, and no bwrap is on PATH.\nInstall it with: \(Self.installation)")
-        }
-        self.path = path
+        path = try Self.locate()
         self.view = view
         self.home = home
         layout = Layout(showing: view)
         filter = try CallFilter.compile()
         parent = try ParentThread()
         if view.allowances.contains(.network) { try AbstractSockets.shutOut(from: parent) }
+    }
+
+    package static func locate() throws -> String {
+        // A relative folder on PATH may be one that an app can write.
+        let folders = (Environment["PATH"] ?? "/usr/bin").fields(separatedBy: ":").filter(Path.isAbsolute)
+        guard let path = folders.map({ $0 + "/bwrap" }).first(where: Files.isExecutable) else {
+            throw AppKineticsError(
+                .launchFailed, "A sandbox needs bubblewrap, and no bwrap is on PATH.\nInstall it with: \(installation)")
+        }
+        return path
     }
 
     /// Makes `command` run its program in a sandbox. Each of `passing` is one more option of bubblewrap's, with its descriptor.

@@ -50,7 +50,7 @@ package struct Layout: Sendable {
     }
 
     /// Where `appkinetics` is inside.
-    static let commandFolder: String = "/run/appkinetics-bin"
+    package static let commandFolder: String = "/run/appkinetics-bin"
 
     private var mounts: [Mount] = []
     private var links: [PathTrail.Link] = []

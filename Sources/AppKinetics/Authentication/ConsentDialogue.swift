@@ -20,9 +20,10 @@ struct ConsentDialogue {
             _ = try await Task(executorPreference: broker.loop) {
                 try await broker.request(SettleConsent(wanted, isGiven: false))
             }.value
-            let cause = error.code == .timedOut ? "Nobody answered whether" : "The person has refused that"
+            let cause = error.code == .timedOut ? "Nobody answered." : "The person has refused it."
             throw AppKineticsError(
-                .notAllowed, "\(cause) \(wanted.caller) may \(wanted.deed).\nAllow it with: \(wanted.command)")
+                .notAllowed,
+                "\(wanted.caller) has asked for consent to \(wanted.deed). \(cause)\nAllow it with: \(wanted.command)")
         }
         try await broker.request(SettleConsent(wanted, isGiven: true))
     }

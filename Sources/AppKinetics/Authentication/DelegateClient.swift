@@ -79,7 +79,7 @@ struct DelegateClient {
                         .decode(Wire.Outcome.self)
                 }
                 group.addTask {
-                    try await followSteps(of: petition.ticket, from: delegate)
+                    try await followSteps(of: petition, from: delegate)
                     return nil
                 }
                 group.addTask {
@@ -130,23 +130,25 @@ struct DelegateClient {
     // MARK: Steps
 
     /// It throws only where this process cannot ask as it said it could.
-    private func followSteps(of ticket: RandomID, from delegate: Consumer.Target) async throws {
+    private func followSteps(of petition: Wire.Petition, from delegate: Consumer.Target) async throws {
         var step = Wire.Step()
-        while let next = try await carryOut(step, of: ticket, from: delegate) { step = next }
+        while let next = try await carryOut(step, of: petition, from: delegate) { step = next }
     }
 
     /// Returns the step that replaces this one. Nil where the poll fails, since the petition then fails too, and with
     /// the better error.
-    private func carryOut(_ step: Wire.Step, of ticket: RandomID, from delegate: Consumer.Target) async throws
+    private func carryOut(_ step: Wire.Step, of petition: Wire.Petition, from delegate: Consumer.Target) async throws
         -> Wire.Step?
     {
         enum Ending {
             case polled(Wire.Step?)
             case answered
         }
-        if step.isUnattended { prompter.onWaiting("Waiting for the password. In a terminal, run: appkinetics unlock") }
+        let ticket = petition.ticket
+        let waiting = petition.intent == .consent ? "Waiting for your consent." : "Waiting for the password."
+        if step.isUnattended { prompter.onWaiting("\(waiting) In a terminal, run: appkinetics unlock") }
         if let prompt = step.waitsFor {
-            prompter.onWaiting("Waiting for the password. \(prompt.summary) See it with: appkinetics status")
+            prompter.onWaiting("\(waiting) \(prompt.summary) See it with: appkinetics status")
         }
         return try await withThrowingTaskGroup(of: Ending.self) { group in
             group.addTask {

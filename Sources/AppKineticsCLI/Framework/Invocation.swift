@@ -42,6 +42,7 @@ struct Invocation: Sendable {
     }
 
     func administering<Result>(_ body: (BrokerLink) async throws -> Result) async throws -> Result {
+        try checkMayAdminister()
         let link = try await BrokerLink.administer(home, on: loop)
         defer { link.close() }
         return try await body(link)
@@ -77,7 +78,8 @@ struct Invocation: Sendable {
     /// How this command comes to act for an app.
     func authorizer(for bundleID: String) throws -> Authorizer {
         var authorizer = Authorizer(bundleID: bundleID, home: try home)
-        authorizer.viaAdminSocket = true
+        // A sandbox has a socket of its own, which vouches for all that runs in it.
+        authorizer.viaAdminSocket = !Self.isInSandbox
         authorizer.isResident = false
         authorizer.activation = .never
         authorizer.prompter = prompter

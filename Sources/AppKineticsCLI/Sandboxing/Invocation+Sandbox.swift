@@ -5,6 +5,18 @@ import KineticsSandbox
 import KineticsSystem
 
 extension Invocation {
+    /// Whether a sandboxed app has started this command.
+    static let isInSandbox: Bool = ProcessID.ownExecutable.map(Path.parent) == Layout.commandFolder
+
+    /// A sandbox lacks the admin socket and the broker's files, which would look like a broken home.
+    func checkMayAdminister() throws {
+        guard Self.isInSandbox else { return }
+        throw AppKineticsError(
+            .notAllowed,
+            "This command runs in a sandbox, where it can only act for the sandbox's own app, with --as.\nRun it outside."
+        )
+    }
+
     /// What the app's sandbox shows now, or nil if it has none.
     func sandboxView(of app: AppRegistration) async throws -> SandboxView? {
         guard let sandbox = app.sandbox else { return nil }
@@ -50,6 +62,11 @@ extension Invocation {
         let missing = (view.readable + view.writable).filter { !Files.exists($0.destination) }.map {
             "\($0.given.quoted) is not there, so the sandbox of \(app.bundleID) lacks it until it is."
         }
+        do {
+            _ = try Bubblewrap.locate()
+        } catch {
+            return missing + [AppKineticsError(wrapping: error).message]
+        }
         return missing + [AppCode(of: app).flatMap { Self.obstacle(to: $0, in: view) }].compactMap { $0 }
     }
 
@@ -60,7 +77,8 @@ extension Invocation {
         }
         let folder = Path.parent(of: program)
         let installation = Path.name(of: folder) == "bin" ? Path.parent(of: folder) : folder
+        let options = (view.allowances.map(\.description) + ["read=\(installation)"]).map { "--allow \($0.shellWord)" }
         return
-            "The sandbox does not show the interpreter \(program.quoted).\nName the system's by its full path, or add: --allow read=\(installation.shellWord)"
+            "The sandbox does not show the interpreter \(program.quoted).\nUse one in /usr/bin, or register the app with: \(options.joined(separator: " "))"
     }
 }

@@ -20,6 +20,7 @@ struct Reach {
             guard let view = try await invocation.sandboxView(of: app) else { return nil }
             reads = [view.codePlace].compactMap { $0 } + view.readable.map(\.destination)
             writes = view.writable.map(\.destination)
+            if let code = AppCode(of: app) { _ = try await invocation.bubblewrap(for: app, running: code) }
         } catch {
             problem = AppKineticsError(wrapping: error).message.fields(separatedBy: "\n").first
         }

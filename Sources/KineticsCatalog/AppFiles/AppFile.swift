@@ -115,6 +115,9 @@ package struct AppFile {
 
     private func sandbox() throws -> Sandbox? {
         guard let value = fields["sandbox"], value != false else { return nil }
+        guard value == true || value.dictionary != nil else {
+            throw fields.problem("sandbox", "must be true, false or an object, but is \(value.typeName).")
+        }
         let rules = try Fields(value == true ? [:] : value, at: "sandbox", known: ["allow"])
         let allowed = try list("allow", in: rules)
         return try rules.checking("allow") {

@@ -37,6 +37,30 @@ final class SandboxCallerTests: SandboxTestCase {
         XCTAssertEqual(try world.summary(of: boxed)["reach"]?["calls"], [.string(testService)])
     }
 
+    func testShellProgramActsForItsOwnAppAndNothingMore() throws {
+        try world.addApp(provider, "--provides", testService + "@2", "--", "cat")
+        try addShell()
+        try world.cli("app", "register", "--bundle-id", boxed, "--uses", testService)
+        XCTAssertEqual(try runInside("appkinetics call --as \(boxed) \(testService) echo 7").output, "7\n")
+        try runInside("echo kept | appkinetics files --as \(boxed) put - note")
+        XCTAssertEqual(try world.cli("files", "--as", boxed, "get", "note").output, "kept\n")
+        for (command, cause) in [
+            ("files --as \(consumer) get note", "can be no other app"), ("app list", "runs in a sandbox"),
+            ("doctor", "runs in a sandbox"), ("call --as \(boxed) a.absent m", "No app provides"),
+        ] {
+            assertContains(try runInside("! appkinetics \(command)").errors, cause)
+        }
+    }
+
+    func testCallerIsToldOfAProvidersPromptThatNobodySees() throws {
+        try world.addApp(provider, "--provides", "a.echo", "--", "cat")
+        try addHandler("appkinetics call --as \(boxed) a.echo say 7")
+        let outer = try world.start(["sh", "-c", "exec \(call) go 2>&1"])
+        assertContains(try outer.readLine(), "\(boxed) waits for your answer")
+        try world.cli("unlock")
+        XCTAssertEqual(try outer.finish().output, "7\n")
+    }
+
     func testURLsAndTopicsNeedLeaveToo() async throws {
         try world.addApp(provider, "--scheme", "notes", "--", "touch", "opened")
         try addShell()

@@ -47,6 +47,10 @@ extension Verb {
         let command = try CallCommand(
             invocation: invocation, wanted: ServiceRequirement(arguments[0]),
             timeout: hasDefaultDeadline ? Limits.call : nil, deadline: deadline)
+        let notice = Task(executorPreference: invocation.loop) { [invocation] in
+            try await invocation.pointOutUnseenPrompt()
+        }
+        defer { notice.cancel() }
         guard let deadline else { return try await command.run() }
         let hint = arguments.has("--attach") ? " That includes the wait for each attached pipe to end." : ""
         let expired = AppKineticsError(
@@ -54,6 +58,21 @@ extension Verb {
             "The call did not end within \(limit?.inSeconds ?? "").\(hint) Allow more with --timeout, or see: appkinetics status"
         )
         return try await deadline.run(on: invocation.loop, throwing: expired, command.run)
+    }
+}
+
+extension Invocation {
+    /// A provider may need the person's answer to a question of its own, and have nowhere to show it.
+    fileprivate func pointOutUnseenPrompt() async throws {
+        for wait in [Limits.silentWait, Limits.silentWait * 9] {
+            try await loop.sleep(for: wait)
+            let prompts = try await ask(FetchStatus()).prompts ?? []
+            guard let unseen = prompts.first(where: { $0.shownBy.isEmpty && $0.pid != ProcessID.current?.pid }) else {
+                continue
+            }
+            Console.say("\(unseen.app) waits for your answer. In another terminal, run: appkinetics unlock")
+            return
+        }
     }
 }
 

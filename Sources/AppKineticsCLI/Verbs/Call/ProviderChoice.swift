@@ -24,6 +24,10 @@ struct ProviderChoice {
     /// None where the app cannot be called. The call itself then says why.
     private func services(at address: String, for app: Application) async throws -> [ServiceKey] {
         guard let provider = try? await app.session.broker.request(Resolve(address: address)) else { return [] }
+        guard !Invocation.isInSandbox else {
+            let offer = try await app.providers(of: wanted.id).first { $0.address == provider.bundleID }
+            return offer?.services.compactMap(\.key) ?? []
+        }
         return try await invocation.ask(ListApps(bundleID: provider.bundleID)).flatMap(\.registration.services)
     }
 
@@ -36,6 +40,7 @@ struct ProviderChoice {
                 "Several apps provide \(wanted.id): \(offers.map(\.address).cell).\nName one with --to, or choose for good with: appkinetics service default \(wanted.id) BUNDLE"
             )
         }
+        guard !Invocation.isInSandbox else { throw AppKineticsError(.serviceNotFound, "No app provides \(wanted.id).") }
         // Calling an app that discovery left out gets the broker to say what is wrong with it.
         let registered = try await invocation.ask(ListApps()).map(\.registration)
         guard let unavailable = registered.first(where: { $0.services.contains { $0.id == wanted.id } }) else {

@@ -41,6 +41,7 @@ extension Verb {
         details: "It exits with 1 if there is a problem, and with 0 if there are only warnings.",
         example: "appkinetics doctor"
     ) { invocation in
+        try invocation.checkMayAdminister()
         let machine = MachineChecks(home: try invocation.home, loop: invocation.loop)
         var findings = machine.permissions() + (await machine.units()) + (await machine.prompts())
         do {

@@ -46,7 +46,7 @@ extension Verb {
         let service = invocation.arguments.optional(1)
         try service.map(Identifier.checkServiceID)
         let revoked = try await invocation.ask(RevokeConsent(caller: caller, service: service))
-        let none = "\(caller) had no consent\(service.map { " to \($0)" } ?? ""). See: appkinetics consent list"
+        let none = "\(caller) had no consent\(service.map { " to \($0)" } ?? ""), and may now ask for it."
         return Output(
             json: .array(revoked.map(\.json)),
             text: revoked.isEmpty ? none : "Revoked the consent of \(caller) to \(revoked.map(\.service).cell).")
