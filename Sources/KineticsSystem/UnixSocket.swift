@@ -49,6 +49,12 @@ package enum UnixSocket {
         Descriptor(try systemCall("accept a connection") { ak_accept(listener.number) }, name: "a connection")
     }
 
+    /// Whether the other end has been closed, so that no answer could reach it.
+    package static func hasHungUp(_ socket: Descriptor) -> Bool {
+        var entry = pollfd(fd: socket.number, events: 0, revents: 0)
+        return withExtendedLifetime(socket) { poll(&entry, 1, 0) == 1 } && entry.revents & Int16(POLLHUP) != 0
+    }
+
     /// The process at the other end, or an error if it belongs to another user.
     package static func peerOfSameUser(_ socket: Descriptor) throws -> pid_t {
         var pid: pid_t = 0

@@ -16,6 +16,8 @@ struct Acceptor {
 
     func admit(_ socket: Descriptor, through entrance: Entrance) {
         let isAdmin = entrance == .administration
+        // Thousands may be waiting to be accepted, and those that have left must not hold up the rest.
+        guard isAdmin || !UnixSocket.hasHungUp(socket) else { return }
         var connection: Connection?
         do {
             // A client that has already exited is no fault.

@@ -115,8 +115,7 @@ private struct CallCommand {
     /// Only `serve` knows when it waits for consent, so it is left to keep the time.
     private func timeout(for app: some ActingApp) -> Duration? {
         guard let deadline, app is ServedApp else { return timeout }
-        deadline.setPaused(true)
-        return max(deadline.left, .milliseconds(1))
+        return deadline.handOver()
     }
 
     private func send<App: ActingApp>(_ request: OutgoingRequest<App.File>, from app: App) async throws -> Output {

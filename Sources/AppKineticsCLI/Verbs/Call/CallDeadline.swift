@@ -6,6 +6,7 @@ final class CallDeadline: Sendable {
     private struct State {
         var end: Instant
         var pausedAt: Instant?
+        var isHandedOver: Bool = false
     }
 
     private static let shortestSleep: Duration = .milliseconds(1)
@@ -22,6 +23,13 @@ final class CallDeadline: Sendable {
             if let since = state.pausedAt.take() { state.end = state.end + (.now - since) }
             if isPaused { state.pausedAt = .now }
         }
+    }
+
+    /// Returns the time that is left, for a request whose own timeout is to keep it from now on.
+    func handOver() -> Duration {
+        setPaused(true)
+        state.withLock { $0.isHandedOver = true }
+        return max(left, Self.shortestSleep)
     }
 
     /// Runs `body`. If the time is up first, cancels it, waits for it to end, and throws `expired`.
@@ -44,6 +52,8 @@ final class CallDeadline: Sendable {
             }
         } catch  where task.isCancelled && !Task.isCancelled {
             throw expired.delivered(AppKineticsError(wrapping: error).delivered)
+        } catch let error as AppKineticsError where error.code == .timedOut && state.value.isHandedOver {
+            throw expired.delivered(error.delivered)
         }
     }
 }
