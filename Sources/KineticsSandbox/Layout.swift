@@ -94,7 +94,7 @@ package struct Layout: Sendable {
     /// A system account's home may be one of the system's folders, or the root.
     private mutating func addScratch(_ path: String) {
         let trail = PathTrail(path)
-        let isInSystems = SystemFolders.all.contains { Path.isWithin(trail.destination, $0) }
+        let isInSystems = SystemFolders.contain(trail.destination)
         guard !isInSystems, !["/", "/proc", "/dev"].contains(trail.destination) else { return }
         links += trail.links
         mounts.append(.scratch(trail.destination))

@@ -25,9 +25,11 @@ package final class ParentThread: @unchecked Sendable {
     /// Runs `body` on the thread, and waits for it.
     package func run(_ body: @escaping () -> Void) {
         turn.withLock {
+            assert(job == nil, "The thread has not taken the last job.")
             job = body
             sem_post(given)
             Self.wait(for: done)
+            assert(job == nil, "The thread has reported a job that it has not taken.")
         }
     }
 

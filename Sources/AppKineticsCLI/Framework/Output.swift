@@ -1,3 +1,4 @@
+import FoundationEssentials
 import KineticsModel
 import KineticsSystem
 
@@ -56,6 +57,11 @@ extension Sequence {
         let text = map { "\($0)" }.joined(separator: ", ")
         return text.isEmpty ? "-" : text
     }
+}
+
+extension Date {
+    /// In UTC and to the second, for people.
+    var cell: String { ISO8601.string(from: self).prefix(19) + "Z" }
 }
 
 /// Standard error.

@@ -14,9 +14,9 @@ struct SandboxedProgram {
     private var bubblewrap: Bubblewrap
     private let invocation: Invocation
 
-    /// Nil unless the app has a sandbox and a program of its own. `serve` makes those of handlers and workers.
+    /// Nil unless the app has a sandbox and a program of its own.
     init?(of app: AppRegistration, _ invocation: Invocation) async throws {
-        guard let sandbox = app.sandbox, app.program?.executable != nil, let code = AppCode(of: app),
+        guard app.hasSandboxedProgram, let sandbox = app.sandbox, let code = AppCode(of: app),
             let bubblewrap = try await invocation.bubblewrap(for: app, running: code)
         else { return nil }
         bundleID = app.bundleID

@@ -19,9 +19,7 @@ struct AppOperations {
         operations.answerInTurn(IssueAccessKey.self, for: .administrator) { request, _ in try await issueKey(request) }
         operations.answer(IssueTicket.self, for: .administrator) { request, _ in
             let registration = try registry.apps.app(request.bundleID).registration
-            if registration.sandbox != nil, registration.program?.executable != nil {
-                try prepareSandbox(registration.bundleID)
-            }
+            if registration.hasSandboxedProgram { try prepareSandbox(registration.bundleID) }
             return IssuedTicket(registration: registration, ticket: try tickets.ticket(for: registration))
         }
     }

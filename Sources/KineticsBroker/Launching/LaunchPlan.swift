@@ -32,8 +32,7 @@ struct LaunchPlan: Sendable {
     private(set) var variables: [String: String]
     /// Whether `words` come from the app's registration, so that `app supervise` can find the same.
     private let isRegisteredProgram: Bool
-    /// Whether the program itself needs a sandbox. `serve` makes those of handlers and workers.
-    private let isSandboxed: Bool
+    private let hasSandboxedProgram: Bool
     /// The program is started through another, so a fault in its `#!` line shows only as an exit status.
     private var scriptFault: String?
 
@@ -46,8 +45,7 @@ struct LaunchPlan: Sendable {
         isSupervised = order.app != nil && commandLine != nil
         variables = Self.variables(for: order, home: home)
         isRegisteredProgram = order.app?.registration.program != nil
-        isSandboxed =
-            order.app.map { $0.registration.sandbox != nil && $0.registration.program?.executable != nil } ?? false
+        hasSandboxedProgram = order.app?.registration.hasSandboxedProgram == true
         guard let registration = order.app?.registration else {
             words = [try Self.require(commandLine), "agent"]
             folder = "/"
@@ -84,7 +82,7 @@ struct LaunchPlan: Sendable {
 
     /// For a launcher that passes on the ticket. The broker's own unit may not make namespaces, so the supervisor makes a
     /// sandbox.
-    func wordsWithTicket() throws -> [String] { isSandboxed ? try wordsThroughCommandLine() : supervisedWords }
+    func wordsWithTicket() throws -> [String] { hasSandboxedProgram ? try wordsThroughCommandLine() : supervisedWords }
 
     /// For a launcher that can neither pass a descriptor nor add to a `PATH`. The supervisor does both.
     func wordsThroughCommandLine() throws -> [String] {

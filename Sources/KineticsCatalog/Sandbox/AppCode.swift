@@ -73,5 +73,5 @@ package struct AppCode: Sendable {
 package enum SystemFolders {
     package static let all: [String] = ["/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64"]
 
-    static func contain(_ path: String) -> Bool { all.contains { Path.isWithin(path, $0) } }
+    package static func contain(_ path: String) -> Bool { all.contains { Path.isWithin(path, $0) } }
 }

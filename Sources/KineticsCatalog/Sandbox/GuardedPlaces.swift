@@ -59,6 +59,11 @@ package struct GuardedPlaces: Sendable {
         return paths.filter { SystemFolders.contain($0) && !SystemFolders.all.contains($0) && Files.exists($0) }
     }
 
+    /// Whether every sandbox sees this resolved path, as part of the system.
+    func isShownToAll(_ path: String) -> Bool {
+        SystemFolders.contain(path) && !masked.contains { Path.isWithin(path, $0) }
+    }
+
     /// Whether a folder is too much to be one app's own, as the user's home is.
     func isTooWide(_ path: String) -> Bool {
         exposed(byReading: path) != nil || userFolder.map { Path.isWithin($0.destination, path) } == true

@@ -34,7 +34,7 @@ package struct SandboxView: Sendable {
     package func shows(_ path: String) -> Bool {
         let given = (readable + writable).map(\.destination) + [codePlace].compactMap { $0 }
         if given.contains(where: { Path.isWithin(path, $0) }) { return true }
-        return SystemFolders.contain(path) && !places.masked.contains { Path.isWithin(path, $0) }
+        return places.isShownToAll(path)
     }
 
     private func checkWay(to path: PathTrail) throws {
@@ -55,10 +55,7 @@ package struct SandboxView: Sendable {
     private static func place(of code: AppCode, guarding places: GuardedPlaces) throws -> String? {
         let main = code.main.destination
         let place = code.possibleHomes.first { !places.isTooWide($0) } ?? main
-        guard places.isTooWide(place) else {
-            let isSystems = SystemFolders.contain(place) && !places.masked.contains { Path.isWithin(place, $0) }
-            return isSystems ? nil : place
-        }
+        guard places.isTooWide(place) else { return places.isShownToAll(place) ? nil : place }
         let name = places.exposed(byReading: main)?.name ?? "your home folder"
         throw AppKineticsError(
             .notAllowed,

@@ -80,6 +80,9 @@ package struct AppRegistration: Codable, Hashable, Sendable {
 }
 
 extension AppRegistration {
+    /// Whether it has a program of its own that runs in a sandbox. `serve` makes those of handlers and workers.
+    package var hasSandboxedProgram: Bool { sandbox != nil && program?.executable != nil }
+
     /// The arguments of `appkinetics` that serve a script app with this handler.
     package func serveArguments(handler: [String]) -> [String] {
         ["serve", "--as", bundleID] + (isWorker == true ? ["--worker"] : []) + ["--"] + handler

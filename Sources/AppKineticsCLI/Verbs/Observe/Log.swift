@@ -23,7 +23,7 @@ extension Verb {
             FetchLog(
                 app: arguments.value("--app"), events: arguments.all("--event") ?? [],
                 since: arguments.value("--since").map(time), limit: limit))
-        let rows = entries.map { [ISO8601.string(from: $0.time).prefix(19) + "Z", $0.event, $0.app ?? "-", $0.detail] }
+        let rows = entries.map { [$0.time.cell, $0.event, $0.app ?? "-", $0.detail] }
         return try Output(
             encoding: entries,
             text: Table.render(header: ["TIME", "EVENT", "APP", "DETAIL"], rows, empty: "There are no such entries."))

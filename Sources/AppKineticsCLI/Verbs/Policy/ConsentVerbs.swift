@@ -82,7 +82,3 @@ extension GivenConsent {
         ]
     }
 }
-
-extension Date {
-    fileprivate var cell: String { ISO8601.string(from: self).prefix(19) + "Z" }
-}

@@ -87,6 +87,6 @@ extension AppLog.Entry {
         let source = kind == .output ? "" : "\(kind.rawValue): "
         // Tabs indent stack traces, and cannot mislead a terminal.
         let shown = text.fields(separatedBy: "\t", keepingEmpty: true).map(\.printable).joined(separator: "\t")
-        return "\(ISO8601.string(from: time).prefix(19))Z [\(pid)] \(source)\(shown)"
+        return "\(time.cell) [\(pid)] \(source)\(shown)"
     }
 }
