@@ -31,13 +31,15 @@ let modules: [Target] = [
         name: "AppKinetics",
         dependencies: ["KineticsCatalog", "KineticsChannel", "KineticsContainer", "KineticsTransport"]),
     .target(name: "KineticsBridge", dependencies: ["AppKinetics"]),
+    .target(name: "KineticsServices", dependencies: ["AppKinetics", "COpenSSL"]),
     .target(name: "CAppKinetics"),
     .target(name: "AppKineticsC", dependencies: ["CAppKinetics", "KineticsBridge"]),
     .target(name: "AppKineticsGD", dependencies: ["AppKinetics"]),
     .target(name: "AppKineticsTesting", dependencies: ["AppKinetics", "KineticsBroker"]),
     .executableTarget(name: "appkineticsd", dependencies: ["KineticsBroker"]),
     .executableTarget(
-        name: "AppKineticsCLI", dependencies: ["KineticsBridge", "KineticsGenerator", "KineticsSandbox"]),
+        name: "AppKineticsCLI",
+        dependencies: ["KineticsBridge", "KineticsGenerator", "KineticsSandbox", "KineticsServices"]),
     .executableTarget(name: "appkinetics-generate", dependencies: ["KineticsGenerator"]),
     .plugin(name: "AppKineticsServices", capability: .buildTool(), dependencies: ["appkinetics-generate"]),
 ]
@@ -114,7 +116,8 @@ func portedProgram(_ name: String, in folder: String) -> Target {
 
 func builtInDefinitions() -> [Resource] {
     let names = [
-        "create-calendar-item-1.0.0.0", "edit-file-1.0.0.0", "greetings-1.0.0", "open-url.http-1.0.0.0",
+        "clipboard-1.0.0.0", "credentials-1.0.0.0", "create-calendar-item-1.0.0.0", "edit-file-1.0.0.0",
+        "greetings-1.0.0", "open-url.http-1.0.0.0",
         "save-edited-file-1.0.0.0", "save-edited-file-1.0.0.1", "send-email-1.0.0.0", "transfer-file-1.0.0.0",
     ]
     return names.map { .embedInCode($0 + ".json") }

@@ -1,5 +1,7 @@
 /// The JSON files in this folder, which Package.swift compiles in.
 package let builtInDefinitionFiles: [[UInt8]] = [
+    PackageResources.clipboard_1_0_0_0_json,
+    PackageResources.credentials_1_0_0_0_json,
     PackageResources.create_calendar_item_1_0_0_0_json,
     PackageResources.edit_file_1_0_0_0_json,
     PackageResources.greetings_1_0_0_json,

@@ -16,6 +16,8 @@ library:
 	@scripts/link-library .build/static/release .build/static/release
 
 static: library
+	@scripts/packages pkcs11
+	@scripts/build-pkcs11 .build/static/release
 	$(STATIC_BUILD) --product appkinetics
 	$(STATIC_BUILD) --product appkineticsd
 

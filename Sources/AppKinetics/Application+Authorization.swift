@@ -62,6 +62,28 @@ extension Application {
     /// Files and calls go on working meanwhile.
     public var restriction: AppKineticsError? {
         session.broker.connection.withLock { $0.endReason ?? $0.appState?.restriction?.asAppKineticsError }
+            ?? foregroundRestriction
+    }
+
+    private var foregroundRestriction: AppKineticsError? { session.events.withLock { $0.foregroundRestriction } }
+
+    /// Call it when the app's window comes back to the front. Under the policy `passwordOnForeground`, this process is
+    /// then restricted, and the user is asked for the password. After a cancelled prompt, ``unlock()`` asks again.
+    public func noteForeground() { session.events.withLock { $0.noteForeground() } }
+
+    /// Makes ``noteForeground()`` work, for a process that may have a window.
+    func guardForeground() {
+        session.events.withLock { events in
+            events.askOnForeground = { [self] in
+                Task(executorPreference: session.loop) {
+                    do {
+                        try await self.unlock()
+                    } catch {
+                        Log.note("The app stays locked. \(error)")
+                    }
+                }
+            }
+        }
     }
 
     /// Puts off the idle lock, which all apps share. Call it on real input; it is cheap enough for every key press.
@@ -75,7 +97,11 @@ extension Application {
     }
 
     /// Lifts the idle lock, asking for the password if need be.
-    public func unlock() async throws { try await session.delegateClient.unlock() }
+    public func unlock() async throws {
+        guard foregroundRestriction != nil else { return try await session.delegateClient.unlock() }
+        try await reauthenticate(because: "It has returned to the foreground.", gracePeriod: ForegroundGate.gracePeriod)
+        session.events.withLock { $0.notePassword() }
+    }
 
     /// Has the user type the password again, before something that matters.
     ///
@@ -98,7 +124,10 @@ extension Application {
 
     /// Throws, with the reason, unless this process may show the screen now. Under the idle lock that takes Bypass Unlock.
     public func checkMayShow(screen: String) async throws {
-        try await session.broker.request(CheckScreen(screen: screen))
+        var request = CheckScreen(screen: screen)
+        if session.events.withLock({ $0.isInBackground }) { request.isInBackground = true }
+        try await session.broker.request(request)
+        if let foregroundRestriction { throw foregroundRestriction }
     }
 
     // MARK: Restricting itself

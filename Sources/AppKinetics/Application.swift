@@ -40,6 +40,20 @@ public final class Application: Sendable {
 
     package var registeredServices: [ServiceKey] { session.broker.appState?.services ?? [] }
 
+    /// A version as the app has spelled it in its registration, or else as it is given.
+    package func registeredSpelling(of version: String, for service: String) -> String {
+        guard let state = session.broker.appState, state.unversioned?.contains(service) != true,
+            let wanted = try? ServiceKey(id: service, version: Version(version))
+        else { return version }
+        return state.services.first { $0 == wanted }?.version.description ?? version
+    }
+
+    /// Changes with every lock.
+    package var lockEpoch: Int? { session.broker.appState?.lockEpoch }
+
+    /// Nil where policy leaves that to the app.
+    package var hasDetailedLogs: Bool? { session.broker.appState?.hasDetailedLogs }
+
     /// The service definitions that are in force.
     package var definitions: DefinitionLibrary { session.routes.withLock { $0.definitions } }
 

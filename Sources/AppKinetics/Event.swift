@@ -48,4 +48,6 @@ public struct Event: Sendable {
     public internal(set) var activationToken: String?
     /// The URL to open.
     public internal(set) var url: String?
+    /// That of a front request, as its sender has spelled it.
+    package internal(set) var version: String?
 }

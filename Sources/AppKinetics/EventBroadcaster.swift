@@ -9,6 +9,9 @@ final class EventBroadcaster {
 
     /// Set from Background Authorize until the first unlock.
     var isInBackground: Bool = false
+    /// Asks for the password that a return to the foreground needs. It is nil for a process that has no window.
+    var askOnForeground: (() -> Void)?
+    private var gate: ForegroundGate = ForegroundGate()
     private let loop: EventLoop
     private var listeners: [Int: AsyncStream<Event>.Continuation] = [:]
     private var lastListener: Int = 0
@@ -19,10 +22,15 @@ final class EventBroadcaster {
 
     init(on loop: EventLoop) { self.loop = loop }
 
+    /// Why the process may not be shown since its return to the foreground, if that is so.
+    var foregroundRestriction: AppKineticsError? { gate.restriction }
+
+    private var restriction: AppKineticsError? {
+        endReason ?? state?.restriction?.asAppKineticsError ?? gate.restriction
+    }
+
     private var standing: Event {
-        guard let reason = endReason ?? state?.restriction?.asAppKineticsError else {
-            return Event(kind: .authorized)
-        }
+        guard let reason = restriction else { return Event(kind: .authorized) }
         return isInBackground && reason.code == .locked
             ? Event(kind: .backgroundAuthorized) : Event(kind: .notAuthorized, reason: reason)
     }
@@ -57,7 +65,16 @@ final class EventBroadcaster {
         relay(Event(kind: kind, sender: sender, activationToken: foreground.activationToken, url: url))
     }
 
+    func noteForeground() {
+        guard let askOnForeground, changingGate({ $0.returned(at: .now, under: state) }) else { return }
+        askOnForeground()
+    }
+
+    func notePassword() { changingGate { $0.passwordWasGiven(at: .now) } }
+
     func relay(_ event: Event) {
+        // The app has to hear that it is restricted before it raises its window.
+        if event.kind == .foregroundRequested || event.kind == .openURL { noteForeground() }
         if listeners.isEmpty { unheard = (unheard + [event]).suffix(Self.mostUnheard) }
         broadcast(event)
     }
@@ -69,12 +86,21 @@ final class EventBroadcaster {
             state = newState
             // Until the container is open the broker says too little for a comparison.
             if let before, before.user != nil { broadcastDifferences(from: before, to: newState) }
+            changingGate { $0.apply(newState) }
         case .ended(let reason):
+            askOnForeground = nil
             endReason = reason
             broadcast(standing)
             for listener in listeners.values { listener.finish() }
         case .definitions, .missed, .outage: break
         }
+    }
+
+    private func changingGate<Result>(_ change: (inout ForegroundGate) -> Result) -> Result {
+        let before = restriction
+        let result = change(&gate)
+        if restriction != before { broadcast(standing) }
+        return result
     }
 
     private func broadcastDifferences(from before: AppState, to now: AppState) {

@@ -23,7 +23,7 @@ public enum Log {
 
     /// For what the person has to know even if the app has no handler.
     @Sendable
-    static func tell(_ line: String) {
+    package static func tell(_ line: String) {
         guard handler == nil else {
             note(line)
             return

@@ -1,8 +1,20 @@
+// cms.h declares its PEM functions only if this comes first.
+#include <openssl/pem.h>
+
+#include <openssl/cms.h>
 #include <openssl/core_names.h>
 #include <openssl/crypto.h>
+#include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/kdf.h>
+#include <openssl/pkcs12.h>
+#include <openssl/provider.h>
+#include <openssl/rsa.h>
+#include <openssl/x509v3.h>
+
+// RFC 2253, with letters beyond ASCII as they are.
+static const unsigned long AK_NAME_FORMAT = XN_FLAG_RFC2253 & ~ASN1_STRFLGS_ESC_MSB;
 
 // OpenSSL's parameter lists are made with macros, which Swift cannot use. Its older calls build them more slowly.
 

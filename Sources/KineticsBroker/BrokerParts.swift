@@ -113,9 +113,15 @@ final class BrokerParts {
         let activator = Activator(
             isDevelopment: isDevelopment, registry: registry, accessKeys: accessKeys, policies: policies, lock: lock,
             delegation: delegation, maintenance: maintenance, approvals: approvals, audit: audit)
+        let compliance = ComplianceKeeper(
+            registry: registry, policies: policies, clients: clients, maintenance: maintenance, turns: turns,
+            audit: audit,
+            on: loop)
+        stopActions.append(compliance.stop)
         let operations = Operations(turns: turns, disk: disk, delegation: delegation, states: states, audit: audit)
         SessionOperations(
-            turns: turns, activator: activator, states: states, authority: gatekeeper, router: router, audit: audit
+            turns: turns, activator: activator, compliance: compliance, states: states, authority: gatekeeper,
+            router: router, audit: audit
         )
         .add(to: operations)
         TopicOperations(authority: gatekeeper, subscriptions: subscriptions, tracker: tracker, audit: audit)

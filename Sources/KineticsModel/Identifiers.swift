@@ -130,5 +130,11 @@ package struct ServiceRequirement: Hashable, Sendable {
         try ServiceKey(id: id, version: version ?? fallback())
     }
 
+    /// The IDs of those that name no version. Nil where all do.
+    package static func unversioned(among texts: [String]) throws -> [String]? {
+        let ids = try texts.map(ServiceRequirement.init).filter { $0.version == nil }.map(\.id)
+        return ids.isEmpty ? nil : Set(ids).sorted()
+    }
+
     package func isMet(by key: ServiceKey) -> Bool { key.id == id && (version == nil || key.version == version) }
 }

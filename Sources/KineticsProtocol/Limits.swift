@@ -137,6 +137,16 @@ package enum Limits {
     package static let appSettingsBytes: Int = 64 << 10
     /// What a person is asked to approve is shown whole, and must fit one frame.
     package static let approvalBytes: Int = 16 << 10
+    /// Each is looked at whenever an app's process comes or goes.
+    package static let complianceEntries: Int = 4096
+    /// It is part of a message that each of the app's processes is sent.
+    package static let updateURLBytes: Int = 2048
+    /// A key with a long chain takes a hundredth of this.
+    package static let credentialFileBytes: Int = 1 << 20
+    /// Tools use up to 600,000, and this many take some seconds.
+    package static let credentialFileIterations: Int = 10_000_000
+    /// It has to fit the parameters of one request.
+    package static let clipboardBytes: Int = 8 << 20
     /// The broker reads them all after each change to their folders.
     package static let dropIns: Int = 1024
 
@@ -185,6 +195,10 @@ package enum Limits {
     package static let exitAfterClosing: Duration = .seconds(3)
     /// A look at a program's files costs a tenth of a call, so a busy provider does not look for each.
     package static let programCheck: Duration = .milliseconds(20)
+    /// Nothing announces a debugger, so the processes that may not have one are looked at this often.
+    package static let tracerCheck: Duration = .seconds(1)
+    /// The desktop's clipboard is served by the program that has copied, which may be stuck.
+    package static let desktopClipboard: Duration = .seconds(5)
     /// A wait that is shorter than this is not worth a message.
     package static let silentWait: Duration = .seconds(1)
     /// An app that the person has refused raises no prompt for so long, and for twice as long after each further refusal.

@@ -64,6 +64,16 @@ package struct ProcessID: Hashable, Sendable, Codable {
         return state == "T" || state == "t"
     }
 
+    /// Whether a debugger or another tracer is attached to its main thread. False where it is hidden or gone.
+    package var isTraced: Bool {
+        // The program's name comes earlier, but a line break in it is escaped.
+        let status = String(decoding: (try? Files.read("/proc/\(pid)/status", limit: 1 << 20)) ?? [], as: UTF8.self)
+        guard let line = status.fields(separatedBy: "\n").first(where: { $0.hasPrefix("TracerPid:") }) else {
+            return false
+        }
+        return line != "TracerPid:\t0" && ProcessID(pid: pid) == self
+    }
+
     /// Nil where it is hidden or gone.
     package var parent: ProcessID? {
         Self.statusFields(of: pid).flatMap { Int32($0[1]) }.flatMap { ProcessID(pid: $0) }

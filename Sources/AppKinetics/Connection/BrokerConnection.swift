@@ -218,6 +218,7 @@ final class BrokerConnection: LinkListener {
         var attach = Attach(
             instance: instance, presence: presence, resume: isNew ? channels.resumptions : [], proof: credential.proof)
         attach.features = features.isEmpty ? nil : features
+        attach.library = Product.version
         let linkState = provenLink.state.value
         let answer = try linkState.begin(attach)
         if isNew {

@@ -32,6 +32,20 @@ package struct WaitingPrompter: Sendable {
         return Terminal.isAvailable ? .terminal : .nobody
     }
 
+    /// For a password that is this process's own business, and not the delegate's.
+    package func askForPassword(_ message: String, after problem: String?) async throws -> String {
+        guard canAsk else {
+            throw AppKineticsError(
+                .promptCancelled,
+                "A password is needed, and there is nowhere to ask. Run this in a terminal, or set APPKINETICS_ASKPASS."
+            )
+        }
+        guard let password = try await ask(Prompt(kind: .password, message: message, problem: problem)) else {
+            throw Prompt.cancellation
+        }
+        return password
+    }
+
     /// Nil where the person cancels.
     func ask(_ prompt: Prompt) async throws -> String? {
         if let own { return try await own(prompt) }

@@ -12,7 +12,7 @@ final class ForegroundRequests: Sendable {
     func handle(_ request: Request) async throws -> Reply? {
         let asked = (service: request.service, method: request.method)
         if asked == ForegroundService.frontRequest {
-            events.withLock { $0.relay(Event(kind: .frontRequest, sender: request.sender)) }
+            events.withLock { $0.relay(Event(kind: .frontRequest, sender: request.sender, version: request.version)) }
             return nil
         }
         let url = asked == ForegroundService.openURL ? request.params["url"]?.string : nil

@@ -1,5 +1,6 @@
 import AppKinetics
 import Glibc
+import KineticsCatalog
 import KineticsContainer
 import KineticsProtocol
 import KineticsSystem
@@ -57,7 +58,7 @@ struct Invocation: Sendable {
 
     var canPrompt: Bool { prompter.canAsk }
 
-    private var prompter: WaitingPrompter {
+    var prompter: WaitingPrompter {
         var prompter = WaitingPrompter()
         prompter.onWaiting = Console.say
         prompter.onConsentWait = onConsentWait
@@ -77,6 +78,11 @@ struct Invocation: Sendable {
 
     /// How this command comes to act for an app.
     func authorizer(for bundleID: String) throws -> Authorizer {
+        guard BuiltInApp(bundleID: bundleID)?.isService != true || arguments.value(Option.actAs.name) != bundleID else {
+            throw AppKineticsError(
+                .notAllowed,
+                "\(bundleID) keeps secrets for your other apps, so no command acts as it. Name one of those.")
+        }
         var authorizer = Authorizer(bundleID: bundleID, home: try home)
         // A sandbox has a socket of its own, which vouches for all that runs in it.
         authorizer.viaAdminSocket = !Self.isInSandbox

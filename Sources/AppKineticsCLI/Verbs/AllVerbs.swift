@@ -8,6 +8,8 @@ extension Verb {
         serviceList, serviceShow, serviceAdd, serviceRemove, serviceCheck, serviceGenerate, serviceDefault, providers,
         call, serve, connect, open, publish, subscribe,
         filesList, filesPut, filesGet, filesRemove,
+        credentialImport, credentialList, credentialRemove, credentialSign, credentialVerify,
+        clipboardCopy, clipboardPaste, clipboardClear,
         policyShow, policySet, policyApply, consentList, consentGrant, consentRevoke,
         appPolicyInspect, appPolicyDefine, appPolicySet, appPolicyShow,
         entitlementList, entitlementGrant, entitlementWithdraw, permissionSign,
@@ -16,5 +18,5 @@ extension Verb {
     ]
 
     /// Those that only the broker runs.
-    static let unlisted: [Verb] = [appSupervise]
+    static let unlisted: [Verb] = [appSupervise, builtInCredentials, builtInClipboard]
 }

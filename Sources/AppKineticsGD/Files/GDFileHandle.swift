@@ -3,17 +3,29 @@ import KineticsSystem
 
 /// `FileHandle`'s operations on a secure file. It is no subclass, as it has no descriptor of plain text to offer.
 public final class GDFileHandle: NSObject, Sendable {
-    private let file: OpenFile
+    private let opened: OpenFile?
     /// The first failure of a member that cannot throw.
     private let failure: Guarded<(any Error)?> = Guarded(nil)
 
-    private init(path: String, mode: OpenFile.Mode) throws { file = try withStore(path) { try $0.open($1, for: mode) } }
+    private var file: OpenFile {
+        get throws {
+            guard let opened else {
+                throw NSError.files(.ioError, "This handle has no file. Make one with a path or a URL.")
+            }
+            return opened
+        }
+    }
+
+    /// A handle without a file, to stand in until there is one. Reading and writing fail.
+    public override init() { opened = nil }
+
+    private init(path: String, mode: OpenFile.Mode) throws {
+        opened = try withStore(path) { try $0.open($1, for: mode) }
+    }
 
     private init?(logging member: String, path: String, mode: OpenFile.Mode) {
-        guard let opened = Runtime.shared.logging(member, { try withStore(path) { try $0.open($1, for: mode) } }) else {
-            return nil
-        }
-        file = opened
+        opened = Runtime.shared.logging(member) { try withStore(path) { try $0.open($1, for: mode) } }
+        guard opened != nil else { return nil }
     }
 
     /// Nil where the file cannot be opened.
@@ -68,19 +80,21 @@ public final class GDFileHandle: NSObject, Sendable {
     /// Returns once what was written is on the disk. It throws any failure that one of the older members met.
     public func synchronize() throws {
         if let earlier = failure.value { throw earlier }
-        try reportingAsFileError(file.sync)
+        try reportingAsFileError { try file.sync() }
     }
 
     /// Lets go of the file. It throws any failure that one of the older members met.
     public func close() throws {
-        file.close()
+        opened?.close()
         if let earlier = failure.value { throw earlier }
     }
 
     // MARK: The older members, which on other platforms raise an exception
 
     /// Where the next read or write happens.
-    public var offsetInFile: UInt64 { UInt64(file.offset) }
+    public var offsetInFile: UInt64 { UInt64(opened?.offset ?? 0) }
+    /// The rest of the file. It is empty at the end, or on failure.
+    public var availableData: Data { readDataToEndOfFile() }
     /// Empty at the end, or on failure.
     public func readData(ofLength length: Int) -> Data {
         recordingFailure { try read(upToCount: length) ?? Data() } ?? Data()

@@ -14,7 +14,8 @@ public enum GDFileManagerError: Int, Sendable {
     case notSupported = 110
 }
 
-/// `FileManager`'s operations on the secure store. Absolute paths, and file URLs, are rooted in the container.
+/// `FileManager`'s operations on the secure store. Absolute paths and file URLs are rooted in the container,
+/// and so are those that start with the user's home.
 ///
 /// It is no subclass of `FileManager`, whose inherited members would write in the clear. Members that cannot throw give
 /// nil or false on failure, and log why.
@@ -24,6 +25,9 @@ public final class GDFileManager: NSObject, Sendable {
 
     /// Makes a file manager.
     public override init() {}
+
+    /// Lets `GDFileManager.default()` compile, as the SDK spells it.
+    public func callAsFunction() -> GDFileManager { self }
 
     /// Whether a file or folder is there.
     public func fileExists(atPath path: String, isDirectory: UnsafeMutablePointer<ObjCBool>? = nil) -> Bool {
@@ -95,32 +99,23 @@ public final class GDFileManager: NSObject, Sendable {
 
     /// Moves a file or a folder to a free name.
     public func moveItem(atPath path: String, toPath target: String) throws {
-        try withStore(path) { try $0.move($1, to: SecurePath(target)) }
+        try withStore(path) { try $0.move($1, to: StoredPlace(target, in: $0).path) }
     }
 
     /// Copies a file or a folder to a free name.
     public func copyItem(atPath path: String, toPath target: String) throws {
-        try withStore(path) { try $0.copy($1, to: SecurePath(target)) }
+        try withStore(path) { try $0.copy($1, to: StoredPlace(target, in: $0).path) }
     }
 
-    /// Makes a folder.
-    public func createDirectory(
-        at url: URL, withIntermediateDirectories intermediates: Bool, attributes: [FileAttributeKey: Any]? = nil
-    ) throws {
-        try createDirectory(atPath: securePath(url), withIntermediateDirectories: intermediates)
+    /// Walks all that lies below a folder, and gives paths relative to it. Nil where there is no such folder.
+    public func enumerator(atPath path: String) -> GDDirectoryEnumerator? {
+        guard fileExists(atPath: path) else { return nil }
+        return GDDirectoryEnumerator(of: path, makeObject: { $0 })
     }
 
-    /// Removes a file, or a folder with all in it.
-    public func removeItem(at url: URL) throws { try removeItem(atPath: securePath(url)) }
-
-    /// Moves a file or a folder to a free name.
-    public func moveItem(at url: URL, to target: URL) throws {
-        try moveItem(atPath: securePath(url), toPath: securePath(target))
-    }
-
-    /// Copies a file or a folder to a free name.
-    public func copyItem(at url: URL, to target: URL) throws {
-        try copyItem(atPath: securePath(url), toPath: securePath(target))
+    /// Where a secure file's encrypted form lies on the disk. Nil where there is no such file.
+    public static func getAbsoluteEncryptedPath(_ path: String) -> String? {
+        Runtime.shared.logging(#function) { try withStore(path) { try $0.pathOnDisk(of: $1) } }
     }
 
     /// An open stream of a file's contents.
@@ -133,34 +128,5 @@ public final class GDFileManager: NSObject, Sendable {
         try withStore(path) {
             GDCWriteStream(appendmode ? .appending(try $0.open($1, for: .appending)) : .replacing(try $0.stage($1)))
         }
-    }
-}
-
-func securePath(_ url: URL) throws -> String {
-    guard url.isFileURL else { throw NSError.files(.notSupported, "The secure store takes file URLs only.") }
-    // A relative one has the working folder as its base, which means nothing in the container.
-    return url.baseURL == nil ? url.path : url.relativePath
-}
-
-func withStore<Success>(_ path: String, _ body: (FileStore, SecurePath) throws -> Success) throws -> Success {
-    try reportingAsFileError { try body(Runtime.shared.application().files.store, SecurePath(path)) }
-}
-
-func reportingAsFileError<Success>(_ body: () throws -> Success) throws -> Success {
-    do {
-        return try body()
-    } catch let error as AppKineticsError {
-        let codes: [AppKineticsError.Code: GDFileManagerError] = [
-            .fileNotFound: .pathDoesNotExist, .fileExists: .pathAlreadyExists, .folderNotEmpty: .directoryNotEmpty,
-            .invalidPath: .pathError, .invalidArgument: .pathError,
-            .permissionDenied: .permissionError, .notAuthorized: .permissionError, .unsupportedVersion: .notSupported,
-        ]
-        throw NSError.files(codes[error.code] ?? .ioError, error.message)
-    }
-}
-
-extension NSError {
-    fileprivate static func files(_ code: GDFileManagerError, _ message: String) -> NSError {
-        NSError(domain: GDFileManagerErrorDomain, code: code.rawValue, userInfo: [NSLocalizedDescriptionKey: message])
     }
 }

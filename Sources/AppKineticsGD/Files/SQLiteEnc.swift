@@ -21,7 +21,9 @@ public func sqlite3enc_open_v2(
     database.pointee = nil
     guard vfs == nil else { return SQLITE_MISUSE }
     do {
-        database.pointee = try Runtime.shared.application().files.store.openDatabaseHandle(path, flags: flags)
+        let store = try Runtime.shared.application().files.store
+        let stored = path.hasPrefix("/") ? "/\(try StoredPlace(path, in: store).path)" : path
+        database.pointee = try store.openDatabaseHandle(stored, flags: flags)
         return SQLITE_OK
     } catch {
         Log.note("sqlite3enc_open failed: \(error)")

@@ -57,7 +57,7 @@ public final class GDState: NSObject, Sendable {
 
     init(_ values: Values = Values()) { self.values = Guarded(values) }
 
-    /// Whether files and services may be used. It stays true under the idle lock and under a block.
+    /// False under the idle lock and under a block too, although files and services go on working then.
     public var isAuthorized: Bool { values.value.isAuthorized }
     /// Why the app is locked or not authorized.
     public var reasonNotAuthorized: GDAppResultCode { values.value.reasonNotAuthorized }

@@ -2,6 +2,7 @@
 
 import AppKinetics
 import KineticsProtocol
+import KineticsSystem
 
 /// An array of ``GDAppServer``.
 public let GDAppConfigKeyServers: String = "appServers"
@@ -17,6 +18,10 @@ public let GDAppConfigKeyUserId: String = "userId"
 public let GDAppConfigKeyInstanceIdentifier: String = "containerId"
 /// 1 where there is a password, and otherwise 0.
 public let GDAppConfigKeyProtectedByPassword: String = "protectedByPassword"
+/// 1 where policy has turned detailed logs on, and otherwise 0.
+public let GDAppConfigKeyDetailedLogsOn: String = "detailedLogsOn"
+/// 1 where policy keeps the app from turning them on, and otherwise 0.
+public let GDAppConfigKeyPreventUserDetailedLogs: String = "preventUserDetailedLogs"
 
 /// Gets the versions that the user is entitled to, or an error.
 public typealias GDGetEntitlementVersionsForBlock = ([GDVersion]?, (any Error)?) -> Void
@@ -36,6 +41,8 @@ extension GDiOS {
             GDAppConfigKeyPreventDataLeakageOut: NSNumber(value: configuration.preventsDataLeakageOut),
             GDAppConfigKeyPreventDataLeakageIn: NSNumber(value: configuration.preventsDataLeakageIn),
             GDAppConfigKeyProtectedByPassword: NSNumber(value: configuration.isProtectedByPassword),
+            GDAppConfigKeyDetailedLogsOn: NSNumber(value: app.hasDetailedLogs == true),
+            GDAppConfigKeyPreventUserDetailedLogs: NSNumber(value: app.hasDetailedLogs == false),
         ]
         entries[GDAppConfigKeyConfig] = configuration.text
         return entries
@@ -67,6 +74,8 @@ extension GDiOS {
     }
 
     /// Looks an entitlement up, and calls `block` on the callback queue.
+    ///
+    /// An error's code is 503 where the broker does not answer, and otherwise -1.
     public func getEntitlementVersions(
         for identifier: String, callbackBlock block: @escaping GDGetEntitlementVersionsForBlock
     ) {
@@ -77,16 +86,24 @@ extension GDiOS {
                     GDVersion.init(string:))
                 runtime.post { block.content(versions, nil) }
             } catch {
-                runtime.post { block.content(nil, NSError.services(error)) }
+                let cause = AppKineticsError(wrapping: error)
+                let failure = NSError(
+                    domain: GDServicesErrorDomain,
+                    code: [.brokerUnavailable, .timedOut].contains(cause.code) ? 503 : -1,
+                    userInfo: [NSLocalizedDescriptionKey: cause.message])
+                runtime.post { block.content(nil, failure) }
             }
         }
     }
 
-    /// Starts a change of password. False where there is none, or the app is not authorized.
+    /// Starts a change of password. False where there is none, where one has been started already, or where the app is not
+    /// authorized.
     @discardableResult
     public func showPreferenceUI(_ unused: AnyObject? = nil) -> Bool {
         guard let app = application(), app.configuration.isProtectedByPassword else { return false }
-        runtime.start {
+        guard !isChangingPassword.withLock({ exchange(&$0, with: true) }) else { return false }
+        runtime.start { [isChangingPassword] in
+            defer { isChangingPassword.withLock { $0 = false } }
             do {
                 try await app.changePassword()
             } catch {
@@ -110,6 +127,9 @@ extension GDiOS {
 
     /// Linux only: call it on real input, since the runtime cannot see any.
     public func noteUserActivity() { application()?.noteUserActivity() }
+
+    /// Linux only: call it when the app's window comes back to the front, since policy may ask for the password then.
+    public func noteForeground() { application()?.noteForeground() }
 
     /// Linux only: whether the app may show this screen now. Under the idle lock that takes Bypass Unlock.
     public func mayShow(screen: String) -> Bool {

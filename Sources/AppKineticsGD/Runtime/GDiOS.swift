@@ -28,6 +28,7 @@ public final class GDiOS: NSObject, Sendable {
     /// The present state.
     public let state: GDState = GDState()
     let runtime: Runtime = .shared
+    let isChangingPassword: Guarded<Bool> = Guarded(false)
     private let weakDelegate: WeakDelegate = WeakDelegate()
     /// Set from the start of authorization until it fails or the app loses it for good.
     private let hasBegun: Guarded<Bool> = Guarded(false)
@@ -152,7 +153,8 @@ public final class GDiOS: NSObject, Sendable {
         case .servicesUpdate: announce(.servicesUpdate, as: .GDServicesUpdate)
         case .policyUpdate: announce(.policyUpdate, as: .GDPolicyUpdate)
         case .entitlementsUpdate: announce(.entitlementsUpdate, as: .GDEntitlementsUpdate)
-        case .frontRequest: ProviderAdapter.shared.passOnFrontRequest(from: event.sender ?? "")
+        case .frontRequest:
+            ProviderAdapter.shared.passOnFrontRequest(from: event.sender ?? "", version: event.version ?? "")
         case .foregroundRequested, .openURL:
             let details = ["sender": event.sender, "activationToken": event.activationToken, "url": event.url]
                 .compactMapValues { $0 }
@@ -164,9 +166,10 @@ public final class GDiOS: NSObject, Sendable {
     }
 
     private func announce(_ event: GDAppEvent, isUsable: Bool) {
+        runtime.trace("Event \(event.type), with \(event.code).")
         runtime.post { [self] in
             state.change { state in
-                state.isAuthorized = isUsable
+                state.isAuthorized = event.type == .authorized || event.type == .backgroundAuthorized
                 state.reasonNotAuthorized = event.code
                 switch event.type {
                 case .authorized:

@@ -8,6 +8,13 @@ final class Runtime: Sendable {
 
     let callbackQueue: Guarded<DispatchQueue> = Guarded(.main)
     let authorized: Guarded<Application?> = Guarded(nil)
+    /// Until when the app has asked for detailed logs.
+    let endOfDetailedLogs: Guarded<Date> = Guarded(.distantPast)
+
+    /// A line of the detailed log. It must hold no parameters and no file names.
+    func trace(_ line: @autoclosure () -> String) {
+        if authorized.value?.hasDetailedLogs ?? (Date() < endOfDetailedLogs.value) { Log.tell(line()) }
+    }
 
     /// The app, or an error that says why there is none to use.
     func application() throws -> Application {

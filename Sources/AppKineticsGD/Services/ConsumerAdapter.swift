@@ -43,6 +43,8 @@ final class ConsumerAdapter: Sendable {
         try app.checkRequest(
             service: request.service, version: request.version, method: request.method, params: request.params,
             attachments: attachments.count)
+        runtime.trace(
+            "Request \(request.id) to \(request.address): \(request.service)@\(request.version) \(request.method).")
 
         state.withLock { state in
             let previous = state.turns[request.address]

@@ -21,9 +21,9 @@ enum Inbox {
         try Attachment.checkCount(paths.count)
         return try paths.map { text in
             do {
-                let path = try SecurePath(text)
-                var attachment = Attachment(name: path.names.last ?? "", file: try app.files.store.open(path))
-                attachment.folder = path.names.dropLast().joined(separator: "/")
+                let place = try StoredPlace(text, in: app.files.store)
+                var attachment = Attachment(name: place.names.last ?? "", file: try app.files.store.open(place.path))
+                attachment.folder = place.names.dropLast().joined(separator: "/")
                 return attachment
             } catch let error as AppKineticsError where error.code == .fileNotFound || error.code == .invalidPath {
                 throw AppKineticsError(.invalidParams, "An attachment must be a file in the secure store. \(error)")

@@ -38,10 +38,10 @@ final class ProviderAdapter: Sendable {
         serveIfReady()
     }
 
-    func passOnFrontRequest(from sender: String) {
+    func passOnFrontRequest(from sender: String, version: String) {
         notifyDelegate {
             $0.gdServiceDidReceive(
-                from: sender, forService: GDFrontRequestService, withVersion: "1.0.0.0",
+                from: sender, forService: GDFrontRequestService, withVersion: version,
                 forMethod: GDFrontRequestMethod, withParams: NSNull(), withAttachments: [],
                 forRequestID: UUID().uuidString)
         }
@@ -94,21 +94,15 @@ final class ProviderAdapter: Sendable {
         }
         guard let app else { return }
         runtime.start {
-            let services = app.registeredServices
             do {
-                try await app.provide(services) { request in
-                    // The app sees a version as it was registered, however the consumer spelled it.
-                    let wanted = try ServiceKey(id: request.service, version: Version(request.version))
-                    return try await self.handle(
-                        request, version: (services.first { $0 == wanted } ?? wanted).version.description, in: app)
-                }
+                try await app.provide(app.registeredServices) { try await self.handle($0, in: app) }
             } catch {
                 Log.note("The app's services could not be provided. \(error)")
             }
         }
     }
 
-    private func handle(_ request: Request, version: String, in app: Application) async throws -> Reply? {
+    private func handle(_ request: Request, in app: Application) async throws -> Reply? {
         // Yielding lets a cancellation that arrived together with the request take effect before the app sees it.
         await Task.yield()
         try Task.checkCancellation()
@@ -119,6 +113,9 @@ final class ProviderAdapter: Sendable {
         let service = request.service
         let method = request.method
         let params = request.params
+        // Ported code compares versions as text.
+        let version = app.registeredSpelling(of: request.version, for: service)
+        runtime.trace("Request \(id) from \(sender): \(service)@\(request.version) \(method).")
         Inbox.queue.async { [self] in
             do {
                 let paths = try Inbox.store(request.attachments, from: sender, in: app) { progress in

@@ -48,6 +48,7 @@ extension Operation {
             return doing { [app = input.app] in try await app.requestFront(from: address) }
         },
         Operation("noteUserActivity") { input in doing { [app = input.app] in app.noteUserActivity() } },
+        Operation("noteForeground") { input in doing { [app = input.app] in app.noteForeground() } },
         Operation("unlock") { input in doing { [app = input.app] in try await app.unlock() } },
         Operation("changePassword") { input in doing { [app = input.app] in try await app.changePassword() } },
         Operation("lockRemotely") { input in doing { [app = input.app] in try await app.lockRemotely() } },

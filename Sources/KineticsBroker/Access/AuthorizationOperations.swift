@@ -16,7 +16,7 @@ struct AuthorizationOperations {
         operations.perform(NoteActivity.self, for: .open) { _, connection in
             if try registry.apps.app(connection.openApp()).mayHaveWindow { lock.noteActivity() }
         }
-        operations.perform(CheckScreen.self, for: .open) { try checkScreen($0.screen, of: $1) }
+        operations.perform(CheckScreen.self, for: .open) { try checkScreen($0, of: $1) }
         operations.perform(NoteFileUse.self, for: .open) { request, connection in
             let detail = "By \(request.operation.quoted), in process \(connection.process.pid)."
             audit.record(request.kind == .read ? .filesRead : .filesChanged, app: connection.bundleID, detail)
@@ -54,9 +54,11 @@ struct AuthorizationOperations {
     }
 
     /// Bypass Unlock: throws the reason why a process may not show this screen now.
-    private func checkScreen(_ screen: String, of connection: Connection) throws {
+    private func checkScreen(_ request: CheckScreen, of connection: Connection) throws {
+        let screen = request.screen
+        if lock.isOverdue { lock.review() }
         let app = try registry.apps.app(connection.openApp())
-        if let refusal = app.standing.blockError(for: app.bundleID) ?? lock.lockout { throw refusal }
+        if let refusal = app.block ?? lock.lockout { throw refusal }
         guard lock.isIdleLocked else { return }
         func require(_ holds: Bool, otherwise cause: String) throws {
             if holds { return }
@@ -66,8 +68,9 @@ struct AuthorizationOperations {
         let lockedAt = lock.state.lockedAt
         let setting = registration.bypassPolicySetting ?? AppPolicy.bypassUnlockKey
         try require(registration.bypassScreens.contains(screen), otherwise: "it is not declared as a bypass screen")
+        let isOlderThanLock = connection.connectedAt < lockedAt || connection.process.startedBefore(bootTime: lockedAt)
         try require(
-            connection.connectedAt < lockedAt || connection.process.startedBefore(bootTime: lockedAt),
+            isOlderThanLock && request.isInBackground != true,
             otherwise: "the user has not authenticated since this process started")
         try require(
             appPolicies[app.bundleID]?[setting] == true, otherwise: "the app's policy does not allow Bypass Unlock")

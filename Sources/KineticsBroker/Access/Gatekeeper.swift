@@ -60,7 +60,7 @@ final class Gatekeeper: RoutingAuthority {
         -> AppKineticsError.Code?
     {
         if purpose.isUnlockTraffic || purpose == .topic || lock.isIdleLocked || lock.isOverdue { return .locked }
-        if let bundleID = receiver.bundleID, registry.apps[bundleID]?.standing.isBlocked == true { return .blocked }
+        if let bundleID = receiver.bundleID, registry.apps[bundleID]?.block != nil { return .blocked }
         if sender?.bundleID.flatMap({ registry.apps[$0] })?.mayHaveWindow != false { lock.noteActivity() }
         return nil
     }

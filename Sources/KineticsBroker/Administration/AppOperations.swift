@@ -56,9 +56,10 @@ struct AppOperations {
     private func summary(of app: AppRecord) -> AppSummary {
         var summary = AppSummary(
             registration: app.registration, user: app.user, isInstalled: app.isInstalled,
-            isEntitled: app.isEntitled, isLockedOut: app.standing.isLockedOut, isBlocked: app.standing.isBlocked,
+            isEntitled: app.isEntitled, isLockedOut: app.standing.isLockedOut, isBlocked: app.block != nil,
             invalidPermissions: app.registration.permissions.filter { !registrar.isValid($0, for: app.registration) },
             pids: clients.accounts[app.bundleID]?.pids ?? [])
+        summary.violation = app.violation?.text
         if app.awaitsApproval { summary.awaitsApproval = true }
         return summary
     }

@@ -73,7 +73,7 @@ final class Delegation {
         guard app.isInstalled else { return unavailable("not installed") }
         guard app.activation != nil else { return unavailable("not activated") }
         guard !app.isSandboxed else { return unavailable("sandboxed") }
-        return app.exclusion ?? app.standing.blockError(for: bundleID)
+        return app.exclusion ?? app.block
     }
 
     /// `failedLaunches` are by app.

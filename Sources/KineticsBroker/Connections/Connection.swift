@@ -51,6 +51,10 @@ final class Connection {
     var isDismissed: Bool = false
     /// What it understands beyond version 1 of the protocol.
     private(set) var features: [Feature]?
+    /// As it has said on attaching.
+    private(set) var library: Version?
+    /// It stays set, since a debugger may have changed the process.
+    var hasBeenTraced: Bool = false
 
     private var state: State = .anonymous(hasGreeted: false)
     private let clients: Clients
@@ -137,6 +141,7 @@ final class Connection {
 
     func attach(_ request: Attach) throws {
         let identity = try checkAttachment(request)
+        library = try Version(request.library ?? "0.1.0")
         features = request.features
         state = .attached(identity, Endpoint(bundleID: identity.bundleID, process: process, instance: request.instance))
     }

@@ -6,6 +6,7 @@ import KineticsProtocol
 struct SessionOperations {
     let turns: Turns
     let activator: Activator
+    let compliance: ComplianceKeeper
     let states: StatePublisher
     let authority: any RoutingAuthority
     let router: Router
@@ -56,6 +57,7 @@ struct SessionOperations {
         let isFirst = connection.endpoint == nil
         try connection.attach(request)
         connection.activation = admission
+        compliance.review(identity.bundleID)
         states.send(to: connection)
         if isFirst { try router.resumer.resume(request.resume + (request.resumeTopics ?? []), for: connection) }
         try connection.announce(request.presence)

@@ -112,17 +112,20 @@ final class StatePublisher: Flushable {
         state.requiresPassword = sources.policies.policy.requiresPassword
         guard let bundleID = connection.bundleID, let app = sources.registry.apps[bundleID] else { return state }
         state.services = app.registration.services
+        state.unversioned = app.registration.unversioned
         state.topics = app.registration.topics
         state.registrationRevision = app.revision
         if connection.isDismissed { state.isDismissed = true }
         // The rest is for a process that has proved its container open.
         guard connection.isOpen, let activation = app.activation else { return state }
         let idleLock = lock.isIdleLocked ? Self.idleLock : nil
-        state.restriction = (lock.lockout ?? app.standing.blockError(for: bundleID) ?? idleLock).map(WireError.init)
+        state.restriction = (lock.lockout ?? app.block ?? idleLock).map(WireError.init)
         state.isIdleLocked = lock.isIdleLocked
         state.user = activation.user
         state.configuration = configuration(of: app, activation)
         state.appPolicy = sources.appPolicies[bundleID]?.values ?? [:]
+        if sources.policies.policy.needsPasswordOnForeground { state.needsPasswordOnForeground = true }
+        state.hasDetailedLogs = sources.policies.policy.hasDetailedLogs
         state.wantsBackgroundSlot = sources.backgroundKeys.isWanted(for: app)
         state.definitionsRevision = sources.definitions.revision
         state.servicesRevision = sources.offers.revision(for: activation.user)

@@ -71,7 +71,7 @@ final class ProcessControl {
         do {
             let app = try authority.access.apps.app(request.bundleID)
             try app.checkStanding()
-            if let block = app.standing.blockError(for: app.bundleID), app.registration.program?.executable != nil {
+            if let block = app.block, app.registration.program?.executable != nil {
                 throw block
             }
             guard app.user != nil else { throw app.notActivated }

@@ -22,6 +22,8 @@ struct AppRecord {
     var isEntitled: Bool = true
     /// Whether its program was there when the registry last looked. An app without one has nothing to lose.
     var isInstalled: Bool = true
+    /// What breaks the policy's `compliance` now. It is never stored.
+    var violation: ComplianceRules.Violation?
 
     init(registration: AppRegistration, activation: Activation? = nil) {
         self.registration = registration
@@ -45,6 +47,12 @@ struct AppRecord {
     var consents: Consents? { standing.consents.flatMap { $0.activation == activation?.id ? $0 : nil } }
 
     var isRestricted: Bool { !isEntitled || standing.isLockedOut || standing.isBlocked }
+
+    /// Why the app may not be shown, if it is blocked.
+    var block: AppKineticsError? {
+        violation.map { AppKineticsError(.blocked, "\(bundleID) is blocked. \($0.text)") }
+            ?? standing.blockError(for: bundleID)
+    }
 
     func isActivated(with identityKey: [UInt8]) -> Bool { activation?.identityKey == identityKey }
 

@@ -33,6 +33,7 @@ struct AppTable {
                 "No app \(bundleID.quoted) is registered, but its container is here, and keeps its data.\nTo get it back, activate the app again after: appkinetics app register --bundle-id \(bundleID)\nTo destroy it, run: appkinetics app remove \(bundleID) --wipe"
             )
         }
+        if let builtIn = BuiltInApp(bundleID: bundleID) { throw builtIn.notSetUp }
         let provider = records.values.first { $0.registration.services.contains { $0.id == bundleID } }?.bundleID
         let hint =
             provider.map { " That is a service, which \($0) provides." }

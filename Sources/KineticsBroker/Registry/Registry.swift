@@ -1,3 +1,4 @@
+import KineticsCatalog
 import KineticsContainer
 import KineticsModel
 import KineticsProtocol
@@ -111,6 +112,11 @@ final class Registry {
                 "UPDATE apps SET standing = ? WHERE bundle_id = ?", [.blob([UInt8](cbor: standing)), .string(bundleID)])
         }
         change(bundleID) { $0.standing = standing }
+    }
+
+    /// It writes nothing, so it needs no turn.
+    func setViolation(_ violation: ComplianceRules.Violation?, of bundleID: String) {
+        change(bundleID) { $0.violation = violation }
     }
 
     // MARK: Entitlements

@@ -47,6 +47,7 @@ package struct AppFile {
         definitionFiles = try list("definitions").map { Path.absolute($0, from: folder) }
         app.definitions = try definitions()
         app.services = try services()
+        app.unversioned = try ServiceRequirement.unversioned(among: list("provides"))
         try readCommand()
     }
 

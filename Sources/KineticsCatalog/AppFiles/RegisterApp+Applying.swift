@@ -8,6 +8,7 @@ extension RegisterApp {
         guard bundleID.lowercased() != Product.agentID else {
             throw AppKineticsError(.notAllowed, "\(bundleID) is the built-in agent. Choose another bundle ID.")
         }
+        try BuiltInApp(bundleID: bundleID)?.checkIsUnchanged(by: self)
         var app = existing ?? AppRegistration(bundleID: bundleID, entitlement: .standard(for: bundleID))
         if let manifest {
             app.entitlement = manifest.entitlement
@@ -31,7 +32,10 @@ extension RegisterApp {
         app.bypassScreens = bypassScreens ?? app.bypassScreens
         app.urlSchemes = urlSchemes ?? app.urlSchemes
         app.idleExitSeconds = idleExitSeconds ?? app.idleExitSeconds
-        app.services = services ?? app.services
+        if let services {
+            app.services = services
+            app.unversioned = unversioned
+        }
         app.topics = topics ?? app.topics
         app.isConfined = isConfined ?? app.isConfined
         if let backgroundMinutes { app.worksInBackground = backgroundMinutes > 0 ? true : nil }
@@ -64,6 +68,7 @@ extension AppRegistration {
         arguments = file.arguments
         isWorker = file.isWorker ? true : nil
         services = file.services
+        unversioned = file.unversioned
         topics = file.topics
         urlSchemes = file.urlSchemes
         idleExitSeconds = file.idleExitSeconds

@@ -10,7 +10,7 @@ package struct DefinitionLibrary: Sendable {
     }
 
     /// A call to any other service is spared the parsing.
-    private static let builtInPrefix: String = "com.good."
+    private static let builtInPrefixes: [String] = ["com.good."] + BuiltInApp.allCases.map(\.bundleID)
 
     private let added: [ServiceDefinition]
     /// Where several definitions describe one topic, the one with the highest version counts.
@@ -39,6 +39,6 @@ package struct DefinitionLibrary: Sendable {
     package func isAdded(_ key: ServiceKey) -> Bool { added.contains { $0.key == key } }
 
     private static func builtIn(for service: String) -> [ServiceDefinition] {
-        service.hasPrefix(builtInPrefix) ? builtIn : []
+        builtInPrefixes.contains(where: service.hasPrefix) ? builtIn : []
     }
 }

@@ -83,6 +83,11 @@ extension Manifest {
                 "The bundle ID stands in for the display name, which cannot be expanded. \("\(error)".split(separator: "not valid: ", maxSplits: 1).last ?? "")"
             )
         }
+        if let mode = fields["GDLibraryMode"], mode.string?.trimmed != "GDEnterprise" {
+            warnings.append(
+                "GDLibraryMode is \(mode), which makes no difference here. For a home without activation or a password, use: appkinetics run --dev"
+            )
+        }
         permissions = try Permission.list(in: fields, settings: settings)
         warnings += permissions.filter { $0.scheme != Permission.localScheme }.map(\.foreignWarning)
         bypassScreens = try fields.strings("GDBypassUnlockViewControllers")?.map(\.trimmed) ?? []

@@ -10,6 +10,7 @@ package struct Policy: Sendable {
         "passwordNeedsSymbol": false,
         "preventDataLeakageOut": false, "preventDataLeakageIn": false, "appConfig": [:],
         "accessRules": [], "disabled": [], "auditCalls": [], "serverProviders": [],
+        "compliance": [], "passwordOnForeground": false, "detailedLogs": "allowed",
     ]
 
     /// Every key with the value in force.
@@ -30,6 +31,10 @@ package struct Policy: Sendable {
     package let access: AccessRules
     package let auditedCalls: AuditedCalls
     package let serverProviders: [ServerProvider]
+    package let compliance: ComplianceRules
+    package let needsPasswordOnForeground: Bool
+    /// Nil where apps may turn them on.
+    package let hasDetailedLogs: Bool?
 
     /// Checks the whole document, so that a bad one changes nothing. What it leaves out has its default.
     package init(_ document: Value) throws {
@@ -58,6 +63,12 @@ package struct Policy: Sendable {
         appConfigurations = try Self.configurations(in: Fields(fields["appConfig"] ?? [:], at: "appConfig"))
         access = try AccessRules(fields)
         auditedCalls = try AuditedCalls(fields)
+        compliance = try ComplianceRules(fields)
+        needsPasswordOnForeground = try flag("passwordOnForeground") && requiresPassword
+        let detailedLogs = try fields.optional("detailedLogs", #""on", "off" or "allowed""#) { value in
+            ["on", "off", "allowed"].first { $0 == value.string?.trimmed }
+        }
+        hasDetailedLogs = detailedLogs == "allowed" ? nil : detailedLogs == "on"
         serverProviders = try fields.objects(
             "serverProviders", known: ["entitlementID", "entitlementVersion", "name", "services", "servers"]
         ).map { entry in

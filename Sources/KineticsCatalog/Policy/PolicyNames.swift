@@ -48,6 +48,9 @@ package struct PolicyNames {
             let callers = rule.callers.flatMap(complaints(aboutApps:))
             add(complaints(about: rule.scope) + callers, key: "accessRules", index: index)
         }
+        for (index, rule) in policy.compliance.rules.enumerated() {
+            add((rule.apps ?? []).flatMap(complaints(aboutApps:)), key: "compliance", index: index)
+        }
         return names
     }
 

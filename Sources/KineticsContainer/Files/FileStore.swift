@@ -57,6 +57,15 @@ package final class FileStore: Sendable {
         } ?? nil
     }
 
+    /// Where a file's or a folder's encrypted form lies.
+    package func pathOnDisk(of path: SecurePath) throws -> String {
+        try reporting("find", path) {
+            guard !path.names.isEmpty else { return try Files.readLink(folder(at: []).descriptor.shortPath) }
+            let entry = try entry(at: path)
+            return try withExtendedLifetime(entry) { try Path.resolved(entry.path) }
+        }
+    }
+
     /// What a folder holds, in the byte order of the names. `noteStray` gets the path on disk of each entry that
     /// something other than the app has put there.
     package func list(_ path: SecurePath, noteStray: (String) -> Void = { _ in }) throws -> [Attributes] {

@@ -20,6 +20,8 @@ package struct RegisterApp: ControlRequest {
     package var backgroundMinutes: Double?
     package var urlSchemes: [String]?
     package var services: [ServiceKey]?
+    /// It counts only beside `services`.
+    package var unversioned: [String]?
     package var topics: [String]?
     package var program: Program?
     /// They count only beside an executable.
@@ -75,6 +77,8 @@ package struct AppSummary: Codable, Sendable {
     package var isEntitledAgain: Bool?
     /// True for a drop-in app whose first use will ask the person.
     package var awaitsApproval: Bool?
+    /// Why the policy's `compliance` blocks it.
+    package var violation: String?
 
     package init(
         registration: AppRegistration, user: String? = nil, isInstalled: Bool, isEntitled: Bool, isLockedOut: Bool,

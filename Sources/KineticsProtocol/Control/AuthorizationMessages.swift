@@ -13,6 +13,8 @@ package struct CheckScreen: ControlRequest {
     package static let name: String = "checkScreen"
 
     package var screen: String
+    /// True where the process was opened by Background Authorize, and nobody has given the password since.
+    package var isInBackground: Bool?
 
     package init(screen: String) {
         self.screen = screen

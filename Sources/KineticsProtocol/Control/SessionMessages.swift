@@ -17,6 +17,8 @@ package struct Attach: ControlRequest {
     package var proof: ActivationProof?
     /// What this process understands beyond version 1.
     package var features: [Feature]?
+    /// The version of its library. Release 0.1.0 leaves it out.
+    package var library: String?
 
     package init(instance: RandomID, presence: Presence, resume: [Resumption] = [], proof: ActivationProof? = nil) {
         self.instance = instance
@@ -113,6 +115,7 @@ package struct AppState: Notice, Equatable {
     package var requiresPassword: Bool = true
     /// As registered.
     package var services: [ServiceKey] = []
+    package var unversioned: [String]?
     package var topics: [String]?
     package var registrationRevision: Int = 0
     /// True once the user has asked this process to close. It needs the feature `control`.
@@ -125,6 +128,10 @@ package struct AppState: Notice, Equatable {
     package var isIdleLocked: Bool = false
     package var configuration: AppConfiguration = AppConfiguration()
     package var appPolicy: Value = [:]
+    /// True where policy asks for the password whenever the app returns to the foreground.
+    package var needsPasswordOnForeground: Bool?
+    /// Nil where policy leaves detailed logs to the app.
+    package var hasDetailedLogs: Bool?
     package var wantsBackgroundSlot: Bool = false
     /// Zero while the user has added no service definitions.
     package var definitionsRevision: Int = 0

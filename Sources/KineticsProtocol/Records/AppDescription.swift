@@ -10,6 +10,7 @@ package struct AppDescription: Codable, Sendable {
     package var arguments: ProgramArguments?
     package var isWorker: Bool = false
     package var services: [ServiceKey] = []
+    package var unversioned: [String]?
     package var definitions: [Value] = []
     package var uses: [String] = []
     package var topics: [String] = []

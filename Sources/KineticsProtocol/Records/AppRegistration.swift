@@ -29,6 +29,8 @@ package struct AppRegistration: Codable, Hashable, Sendable {
     package var icon: String?
     package var urlSchemes: [String]
     package var services: [ServiceKey]
+    /// The IDs of those that were named without a version, and so have no spelling of their own. Nil where there are none.
+    package var unversioned: [String]?
     /// The topics that it is launched for. Nil where there are none.
     package var topics: [String]?
     /// Nil for a script app that answers no requests.

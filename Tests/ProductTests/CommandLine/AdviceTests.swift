@@ -28,7 +28,7 @@ final class AdviceTests: ProductTestCase {
             assertContains(try world.cli("policy", "set", key, json).errors, warning)
             let shown = try world.cli("policy", "show", "--json")
             assertContains(shown.errors, warning)
-            XCTAssertEqual(try shown.json.dictionary?.count, 17)
+            XCTAssertEqual(try shown.json.dictionary?.count, 20)
             XCTAssertEqual(try world.troubles(in: "policy").map { $0.message.contains(warning) }, [true], warning)
         }
         assertContains(try world.cli("policy", "set", "authDelegates", #"["com.none"]"#).errors, "\"com.none\"")

@@ -4,6 +4,15 @@ import XCTest
 
 /// Launches and `app run`, where the broker or the program knows nothing of tickets.
 final class ReleaseIdentityTests: ReleaseTestCase {
+    func testOldLibraryCanBeDisallowed() async throws {
+        _ = try await makeHome(broker: .new)
+        try addApp(consumer, by: .new)
+        try cli(.new, "policy", "set", "compliance", #"[{"disallowedLibraries": ["0.1.0"]}]"#)
+        try cli(.new, "files", "--as", consumer, "ls")
+        let refused = try world.start([Release.old.program("appkinetics"), "files", "--as", consumer, "ls"]).finish()
+        assertContains(refused.errors, "version 0.1.0 of the library")
+    }
+
     func testEachBrokerLaunchesAndRunsTheOtherReleasesProgram() async throws {
         for broker in Release.allCases {
             _ = try await makeHome(broker: broker)

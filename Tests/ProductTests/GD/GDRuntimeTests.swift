@@ -30,7 +30,7 @@ final class GDRuntimeTests: GDTestCase {
     func testLocksBlocksAndWipeArriveAsEvents() throws {
         let app = try addGDApp(consumer)
         try world.cli("lock")
-        try app.next("state userInterfaceState true activated gdLibraryInFront")
+        try app.next("state userInterfaceState false activated gdLibraryInFront")
         try app.next("event notAuthorized errorIdleLockout")
         try app.tell("write a b").next("written")
         try app.tell("authorize").next("event authorized")

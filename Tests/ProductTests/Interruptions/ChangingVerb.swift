@@ -20,6 +20,8 @@ struct ChangingVerb {
         "providers", "serve", "open", "files ls", "policy show", "app-policy inspect", "app-policy show",
         "entitlement list", "agent", "monitor", "log", "doctor", "completions", "manual", "publish", "subscribe",
         "service generate", "app run", "connect", "app start", "app stop", "app restart", "app logs", "consent list",
+        "credential list", "credential sign", "credential verify", "clipboard copy", "clipboard paste",
+        "clipboard clear",
     ]
 
     static let backup: ChangingVerb = ChangingVerb("backup out/earlier.backup")
@@ -59,7 +61,7 @@ struct ChangingVerb {
             "app-policy define \(provider) in/new.xml", "app-policy set \(provider) old \"set\"",
             "entitlement grant com.example.extra", "entitlement withdraw \(provider) --yes",
             "permission sign \(consumer) background-authorize --embed", "consent grant \(consumer) \(testService)",
-            "consent revoke \(consumer)",
+            "consent revoke \(consumer)", "credential import in/new.p12", "credential remove \(template.credentialID)",
         ]
         return onWholeHome + lines.map { ChangingVerb($0) } + [
             lock, unlock, ChangingVerb("activate --as \(pending) --user \(World.user)", input: template.accessKey),

@@ -20,6 +20,7 @@ struct HomeTemplate {
     private(set) var keyring: Keyring = Keyring()
     private(set) var accessKey: String = ""
     private(set) var unlockKey: String = ""
+    private(set) var credentialID: String = ""
 
     init(in folder: String, using world: World) throws {
         self.folder = folder
@@ -69,6 +70,11 @@ struct HomeTemplate {
                 <setting name="\(name)"><text><key>\(name)</key></text></setting></AppPolicyDefinition>
                 """
             try world.write("in/\(name).xml", settings.utf8)
+            try world.shell(
+                """
+                openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out certificate -subj /CN=\(name)
+                openssl pkcs12 -export -in certificate -inkey key -passout pass: -out in/\(name).p12
+                """)
         }
     }
 
@@ -91,6 +97,7 @@ struct HomeTemplate {
         try world.cli("consent", "grant", consumer, "com.example.news", "--topic")
         try world.cli("service", "add", "in/old.json")
         try world.cli("app-policy", "define", provider, "in/old.xml")
+        credentialID = try XCTUnwrap(world.cli("credential", "import", "in/old.p12", "--json").json[0]?["id"]?.string)
         accessKey = try world.accessKey(for: Self.pending)
         unlockKey = try world.cli("app", "unlock-key", Self.shut).output
     }

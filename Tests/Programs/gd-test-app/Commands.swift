@@ -24,8 +24,9 @@ class Commands {
         case "activated": report("activated", runtime.isActivated)
         case "send":
             var id: NSString?
+            let service = words[2].components(separatedBy: "@") + ["1"]
             try GDServiceClient.send(
-                to: words[1], withService: words[2], withVersion: "1", withMethod: words[3],
+                to: words[1], withService: service[0], withVersion: service[1], withMethod: words[3],
                 withParams: samples[words[4]],
                 withAttachments: Array(words[5...]), bringServiceToFront: .GDENoForegroundPreference, requestID: &id)
             report("sent", id?.description ?? "")
@@ -40,7 +41,13 @@ class Commands {
         case "write":
             try files.write(Data(words[2].utf8), toPath: words[1])
             report("written")
+        case "read":
+            report("read", files.contents(atPath: words[1]).map { String(decoding: $0, as: UTF8.self) } ?? "absent")
         case "files": try exerciseFiles()
+        case "ported": try exercisePortedFiles()
+        case "foreground": runtime.noteForeground()
+        case "screen": report("screen", runtime.mayShow(screen: words[1]))
+        case "logs": try obeyAsLogManager(Array(words.dropFirst()))
         case "sql":
             var database: OpaquePointer?
             let opened = sqlite3enc_open("notes.db", &database)
@@ -62,17 +69,54 @@ class Commands {
                     "\($0.address ?? $0.serverCluster[0].server) \($0.services[0].serviceType)"
                 })
         case "entitlement":
-            runtime.getEntitlementVersions(for: words[1]) { versions, _ in
-                report("entitled", versions?.map(\.stringValue) ?? [])
+            runtime.getEntitlementVersions(for: words[1]) { versions, error in
+                report("entitled", versions?.map(\.stringValue) ?? [error.map { "\(($0 as NSError).code)" } ?? ""])
             }
         case "block": runtime.executeBlock("b", withTitle: "Title", withMessage: "Text")
         case "unblock": runtime.executeUnblock("b")
         case "lock": report("locked", runtime.executeRemoteLock())
         case "passwd": report("passwd", runtime.showPreferenceUI(nil))
+        case "passwdTwice": report("passwd", runtime.showPreferenceUI(nil), runtime.showPreferenceUI(nil))
         case "reauthenticate":
             GDAuthenticationManager.reauthenticate("Pay", message: "Now", timeoutInSeconds: Int(words[1]) ?? 0)
         default: report("unknown command")
         }
+    }
+
+    private func obeyAsLogManager(_ words: [String]) throws {
+        let logs = GDLogManager.sharedInstance()
+        let actions = [
+            "detail": { logs.detailedLogging(for: 600) }, "start": logs.startUpload, "cancel": logs.cancelUpload,
+            "suspend": logs.suspendUpload, "resume": logs.resumeUpload,
+        ]
+        let config = runtime.getApplicationConfig()
+        let policy = [GDAppConfigKeyDetailedLogsOn, GDAppConfigKeyPreventUserDetailedLogs].map { "\(config[$0] ?? "")" }
+        let results = words.map { "\(actions[$0]?() == true)" }
+        report("logs", results, policy, "\(logs.uploadState) \(logs.uploadBytesSent) \(logs.reportPath ?? "-")")
+    }
+
+    /// In the SDK's own spellings.
+    private func exercisePortedFiles() throws {
+        let manager = GDFileManager.default()
+        let documents = try manager.url(for: .documentDirectory, in: .userDomainMask, appropriateFor: nil, create: true)
+        for name in ["a/skipped/x", "a/two words", "b"] {
+            manager.createFile(atPath: documents.appendingPathComponent(name).path, contents: Data(name.utf8))
+        }
+        var walked: [String] = []
+        let enumerator = manager.enumerator(atPath: NSHomeDirectory() + "/Documents")
+        while let path = enumerator?.nextObject() as? String {
+            walked.append("\(path):\(enumerator?.level ?? 0)")
+            if path == "a/skipped" { enumerator?.skipDescendants() }
+        }
+        var handle = GDFileHandle()
+        let nothing = handle.availableData
+        handle = try URL(string: "/Documents/a/two%20words").map(GDFileHandle.init(forReadingFrom:)) ?? handle
+        let urls = manager.enumerator(at: documents, includingPropertiesForKeys: nil)?.compactMap { ($0 as? URL)?.path }
+        report(
+            "ported", documents.path, walked, urls ?? [], "\(nothing.count)",
+            String(decoding: handle.availableData, as: UTF8.self))
+        report("disk", GDFileManager.getAbsoluteEncryptedPath("Documents/b") ?? "-")
+        report("disk", GDFileManager.getAbsoluteEncryptedPath("absent") ?? "-")
     }
 
     private func exerciseFiles() throws {

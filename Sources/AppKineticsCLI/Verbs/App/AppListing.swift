@@ -35,7 +35,7 @@ extension Verb {
                 ["Installed as:", app.registration.dropIn ?? "-"], ["Permissions:", app.permissions.cell],
                 ["Bypass screens:", app.registration.bypassScreens.cell], ["State:", app.state],
                 ["User:", app.user ?? "-"], ["Processes:", app.pids.cell],
-            ]
+            ] + (app.violation?.fields(separatedBy: "\n") ?? []).map { ["Compliance:", $0] }
         let fields = app.json.dictionary?.merging(["reach": reach?.json ?? .null]) { $1 }
         return Output(json: .dictionary(fields ?? [:]), text: Table.render(rows))
     }
@@ -68,6 +68,7 @@ extension AppSummary {
         let standing: [String: Value] = [
             "activated": .bool(user != nil), "user": .optional(user), "installed": .bool(isInstalled),
             "entitled": .bool(isEntitled), "locked": .bool(isLockedOut), "blocked": .bool(isBlocked),
+            "violation": .optional(violation),
             "permissions": .strings(permissions), "bypassScreens": .strings(registration.bypassScreens),
             "dropIn": .optional(registration.dropIn), "pids": .array(pids.map { .integer(Int64($0)) }),
         ]

@@ -57,7 +57,7 @@ struct RegisteredProgram {
         return command
     }
 
-    private static func commandLine() throws -> String {
+    static func commandLine() throws -> String {
         guard let path = Path.sibling(named: "appkinetics") ?? ProcessID.ownExecutable else {
             throw AppKineticsError(.launchFailed, "The appkinetics program is not on the PATH. Add its folder.")
         }

@@ -56,11 +56,16 @@ struct RegistrationOptions {
         guard file == nil || named == nil || named == bundleID else {
             throw UsageError("The app file gives the bundle ID \(bundleID). Leave out --bundle-id.")
         }
+        if let builtIn = BuiltInApp(bundleID: bundleID), manifest == nil, file == nil, !describeApp {
+            return try builtIn.request(commandLine: RegisteredProgram.commandLine())
+        }
         var request = RegisterApp(bundleID: bundleID, manifest: manifest)
         request.file = file
         request.urlSchemes = list("--scheme", besides: manifest?.urlSchemes ?? file?.urlSchemes)
         request.bypassScreens = list("--bypass-screen", besides: manifest?.bypassScreens)
         request.services = try await services()
+        request.unversioned = try ServiceRequirement.unversioned(
+            among: arguments.all("--provides")?.filter { !$0.isEmpty } ?? [])
         request.topics = arguments.all("--subscribes")?.filter { !$0.isEmpty }
         for topic in request.topics ?? [] { try Identifier.checkTopic(topic) }
         request.isConfined = try choice("confined")

@@ -62,7 +62,7 @@ struct AttachmentSource: Sendable {
         }
     }
 
-    private init(path: String) throws {
+    init(path: String) throws {
         if path == "-" {
             contents = .stream(try Self.checkedInput())
             name = "stdin"

@@ -35,12 +35,8 @@ struct Finding: Encodable {
     }
 }
 
-extension Verb {
-    static let doctor: Verb = Verb(
-        name: "doctor", summary: "Check the set-up, and give the command that fixes each finding.",
-        details: "It exits with 1 if there is a problem, and with 0 if there are only warnings.",
-        example: "appkinetics doctor"
-    ) { invocation in
+extension Finding {
+    static func all(for invocation: Invocation) async throws -> [Finding] {
         try invocation.checkMayAdminister()
         let machine = MachineChecks(home: try invocation.home, loop: invocation.loop)
         var findings = machine.permissions() + (await machine.units()) + (await machine.prompts())
@@ -50,7 +46,26 @@ extension Verb {
             findings.insert(machine.brokerFailure(error), at: 0)
         }
         findings += try await StorageChecks(invocation: invocation, startCommand: machine.startCommand).all()
-        findings += await SandboxChecks(invocation: invocation).all()
+        return findings + (await SandboxChecks(invocation: invocation).all())
+    }
+}
+
+extension Verb {
+    static let doctor: Verb = Verb(
+        name: "doctor", summary: "Check the set-up, and give the command that fixes each finding.",
+        operands: [.optional("FILE")],
+        options: [Option("--report", help: "Write one file for a bug report, with no secrets or parameters in it.")],
+        details: """
+            It exits with 1 if there is a problem, and with 0 if there are only warnings. A report goes to FILE, to standard
+            output for -, and by default to a new file in this folder. It exits with 0 once that is written.
+            """,
+        example: "appkinetics doctor"
+    ) { invocation in
+        if invocation.arguments.has("--report") {
+            return try await BugReport(invocation: invocation).write(to: invocation.arguments.optional(0))
+        }
+        guard invocation.arguments.operands.isEmpty else { throw UsageError("FILE is only for --report.") }
+        let findings = try await Finding.all(for: invocation)
         var rows: [[String]] = []
         for finding in findings {
             rows.append([finding.level.rawValue, finding.check, finding.message])

@@ -1,0 +1,133 @@
+import KineticsModel
+import KineticsProtocol
+
+/// What the policy's `compliance` asks of apps and their processes.
+package struct ComplianceRules: Sendable {
+    /// What is known of a connected process.
+    package struct Process {
+        let library: Version
+        let isTraced: Bool
+
+        package init(library: Version, isTraced: Bool) {
+            self.library = library
+            self.isTraced = isTraced
+        }
+    }
+
+    package struct Violation: Equatable, Sendable {
+        /// Sentences with the cause, and on a second line the fix.
+        package let text: String
+        package let wipes: Bool
+    }
+
+    struct Rule: Sendable {
+        /// Nil for all.
+        let apps: [AccessRules.Pattern]?
+        let minimumVersion: Version?
+        let updateURL: String?
+        let disallowedLibraries: [Version]
+        let forbidsTracing: Bool
+        let wipes: Bool
+
+        func covers(_ bundleID: String) -> Bool { apps?.contains { $0.matches(bundleID) } ?? true }
+    }
+
+    let rules: [Rule]
+
+    init(_ policy: Fields) throws {
+        let keys = ["apps", "minimumVersion", "updateURL", "disallowedLibraries", "traced", "action"]
+        rules = try policy.objects("compliance", known: keys).map(Rule.init)
+        guard
+            rules.reduce(0, { $0 + max(1, $1.apps?.count ?? 0) + $1.disallowedLibraries.count })
+                <= Limits.complianceEntries
+        else {
+            throw policy.problem(
+                "compliance", "names over \(Limits.complianceEntries) apps and versions. Use prefixes.")
+        }
+    }
+
+    package var isEmpty: Bool { rules.isEmpty }
+
+    package func forbidsTracing(of bundleID: String) -> Bool {
+        rules.contains { $0.forbidsTracing && $0.covers(bundleID) }
+    }
+
+    /// The gravest, if there is any.
+    package func violation(by app: AppRegistration, with processes: [Process]) -> Violation? {
+        let all = rules.filter { $0.covers(app.bundleID) }.flatMap { rule in
+            [rule.violation(by: app)] + processes.map(rule.violation)
+        }.compactMap { $0 }
+        return all.first(where: \.wipes) ?? all.first
+    }
+}
+
+extension ComplianceRules.Rule {
+    fileprivate init(_ fields: Fields) throws {
+        apps = try fields.strings("apps")?.map { try AccessRules.Pattern($0, at: "apps", in: fields) }
+        minimumVersion = try fields.optional("minimumVersion", #"a version in double quotes, as in "2.10""#) { value in
+            value.string.flatMap { try? Version($0.trimmed) }
+        }
+        updateURL = try fields.string("updateURL")?.trimmed
+        let libraries = try fields.strings("disallowedLibraries") ?? []
+        disallowedLibraries = try fields.checking("disallowedLibraries") {
+            try libraries.map { try Version($0.trimmed) }
+        }
+        forbidsTracing = try fields.bool("traced") == true
+        wipes =
+            try fields.optional("action", #""block" or "wipe""#) { ["block": false, "wipe": true][$0.string?.trimmed] }
+            == true
+
+        guard minimumVersion != nil || !disallowedLibraries.isEmpty || forbidsTracing else {
+            throw Fields.problem(
+                fields.path, #"asks for nothing. Give it "minimumVersion", "disallowedLibraries" or "traced": true."#)
+        }
+        guard apps?.isEmpty == false || (apps == nil && minimumVersion == nil && !wipes) else {
+            throw fields.problem("apps", "must list the apps that the rule is for.")
+        }
+        if let updateURL {
+            _ = try fields.checking("updateURL") { try URLScheme.of(url: updateURL) }
+            guard updateURL.utf8.count <= Limits.updateURLBytes else {
+                throw fields.problem("updateURL", "is over \(Limits.updateURLBytes) bytes.")
+            }
+        }
+    }
+
+    private var update: String { updateURL.map { "Update it from: \($0)" } ?? "Update it." }
+
+    fileprivate func violation(by app: AppRegistration) -> ComplianceRules.Violation? {
+        guard let minimumVersion else { return nil }
+        guard let version = app.comparableVersion else {
+            // No data is destroyed on a guess.
+            return ComplianceRules.Violation(
+                text:
+                    "Policy needs version \(minimumVersion) or later, and its app file gives no version in numbers.\n\(update)",
+                wipes: false)
+        }
+        guard version < minimumVersion else { return nil }
+        return ComplianceRules.Violation(
+            text: "Policy needs version \(minimumVersion) or later, and this is \(version).\n\(update)", wipes: wipes)
+    }
+
+    fileprivate func violation(by process: ComplianceRules.Process) -> ComplianceRules.Violation? {
+        if disallowedLibraries.contains(process.library) {
+            return ComplianceRules.Violation(
+                text:
+                    "One of its processes uses version \(process.library) of the library, which policy does not allow.\n\(update)",
+                wipes: wipes)
+        }
+        guard forbidsTracing, process.isTraced else { return nil }
+        return ComplianceRules.Violation(
+            text:
+                "One of its processes has been traced, which policy does not allow.\nStart it again without a debugger.",
+            wipes: wipes)
+    }
+}
+
+extension AppRegistration {
+    /// The numbers with which its app file's version starts, as in "v2.1-beta", or else its manifest's version.
+    fileprivate var comparableVersion: Version? {
+        guard let version else { return entitlement == .standard(for: bundleID) ? nil : entitlement.version }
+        let numbers = version.drop { $0 == "v" }.prefix { $0.isNumber || $0 == "." }
+        return try? Version(numbers.split(separator: ".").prefix(4).joined(separator: "."))
+    }
+}

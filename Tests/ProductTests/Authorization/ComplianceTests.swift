@@ -1,0 +1,102 @@
+import AppKinetics
+import KineticsProtocol
+import KineticsSystem
+import XCTest
+
+final class ComplianceTests: PasswordTestCase {
+    private func setRule(_ rule: String) throws { try world.cli("policy", "set", "compliance", "[{\(rule)}]") }
+
+    private func install(version: String) throws {
+        try world.write("app.json", #"{"bundleID": "\#(consumer)", "version": "\#(version)"}"#.utf8)
+        try world.cli("app", "add", "app.json")
+    }
+
+    private func awaitWipe() async throws {
+        try await eventually("it is wiped") {
+            try world.cli("log", "--event", "wiped", "--json").json.array?.count == 1
+        }
+        XCTAssertFalse(Files.exists(world.home.container(of: consumer)))
+    }
+
+    func testOldVersionIsBlockedWithItsUpdateURLUntilItIsUpdated() async throws {
+        try install(version: "1.9")
+        var events = try await world.open(consumer).events.filter { [.authorized, .notAuthorized].contains($0.kind) }
+            .makeAsyncIterator()
+        expect(await events.next()?.kind, .authorized)
+        try setRule(#""apps": ["\#(consumer)"], "minimumVersion": "1.10", "updateURL": "https://example.com/get""#)
+        expect(await events.next()?.reason?.code, .blocked)
+        try world.cli("app", "unblock", consumer)
+        try world.restartBroker()
+        try expectNoteShut(is: "blocked", saying: "and this is 1.9.\nUpdate it from: https://example.com/get")
+        assertContains(try world.cli("app", "show", consumer).output, "needs version 1.10")
+        try install(version: "v1.10.0-beta")
+        expect(await events.next()?.kind, .authorized)
+        try assertNoteOpens()
+    }
+
+    func testWipeNeedsARuleThatNamesItAndAVersionThatIsKnown() async throws {
+        try expectRefusal(
+            "policy", "set", "compliance", #"[{"traced": true, "action": "wipe"}]"#, is: "invalidArgument",
+            saying: "must list the apps")
+        try world.addApp(provider)
+        try setRule(#""apps": ["\#(consumer)"], "minimumVersion": "2", "action": "wipe""#)
+        try expectNoteShut(is: "blocked", saying: "gives no version")
+        try install(version: "2")
+        try assertNoteOpens()
+        try setRule(#""apps": ["\#(consumer)"], "minimumVersion": "3", "action": "wipe""#)
+        try await awaitWipe()
+        try world.cli("files", "--as", provider, "ls")
+    }
+
+    func testDisallowedLibraryBlocksFromTheFirstState() async throws {
+        try setRule(#""disallowedLibraries": ["0.1", "9"]"#)
+        try assertNoteOpens()
+        try setRule(#""disallowedLibraries": ["\#(Product.version)"]"#)
+        try expectNoteShut(is: "blocked", saying: "version \(Product.version) of the library")
+        try await eventually("the block has gone with the process") {
+            try world.summary(of: consumer)["blocked"] == false
+        }
+        try world.cli("policy", "set", "compliance", "null")
+        try assertNoteOpens()
+    }
+
+    func testTracedProcessIsBlockedOrWiped() async throws {
+        let traced = "strace -o /dev/null -e trace=none appkinetics files --as \(consumer) get note"
+        XCTAssertEqual(try world.shell(traced).output, "kept")
+        try setRule(#""traced": true"#)
+        assertContains(try world.shell("! " + traced).errors, "has been traced")
+        try assertNoteOpens()
+        try setRule(#""apps": ["\#(consumer)"], "traced": true, "action": "wipe""#)
+        try world.shell("! " + traced)
+        try await awaitWipe()
+    }
+
+    func testTracerThatAttachesLaterIsFound() async throws {
+        // Only on a development home can a process of the same user attach to an app.
+        try await replaceWorld(with: World())
+        try world.startBroker()
+        try setRule(#""traced": true"#)
+        try world.addApp(provider, "--exec", World.program("test-app"))
+        let script = try world.script("trace", "test-app & read -r _ <go; exec strace -o /dev/null -e trace=none -p $!")
+        try world.shell("mkfifo go")
+        try world.start([script]).awaitLine("ready")
+        XCTAssertEqual(try world.summary(of: provider)["blocked"], false)
+        try world.shell("echo >go")
+        try await eventually("it is blocked") { try world.summary(of: provider)["blocked"] == true }
+    }
+
+    func testFaultyRulesAreRefusedWithTheirField() throws {
+        for (rule, cause) in [
+            (#""apps": ["a.b"]"#, "asks for nothing"), (#""minimumVersion": "2""#, "compliance[0].apps"),
+            (#""apps": ["a.b"], "minimumVersion": 2.10"#, "double quotes"),
+            (#""traced": true, "action": "erase""#, #""block" or "wipe""#),
+            (#""disallowedLibraries": ["new"]"#, "not a version"),
+            (#""traced": true, "updateURL": "here""#, "updateURL"),
+        ] {
+            try expectRefusal("policy", "set", "compliance", "[{\(rule)}]", is: "invalidArgument", saying: cause)
+        }
+        assertContains(
+            try world.cli("policy", "set", "compliance", #"[{"apps": ["a.b"], "traced": true}]"#).errors,
+            "not registered")
+    }
+}
