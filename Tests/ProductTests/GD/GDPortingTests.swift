@@ -57,9 +57,10 @@ final class GDPortingTests: GDTestCase {
     func testHomeIsNoPartOfAStoredPathAndWhatWasStoredUnderItIsStillFound() throws {
         let server = try addGDApp(provider, providing: testService)
         let first = try addGDApp(consumer, variables: living(at: "/home/first"))
-        try world.cli("files", "--as", consumer, "put", "-", "home/first/Old/file", input: "old")
         try first.tell("write /home/first/New/file new").next("written")
         XCTAssertEqual(try world.cli("files", "--as", consumer, "get", "New/file").output, "new")
+        // This is where release 0.1.0 put it.
+        try world.cli("files", "--as", consumer, "put", "-", "home/first/Old/file", input: "old")
 
         let second = try GDApp(consumer, in: world, variables: living(at: "/home/second")).tell("authorize")
         try second.next("event authorized")
@@ -106,7 +107,7 @@ final class GDPortingTests: GDTestCase {
         }
 
         try await other.bringToFront(consumer)
-        XCTAssertEqual(try app.next("event"), "event notAuthorized errorIdleLockout")
+        XCTAssertEqual(try app.next("event not"), "event notAuthorized errorIdleLockout")
         try app.next("notification GDForegroundRequest")
         try app.next("log The app stays locked")
         XCTAssertNil(other.restriction)

@@ -140,7 +140,7 @@ final class GDServiceTests: GDTestCase {
         let blind = try addGDApp(provider)
         let client = try addGDApp(consumer, variables: ["WAYLAND_DISPLAY": "wayland-test"])
         try blind.tell("send \(consumer) com.good.gd.icc FRONT_REQ none")
-        assertContains(try client.next("didReceive"), "\(provider) com.good.gd.icc 1.0.0.0 FRONT_REQ")
+        assertContains(try client.next("didReceive"), "\(provider) com.good.gd.icc 1 FRONT_REQ")
         XCTAssertEqual(try client.tell("bring \(provider)").next("brought"), "brought Bool(true)")
         try blind.next("notification GDForegroundRequestNotification \(consumer)")
         XCTAssertEqual(try blind.tell("bring \(consumer)").next("brought"), "brought Bool(false)")

@@ -1,5 +1,6 @@
 import AppKinetics
 import FoundationEssentials
+import Glibc
 import KineticsCatalog
 import KineticsProtocol
 import KineticsServices
@@ -91,7 +92,7 @@ extension Verb {
         example: "appkinetics credential verify plan.md plan.md.p7s"
     ) { invocation in
         let path = invocation.arguments[0]
-        let file = path == "-" ? try Invocation.readableInput() : try Files.open(path)
+        let file = path == "-" ? try Invocation.readableInput() : try Files.open(path, O_RDONLY)
         let signature = Data(try await invocation.readDocument(invocation.arguments[1]))
         let content = DetachedSignature.Content(unfolding: {
             try await Workers.run { _ -> Data? in
