@@ -47,6 +47,8 @@ ak_value *service_call(const char *method, ak_value *params, CK_RV *failure) {
     fprintf(stderr, "appkinetics: %s\n", ak_error_message(error));
     *failure = result_for(error);
     ak_error_free(error);
+    /* The app may have been closed for good, as by a restore, so the next call opens it anew. */
+    if (*failure == CKR_DEVICE_ERROR) service_close();
     return NULL;
 }
 

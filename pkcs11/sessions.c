@@ -39,6 +39,7 @@ static void end(struct session *session) {
 
 static CK_RV initialize(void *arguments) {
     const CK_C_INITIALIZE_ARGS *wishes = arguments;
+    if (wishes && wishes->pReserved) return CKR_ARGUMENTS_BAD;
     if (wishes && wishes->flags & CKF_LIBRARY_CANT_CREATE_OS_THREADS) return CKR_NEED_TO_CREATE_THREADS;
     if (wishes && wishes->CreateMutex && !(wishes->flags & CKF_OS_LOCKING_OK)) return CKR_CANT_LOCK;
     pthread_mutex_lock(&lock);

@@ -114,7 +114,8 @@ final class BrokerParts {
             isDevelopment: isDevelopment, registry: registry, accessKeys: accessKeys, policies: policies, lock: lock,
             delegation: delegation, maintenance: maintenance, approvals: approvals, audit: audit)
         let compliance = ComplianceKeeper(
-            registry: registry, policies: policies, clients: clients, maintenance: maintenance, turns: turns,
+            registry: registry, policies: policies, clients: clients, maintenance: maintenance, dropIns: watcher,
+            turns: turns,
             audit: audit,
             on: loop)
         stopActions.append(compliance.stop)

@@ -45,7 +45,7 @@ package enum BuiltInApp: String, CaseIterable, Sendable {
         let path = request.program?.path ?? ""
         let own = try self.request(commandLine: path)
         let isSameCommand = request.program == own.program && request.arguments == own.arguments
-        guard request.file == nil, request.manifest == nil, isSameCommand,
+        guard request.file == nil, request.manifest == nil, request.bypassScreens == nil, isSameCommand,
             !isService || Path.name(of: path) == "appkinetics"
         else {
             throw AppKineticsError(

@@ -51,7 +51,11 @@ package struct Authorizer: Sendable {
         self.options = options
         prompter = WaitingPrompter(own: options.prompter)
         // This app has no program of its own, and stands for every unconfined one that loads the module.
-        viaAdminSocket = bundleID == BuiltInApp.pkcs11.bundleID
+        if bundleID == BuiltInApp.pkcs11.bundleID {
+            viaAdminSocket = true
+            isResident = false
+            exitsWhenRetired = false
+        }
     }
 
     package func run() async throws -> Application {
@@ -142,7 +146,7 @@ package struct Authorizer: Sendable {
             Credential(role: .channel, key: opened.key.channelKey, brokerKey: opened.brokerKey))
         await slot.maintain()
         let app = Application(session: session, files: files)
-        if !viaAdminSocket { app.guardForeground() }
+        if !viaAdminSocket, BuiltInApp(bundleID: container.bundleID) == nil { app.guardForeground() }
         // A program that nobody calls is of use only to the person, who may have unsaved work in it.
         let state = session.broker.appState
         let isReplaceable = isResident && (state?.services.isEmpty == false || state?.topics != nil)

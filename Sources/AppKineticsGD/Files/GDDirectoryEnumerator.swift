@@ -51,7 +51,7 @@ public final class GDDirectoryEnumerator: NSObject, Sequence, IteratorProtocol {
 
     private func open(_ names: [String]) {
         do {
-            let items = try withStore(fullPath(of: names)) { try $0.list($1) }
+            let items = try withStore(fullPath(of: names)) { try $0.listForApp($1) }
             let shown = items.filter { !options.contains(.skipsHiddenFiles) || !$0.name.hasPrefix(".") }
             pending += shown.reversed().map { (names + [$0.name], $0.isFolder) }
         } catch {

@@ -53,7 +53,7 @@ extension GDFileManager {
         at url: URL, includingPropertiesForKeys keys: [URLResourceKey]?,
         options: FileManager.DirectoryEnumerationOptions = []
     ) throws -> [URL] {
-        try withStore(securePath(url)) { try $0.list($1) }
+        try withStore(securePath(url)) { try $0.listForApp($1) }
             .filter { !options.contains(.skipsHiddenFiles) || !$0.name.hasPrefix(".") }
             .map { url.appendingPathComponent($0.name, isDirectory: $0.isFolder) }
     }

@@ -69,12 +69,12 @@ public final class GDFileManager: NSObject, Sendable {
 
     /// The names in a folder.
     public func contentsOfDirectory(atPath path: String) throws -> [String] {
-        try withStore(path) { try $0.list($1).map(\.name) }
+        try withStore(path) { try $0.listForApp($1).map(\.name) }
     }
 
     /// The paths of everything below a folder, relative to it.
     public func subpathsOfDirectory(atPath path: String) throws -> [String] {
-        try withStore(path) { try $0.list($1) }.flatMap { item in
+        try withStore(path) { try $0.listForApp($1) }.flatMap { item in
             try [item.name]
                 + (item.isFolder
                     ? subpathsOfDirectory(atPath: "\(path)/\(item.name)").map { "\(item.name)/\($0)" } : [])

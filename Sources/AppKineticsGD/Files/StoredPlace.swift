@@ -1,3 +1,4 @@
+import AppKinetics
 import KineticsContainer
 import KineticsSystem
 
@@ -5,11 +6,15 @@ import KineticsSystem
 ///
 /// Such code builds its paths on the user's home, whose name must not become part of them: it differs after a restore,
 /// and a receiver of the file would learn it. So the home stands for the container's root. Release 0.1.0 stored the whole
-/// path, and what lies in a folder that mirrors a home is used where it is.
+/// path, and in its containers the home stands for the folder that it has left.
 struct StoredPlace {
+    /// The secure file at the root that names the folder for which the home stands.
+    static let recordName: String = ".appkinetics-home"
+
     private static let homes: [[String]] = [NSHomeDirectory(), Environment["HOME"] ?? ""].filter(Path.isAbsolute)
         .compactMap { try? SecurePath($0).names }.filter { !$0.isEmpty }
-    private static let usualParentsOfHomes: [[String]] = [["home"], ["var", "home"]]
+    private static let parentsOfHomes: [[String]] =
+        [["home"], ["var", "home"]] + homes.map { Array($0.dropLast()) }.filter { !$0.isEmpty }
 
     let path: SecurePath
     /// The path without the home.
@@ -18,46 +23,49 @@ struct StoredPlace {
     init(_ text: String, in store: FileStore) throws {
         let literal = try SecurePath(text)
         guard Path.isAbsolute(text), let home = Self.homes.first(where: literal.names.starts) else {
+            // The choice must be on record before the app makes a folder that looks like a home.
+            if (Self.parentsOfHomes + [["root"]]).contains(where: literal.names.starts) { _ = try Self.base(in: store) }
             path = literal
             names = literal.names
             return
         }
-        let names = Array(literal.names.dropFirst(home.count))
-        var best: (base: SecurePath, depth: Int) = (try SecurePath(""), 0)
-        let mirrors = try Self.mirrors(of: home, in: store)
-        if !mirrors.isEmpty {
-            let depths = try (mirrors + [best.base]).map {
-                (base: $0, depth: try Self.depth(of: names, below: $0, in: store))
-            }
-            // Of those that hold most of the path, the first is taken.
-            if let deepest = depths.max(by: { $0.depth < $1.depth }), deepest.depth > 0 || deepest.base.names == home {
-                best = deepest
-            }
-        }
-        path = try names.reduce(best.base) { try $0.appending($1) }
-        self.names = names
+        names = Array(literal.names.dropFirst(home.count))
+        let recorded = try Self.base(in: store)
+        // Release 0.1.0 may have left a folder for each of two names of this user's home.
+        let own = try SecurePath(home.joined(separator: "/"))
+        let base = try !recorded.names.isEmpty && store.attributes(of: own)?.isFolder == true ? own : recorded
+        path = try names.reduce(base) { try $0.appending($1) }
     }
 
-    /// The folders that may stand for a home, with this user's first.
-    private static func mirrors(of home: [String], in store: FileStore) throws -> [SecurePath] {
-        func folder(_ names: [String]) throws -> SecurePath? {
+    /// It is chosen once for each container.
+    private static func base(in store: FileStore) throws -> SecurePath {
+        let record = try SecurePath(recordName)
+        if try store.attributes(of: record) != nil {
+            return try SecurePath(String(decoding: store.open(record, for: .reading).read(upTo: .max), as: UTF8.self))
+        }
+        let base = try earlierHome(in: store) ?? SecurePath("")
+        // On a full disk the files can still be read, and no folder can be made that would change the choice.
+        try? store.write(to: record) { try Data(base.description.utf8).withUnsafeBytes($0.write) }
+        return base
+    }
+
+    /// This user's, or else the one that was changed last.
+    private static func earlierHome(in store: FileStore) throws -> SecurePath? {
+        func folder(_ names: [String]) throws -> (path: SecurePath, modified: Date)? {
             let path = try SecurePath(names.joined(separator: "/"))
-            return try store.attributes(of: path)?.isFolder == true ? path : nil
+            return try store.attributes(of: path).flatMap { $0.isFolder ? (path, $0.modified) : nil }
         }
-        let parents = try (usualParentsOfHomes + [Array(home.dropLast())]).filter { !$0.isEmpty }.compactMap(folder)
-        let others = try parents.flatMap { parent in
-            try store.list(parent).filter(\.isFolder).map { try parent.appending($0.name) }
+        if let own = try homes.compactMap(folder).first { return own.path }
+        let others = try parentsOfHomes.compactMap(folder).flatMap { parent in
+            try store.list(parent.path).map { parent.path.names + [$0.name] }
         }
-        return try [home, ["root"]].compactMap(folder) + others
+        return try (others + [["root"]]).compactMap(folder).max { $0.modified < $1.modified }?.path
     }
+}
 
-    /// How many of the names, from the first on, are there.
-    private static func depth(of names: [String], below base: SecurePath, in store: FileStore) throws -> Int {
-        var path = base
-        for (count, name) in names.enumerated() {
-            path = try path.appending(name)
-            if try store.attributes(of: path) == nil { return count }
-        }
-        return names.count
+extension FileStore {
+    /// What a folder holds of the app's own.
+    func listForApp(_ path: SecurePath) throws -> [Attributes] {
+        try list(path).filter { !path.names.isEmpty || $0.name != StoredPlace.recordName }
     }
 }

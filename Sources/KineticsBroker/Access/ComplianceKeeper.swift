@@ -5,6 +5,11 @@ import KineticsSystem
 
 /// Blocks an app for as long as it breaks the policy's `compliance`, and wipes it where the rule says so.
 final class ComplianceKeeper {
+    private struct Order {
+        let activation: Activation
+        let isForProcess: Bool
+    }
+
     /// A backup may be in a wipe's way.
     private static let retryDelay: Duration = .seconds(5)
 
@@ -12,27 +17,30 @@ final class ComplianceKeeper {
     private let policies: PolicyKeeper
     private let clients: Clients
     private let maintenance: Maintenance
+    private let dropIns: DropInWatcher
     private let turns: Turns
     private let audit: any Auditing
     private let loop: EventLoop
     /// It is set only while an app that may not be traced is connected.
     private var tracerAlarm: Alarm?
-    /// The activation that is to be wiped, by app. It stays here if the process that broke the rule ends first.
-    private var condemned: [String: Activation] = [:]
+    /// The wipes that are due, by app. One stays here if the process that broke the rule ends first.
+    private var orders: [String: Order] = [:]
 
     init(
-        registry: Registry, policies: PolicyKeeper, clients: Clients, maintenance: Maintenance, turns: Turns,
+        registry: Registry, policies: PolicyKeeper, clients: Clients, maintenance: Maintenance, dropIns: DropInWatcher,
+        turns: Turns,
         audit: any Auditing, on loop: EventLoop
     ) {
         self.registry = registry
         self.policies = policies
         self.clients = clients
         self.maintenance = maintenance
+        self.dropIns = dropIns
         self.turns = turns
         self.audit = audit
         self.loop = loop
         tracerAlarm = Alarm(on: loop) { [unowned self] in
-            clients.accounts.keys.filter(rules.forbidsTracing).forEach(review)
+            clients.accounts.keys.filter(rules.forbidsTracing).forEach(examine)
         }
         policies.changes.subscribe(self) { keeper, _ in keeper.reviewAll() }
         registry.appChanges.subscribe(self) { keeper, change in
@@ -48,54 +56,79 @@ final class ComplianceKeeper {
 
     func stop() {
         tracerAlarm.take()?.cancel()
-        condemned = [:]
+        orders = [:]
     }
 
-    /// Call it too for a process that has attached, before that is told its state.
-    func review(_ bundleID: String) {
-        guard let app = registry.apps[bundleID] else { return }
-        let violation = rules.violation(by: app.registration, with: examineProcesses(of: bundleID))
-        if violation != app.violation {
-            let cause = violation?.text.fields(separatedBy: "\n").first
-            audit.record(
-                violation == nil ? .unblocked : .blocked, app: bundleID, cause ?? "It complies with policy again.")
-            registry.setViolation(violation, of: bundleID)
-        }
-        guard violation?.wipes == true, let activation = app.activation, condemned[bundleID] != activation else {
-            return
-        }
-        condemned[bundleID] = activation
-        loop.spawn { [self] in await wipe(bundleID, activatedAs: activation) }
+    /// Call it for a process that has attached, before that is told its state.
+    func admit(_ connection: Connection, as identity: Connection.Identity) {
+        guard exchange(&connection.examinedRole, with: identity.role) != identity.role else { return }
+        lookForTracers(of: [connection], as: identity.bundleID)
+        review(identity.bundleID)
     }
 
     private var rules: ComplianceRules { policies.policy.compliance }
 
     /// A wipe that has not begun is only for the policy in force to order.
     private func reviewAll() {
-        condemned = [:]
-        registry.apps.all.map(\.bundleID).forEach(review)
+        orders = [:]
+        registry.apps.all.map(\.bundleID).forEach(examine)
+    }
+
+    private func examine(_ bundleID: String) {
+        lookForTracers(of: clients.connections(of: bundleID), as: bundleID)
+        review(bundleID)
+    }
+
+    private func lookForTracers(of connections: [Connection], as bundleID: String) {
+        guard !connections.isEmpty, rules.forbidsTracing(of: bundleID) else { return }
+        for connection in connections where !connection.hasBeenTraced {
+            connection.hasBeenTraced = connection.process.isTraced
+        }
+        tracerAlarm?.set(noLaterThan: .now + Limits.tracerCheck)
+    }
+
+    private func review(_ bundleID: String) {
+        guard let app = registry.apps[bundleID] else { return }
+        let violation = rules.violation(by: app.registration, with: processes(of: bundleID))
+        if violation != app.violation {
+            let cause = violation?.text.fields(separatedBy: "\n").first
+            audit.record(
+                violation == nil ? .unblocked : .blocked, app: bundleID, cause ?? "It complies with policy again.")
+            registry.setViolation(violation, of: bundleID)
+        }
+        guard let violation, violation.wipes, let activation = app.activation else { return }
+        let isNew = orders[bundleID]?.activation != activation
+        if isNew || violation.isOfProcess {
+            orders[bundleID] = Order(activation: activation, isForProcess: violation.isOfProcess)
+        }
+        if isNew { loop.spawn { [self] in await wipe(bundleID, activatedAs: activation) } }
     }
 
     /// One that is only being activated has shown no key of the app's, and so may not cost it its data.
-    private func examineProcesses(of bundleID: String) -> [ComplianceRules.Process] {
+    private func processes(of bundleID: String) -> [ComplianceRules.Process] {
         guard !rules.isEmpty else { return [] }
-        let connections = clients.connections(of: bundleID).filter { $0.identity?.role != .activation }
-        if rules.forbidsTracing(of: bundleID), !connections.isEmpty {
-            for connection in connections where !connection.hasBeenTraced {
-                connection.hasBeenTraced = connection.process.isTraced
-            }
-            tracerAlarm?.set(noLaterThan: .now + Limits.tracerCheck)
-        }
-        return connections.compactMap { connection in
+        return clients.connections(of: bundleID).filter { $0.identity?.role != .activation }.compactMap { connection in
             connection.library.map { ComplianceRules.Process(library: $0, isTraced: connection.hasBeenTraced) }
         }
     }
 
+    private func isWipeDue(of bundleID: String, activatedAs activation: Activation) -> Bool {
+        guard let order = orders[bundleID], order.activation == activation, let app = registry.apps[bundleID] else {
+            return false
+        }
+        return app.activation == activation && (order.isForProcess || app.violation?.wipes == true)
+    }
+
     private func wipe(_ bundleID: String, activatedAs activation: Activation) async {
-        var isDue: Bool { condemned[bundleID] == activation && registry.apps[bundleID]?.activation == activation }
+        var isDue: Bool { isWipeDue(of: bundleID, activatedAs: activation) }
         var lastFailure: String?
         while isDue {
+            // The package that brought the rule may have brought the update too.
+            await dropIns.settle(rereading: true)
             do {
+                guard !dropIns.isStuck else {
+                    throw AppKineticsError(.ioError, "The installed app files cannot be read.")
+                }
                 try await turns.take { if isDue { try await maintenance.wipe(.wipe(bundleID: bundleID)) } }
             } catch {
                 if exchange(&lastFailure, with: "\(error)") != "\(error)" {
@@ -104,6 +137,6 @@ final class ComplianceKeeper {
                 try? await loop.sleep(for: Self.retryDelay)
             }
         }
-        if condemned[bundleID] == activation { condemned[bundleID] = nil }
+        if orders[bundleID]?.activation == activation { orders[bundleID] = nil }
     }
 }

@@ -55,6 +55,8 @@ final class Connection {
     private(set) var library: Version?
     /// It stays set, since a debugger may have changed the process.
     var hasBeenTraced: Bool = false
+    /// The role in which it was last checked for compliance.
+    var examinedRole: KeyRole?
 
     private var state: State = .anonymous(hasGreeted: false)
     private let clients: Clients

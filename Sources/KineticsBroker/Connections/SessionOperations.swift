@@ -57,7 +57,7 @@ struct SessionOperations {
         let isFirst = connection.endpoint == nil
         try connection.attach(request)
         connection.activation = admission
-        compliance.review(identity.bundleID)
+        compliance.admit(connection, as: identity)
         states.send(to: connection)
         if isFirst { try router.resumer.resume(request.resume + (request.resumeTopics ?? []), for: connection) }
         try connection.announce(request.presence)

@@ -18,6 +18,8 @@ package struct ComplianceRules: Sendable {
         /// Sentences with the cause, and on a second line the fix.
         package let text: String
         package let wipes: Bool
+        /// Whether a process has done it. An update mends any other.
+        package fileprivate(set) var isOfProcess: Bool = false
     }
 
     struct Rule: Sendable {
@@ -57,7 +59,7 @@ package struct ComplianceRules: Sendable {
         let all = rules.filter { $0.covers(app.bundleID) }.flatMap { rule in
             [rule.violation(by: app)] + processes.map(rule.violation)
         }.compactMap { $0 }
-        return all.first(where: \.wipes) ?? all.first
+        return all.first { $0.wipes && $0.isOfProcess } ?? all.first(where: \.wipes) ?? all.first
     }
 }
 
@@ -113,13 +115,13 @@ extension ComplianceRules.Rule {
             return ComplianceRules.Violation(
                 text:
                     "One of its processes uses version \(process.library) of the library, which policy does not allow.\n\(update)",
-                wipes: wipes)
+                wipes: wipes, isOfProcess: true)
         }
         guard forbidsTracing, process.isTraced else { return nil }
         return ComplianceRules.Violation(
             text:
                 "One of its processes has been traced, which policy does not allow.\nStart it again without a debugger.",
-            wipes: wipes)
+            wipes: wipes, isOfProcess: true)
     }
 }
 

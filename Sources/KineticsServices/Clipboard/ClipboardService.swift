@@ -48,6 +48,11 @@ package actor ClipboardService {
                 return .null
             }
         }
+        // Nobody would be there to do it at the next lock.
+        _ = try await inTurn {
+            await self.takeBackFromDesktop()
+            return .null
+        }
         try await app.waitUntilClosed()
     }
 
@@ -64,7 +69,20 @@ package actor ClipboardService {
 
     private func answer(_ request: Request) async throws -> Value {
         try await app.checkIsInUse()
+        let epoch = app.lockEpoch
         await forgetIfLocked()
+        let result = try await carryOut(request, in: epoch)
+        // A lock may have come while the desktop was being waited for.
+        guard app.lockEpoch == epoch, app.restriction == nil else {
+            await takeBackFromDesktop()
+            latest = nil
+            throw AppKineticsError(
+                .locked, "The apps have just been locked. Give the password with: appkinetics unlock")
+        }
+        return result
+    }
+
+    private func carryOut(_ request: Request, in epoch: Int?) async throws -> Value {
         switch request.method {
         case "copy":
             guard let data = request.params["data"]?.bytes else {
@@ -74,10 +92,12 @@ package actor ClipboardService {
             let isShared =
                 request.params["private"] == true
                 ? false : try await mayExchange(request.sender, isPrevented: app.configuration.preventsDataLeakageOut)
-            return ["desktop": .bool(await replace(with: data, onDesktopToo: isShared))]
+            return [
+                "desktop": .bool(await replace(with: data, onDesktopToo: isShared && app.lockEpoch == epoch, in: epoch))
+            ]
         case "paste": return try await paste(for: request.sender)
         case "clear":
-            await replace(with: Data(), onDesktopToo: false)
+            await replace(with: Data(), onDesktopToo: false, in: epoch)
             return .null
         default: throw request.methodNotFound
         }
@@ -85,8 +105,7 @@ package actor ClipboardService {
 
     /// Returns whether the desktop has it.
     @discardableResult
-    private func replace(with data: Data, onDesktopToo isShared: Bool) async -> Bool {
-        let epoch = app.lockEpoch
+    private func replace(with data: Data, onDesktopToo isShared: Bool, in epoch: Int?) async -> Bool {
         let isOnDesktop = isShared ? await desktop?.write(data) == true : false
         if !isOnDesktop { await takeBackFromDesktop() }
         latest = Copy(data: data, lockEpoch: epoch, isOnDesktop: isOnDesktop, desktop: await desktop?.read())
@@ -111,7 +130,8 @@ package actor ClipboardService {
 
     /// What the person has copied there since is left alone.
     private func takeBackFromDesktop() async {
-        guard let desktop, let latest, latest.isOnDesktop, await desktop.read() == .bytes(latest.data) else { return }
+        guard let desktop, let latest, latest.isOnDesktop else { return }
+        guard [.bytes(latest.data), .unknown].contains(await desktop.read()) else { return }
         _ = await desktop.write(Data())
     }
 

@@ -9,6 +9,8 @@ struct DesktopClipboard: Sendable {
         case empty
         case bytes(Data)
         case tooLarge
+        /// The program that has copied does not answer.
+        case unknown
     }
 
     private let reader: [String]
@@ -33,9 +35,9 @@ struct DesktopClipboard: Sendable {
         }
     }
 
-    /// Both tools fail where nothing has been copied, so any failure counts as that.
+    /// Both tools fail where nothing has been copied, so any exit status but 0 counts as that.
     func read() async -> Content {
-        guard let outcome = try? await run(reader) else { return .empty }
+        guard let outcome = try? await run(reader) else { return .unknown }
         guard let output = outcome.output else { return .tooLarge }
         return outcome.status == .exited(0) && !output.isEmpty ? .bytes(Data(output)) : .empty
     }

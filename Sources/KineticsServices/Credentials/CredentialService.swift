@@ -15,7 +15,10 @@ package struct CredentialService: Sendable {
     package func serve() async throws {
         try await app.provide(app.bundleID) { request in
             try await app.checkIsInUse()
-            return Reply(params: try await answer(request))
+            let result = try await answer(request)
+            // Hashing a file can take so long that a lock has come meanwhile.
+            if !request.attachments.isEmpty { try await app.checkIsInUse() }
+            return Reply(params: result)
         }
         try await app.waitUntilClosed()
     }

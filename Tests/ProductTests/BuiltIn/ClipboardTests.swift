@@ -61,6 +61,9 @@ final class ClipboardTests: PasswordTestCase {
         )
         try expectRefusal("files", "--as", Self.service, "ls", is: "notAllowed", saying: "keeps secrets")
         let app = try await world.open(provider)
+        try world.cli("policy", "set", "passwordOnForeground", "true")
+        try await app.bringToFront(Self.service)
+        XCTAssertEqual(try paste(), "secret")
         try world.cli("lock")
         await expectError(.locked) { try await app.call(Self.service, service: Self.service, method: "paste") }
         XCTAssertEqual(try paste(), "")
@@ -78,6 +81,9 @@ final class ClipboardTests: PasswordTestCase {
         XCTAssertEqual(try paste(), "newer")
         try world.cli("clipboard", "--as", consumer, "clear")
         XCTAssertEqual([desktop, try paste()], ["newer", ""])
+        try copy("orphan")
+        try world.cli("app", "stop", Self.service)
+        XCTAssertEqual(desktop, "")
         try copy("last")
         try world.cli("lock")
         try await eventually("the desktop has lost it") { desktop.isEmpty }

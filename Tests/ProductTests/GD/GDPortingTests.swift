@@ -56,23 +56,25 @@ final class GDPortingTests: GDTestCase {
 
     func testHomeIsNoPartOfAStoredPathAndWhatWasStoredUnderItIsStillFound() throws {
         let server = try addGDApp(provider, providing: testService)
-        let first = try addGDApp(consumer, variables: living(at: "/home/first"))
-        try first.tell("write /home/first/New/file new").next("written")
-        XCTAssertEqual(try world.cli("files", "--as", consumer, "get", "New/file").output, "new")
-        // This is where release 0.1.0 put it.
-        try world.cli("files", "--as", consumer, "put", "-", "home/first/Old/file", input: "old")
-
-        let second = try GDApp(consumer, in: world, variables: living(at: "/home/second")).tell("authorize")
-        try second.next("event authorized")
-        for (app, home) in [(first, "/home/first"), (second, "/home/second")] {
-            try app.tell("send \(provider) \(testService) m none \(home)/Old/file \(home)/New/file")
-            assertContains(
-                try server.next("didReceive"),
-                "[Inbox/\(consumer)/TIME/Old/file,Inbox/\(consumer)/TIME/New/file] [old,new]")
+        for (bundleID, stored) in [(consumer, "Documents/file"), ("com.example.old", "home/first/Documents/file")] {
+            let first = try addGDApp(bundleID, variables: living(at: "/home/first"))
+            if bundleID == consumer {
+                try first.tell("write /home/feed/Documents/file other").tell("write /home/first/Documents/file kept")
+                try first.tell("activated").next("activated")
+                XCTAssertEqual(try world.cli("files", "--as", bundleID, "get", stored).output, "kept")
+            } else {
+                // This is where release 0.1.0 put it.
+                try world.cli("files", "--as", bundleID, "put", "-", stored, input: "kept")
+            }
+            let second = try GDApp(bundleID, in: world, variables: living(at: "/home/second")).tell("authorize")
+            try second.next("event authorized")
+            for (app, home) in [(second, "/home/second"), (first, "/home/first")] {
+                try app.tell("send \(provider) \(testService) m none \(home)/Documents/file")
+                assertContains(try server.next("didReceive"), "[Inbox/\(bundleID)/TIME/Documents/file] [kept]")
+            }
+            try second.tell("write /home/second/more more").next("written")
+            XCTAssertEqual(try first.tell("read /home/first/more").next("read"), "read more")
         }
-        try second.tell("write /home/second/Old/more more").next("written")
-        XCTAssertEqual(try first.tell("read /home/first/Old/more").next("read"), "read more")
-        XCTAssertEqual(try second.tell("read /home/first/Old/file").next("read"), "read old")
     }
 
     func testBypassUnlockNeedsAProcessThatHasAuthenticated() throws {

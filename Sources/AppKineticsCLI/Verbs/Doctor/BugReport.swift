@@ -21,7 +21,9 @@ struct BugReport {
         "auditCalls",
     ]
     /// The details of the others may hold what a person or an app has written.
-    private static let eventsWithDetails: Set<String> = ["launched", "launchFailed", "locked", "channelOpened", "call"]
+    private static let eventsWithDetails: Set<String> = ["launched", "locked", "channelOpened", "call"]
+    /// These quote an app's question, or an app file.
+    private static let checksThatQuote: [String] = ["waiting", "appFiles"]
 
     let invocation: Invocation
 
@@ -41,7 +43,11 @@ struct BugReport {
     }
 
     private func collect() async throws -> Value {
-        let findings = try await Finding.all(for: invocation)
+        let findings = try await Finding.all(for: invocation).map { finding in
+            guard Self.checksThatQuote.contains(finding.check), finding.level != .ok else { return finding }
+            return Finding(
+                check: finding.check, level: finding.level, message: "This one is left out.", fix: "appkinetics doctor")
+        }
         // A broker that does not answer is among the findings.
         let apps = try? await invocation.ask(ListApps())
         let status = try? await Value(encoding: invocation.ask(FetchStatus()))
