@@ -27,7 +27,10 @@ public final class GDLogManager: NSObject, Sendable {
         var size: Int = 0
         var path: String?
 
-        var isUnderWay: Bool { [.inProgress, .suspended, .resumed].contains(state) }
+        var isRunning: Bool { state == .inProgress || state == .resumed }
+        var isSuspended: Bool { state == .suspended }
+        var isUnderWay: Bool { isRunning || isSuspended }
+        var isOver: Bool { !isUnderWay }
     }
 
     private static let shared: GDLogManager = GDLogManager()
@@ -66,7 +69,7 @@ public final class GDLogManager: NSObject, Sendable {
     @discardableResult
     public func startUpload() -> Bool {
         guard isAllowed else { return false }
-        return change(where: { !$0.isUnderWay }) { upload in
+        return change(where: \.isOver) { upload in
             upload = Upload(state: .inProgress)
             upload.task = runtime.start { await self.collect() }
         }
@@ -84,7 +87,7 @@ public final class GDLogManager: NSObject, Sendable {
     /// Holds the report back until ``resumeUpload()``.
     @discardableResult
     public func suspendUpload() -> Bool {
-        change(where: { $0.isUnderWay && $0.state != .suspended }) { upload in
+        change(where: \.isRunning) { upload in
             upload.state = .suspended
             upload.resumption = Promise()
         }
@@ -93,25 +96,27 @@ public final class GDLogManager: NSObject, Sendable {
     /// False where it is not suspended.
     @discardableResult
     public func resumeUpload() -> Bool {
-        change(where: { $0.state == .suspended }) { upload in
+        change(where: \.isSuspended) { upload in
             upload.state = .resumed
             upload.resumption.take()?.succeed(())
         }
     }
 
     private func collect() async {
+        // A cancelled upload may have been followed by another, which this task must leave alone.
+        let isWanted = { (_: Upload) in !Task.isCancelled }
         do {
             let report = try await Self.report()
             upload.withLock { if !Task.isCancelled { $0.size = report.count } }
             while let resumption = upload.value.resumption { try await resumption.value }
             let path = try await Workers.run { _ in try Self.save(report) }
-            let isKept = change(where: { _ in !Task.isCancelled }) { upload in
+            let isKept = change(where: isWanted) { upload in
                 upload.state = .completed
                 upload.path = path
             }
             if !isKept { try Files.remove(Path.parent(of: path)) }
         } catch {
-            let isAbandoned = change(where: { _ in !Task.isCancelled }) { $0.state = .abandoned }
+            let isAbandoned = change(where: isWanted) { $0.state = .abandoned }
             if isAbandoned { Log.note("No report was saved. \(error)") }
         }
     }
