@@ -56,8 +56,19 @@ final class WorkerLifeTests: WorkerTestCase {
         let app = try await world.open(consumer)
         await expectError(.providerExited, saying: "exited with status 127") { try await app.startCall().value }
         try world.write("worker", "#!/no/such/shell\n".utf8, mode: 0o700)
-        await expectError(.fileNotFound, saying: "/no/such/shell") { try await app.startCall().value }
+        try world.cli("app", "stop", workerApp)
+        await expectError(.launchFailed, saying: "/no/such/shell") { try await app.startCall().value }
         try expectRefusal("serve", "--as", workerApp, is: "fileNotFound", saying: "/no/such/shell")
+    }
+
+    func testWorkerThatCannotStartAgainSaysWhy() async throws {
+        try addWorker("read -r line")
+        let serve = try world.start(["appkinetics", "serve", "--as", workerApp]).awaitLine("ready")
+        let app = try await world.open(consumer)
+        await expectError(.providerExited, saying: "exited with status 0") { try await app.startCall().value }
+        try world.write("worker", "#!/no/such/shell\n".utf8, mode: 0o700)
+        await expectError(.launchFailed, saying: "/no/such/shell") { try await app.startCall().value }
+        XCTAssertEqual(try serve.finish(after: SIGTERM).code, 0)
     }
 
     func testWorkerThatClosesItsOutputIsStopped() async throws {

@@ -94,7 +94,7 @@ extension Verb {
             defer { commands.cancel() }
             let topics = RegisteredTopics(of: app, loop: invocation.loop, handle: worker.handle)
             do {
-                try worker.start()
+                try await invocation.reportingLaunchFailure(of: app.bundleID, worker.start)
                 try await stayOpen(app, as: registration, handler: worker.handle, topics: topics, idleExit: .zero)
             } catch {
                 await worker.stop()

@@ -38,7 +38,11 @@ final class Worker: Sendable {
     }
 
     /// A worker may have work of its own, so it does not wait for a request.
-    func start() throws { _ = try session() }
+    func start() throws {
+        try loop.withLock {
+            try state.withLock { $0.run = try $0.run ?? spawn() }
+        }
+    }
 
     @Sendable
     func handle(_ request: Request) async throws -> Reply? { try await session().handle(request) }
@@ -82,11 +86,20 @@ final class Worker: Sendable {
         try loop.withLock {
             try state.withLock { state in
                 guard !state.isStopped else { throw AppKineticsError(.providerExited, "\(app.bundleID) is closing.") }
-                let run = try state.run ?? spawn()
-                state.run = run
-                return run.session
+                do {
+                    let run = try state.run ?? spawn()
+                    state.run = run
+                    return run.session
+                } catch {
+                    throw launchFailure(error)
+                }
             }
         }
+    }
+
+    /// A caller gets the same code as from the broker, since it cannot know whether this process was running.
+    private func launchFailure(_ cause: any Error) -> AppKineticsError {
+        AppKineticsError(.launchFailed, "The worker of \(app.bundleID) did not run. \(cause)")
     }
 
     private func spawn() throws -> Run {
@@ -156,7 +169,7 @@ final class Worker: Sendable {
         do {
             try await enclosure?.checkHasRun(after: status, on: loop)
         } catch {
-            return AppKineticsError(.launchFailed, "The worker of \(app.bundleID) did not run. \(error)")
+            return launchFailure(error)
         }
         if wasStopped, !state.value.isStopped {
             return AppKineticsError(
