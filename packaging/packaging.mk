@@ -1,6 +1,6 @@
 .PHONY: static library install uninstall deb wheel test-install test-wheel
 
-# PROGRAMS names a folder that already holds the two static programs and the library, and skips the build.
+# PROGRAMS names a folder that already holds the two static programs and the libraries, and skips the build.
 STATIC := $(if $(value PROGRAMS),,static)
 
 # The scripts get paths through the environment, unexpanded, so that neither make nor a shell reads them as code.

@@ -15,6 +15,8 @@ static CK_FUNCTION_LIST functions;
     } while (0)
 
 static CK_RV get_info(CK_INFO *info) {
+    CK_RV result = sessions_check_slot(0);
+    if (result != CKR_OK) return result;
     if (!info) return CKR_ARGUMENTS_BAD;
     *info = (CK_INFO){.cryptokiVersion = functions.version, .libraryVersion = {1, 0}};
     SET_TEXT(info->manufacturerID, "AppKinetics");
@@ -23,6 +25,8 @@ static CK_RV get_info(CK_INFO *info) {
 }
 
 static CK_RV get_slots(CK_BBOOL, CK_SLOT_ID *slots, CK_ULONG *count) {
+    CK_RV result = sessions_check_slot(0);
+    if (result != CKR_OK) return result;
     if (!count) return CKR_ARGUMENTS_BAD;
     CK_ULONG room = *count;
     *count = 1;
@@ -33,7 +37,8 @@ static CK_RV get_slots(CK_BBOOL, CK_SLOT_ID *slots, CK_ULONG *count) {
 }
 
 static CK_RV get_slot_info(CK_SLOT_ID slot, CK_SLOT_INFO *info) {
-    if (slot != 0) return CKR_SLOT_ID_INVALID;
+    CK_RV result = sessions_check_slot(slot);
+    if (result != CKR_OK) return result;
     if (!info) return CKR_ARGUMENTS_BAD;
     *info = (CK_SLOT_INFO){.flags = CKF_TOKEN_PRESENT};
     SET_TEXT(info->slotDescription, "Shared credentials");
@@ -42,7 +47,8 @@ static CK_RV get_slot_info(CK_SLOT_ID slot, CK_SLOT_INFO *info) {
 }
 
 static CK_RV get_token_info(CK_SLOT_ID slot, CK_TOKEN_INFO *info) {
-    if (slot != 0) return CKR_SLOT_ID_INVALID;
+    CK_RV result = sessions_check_slot(slot);
+    if (result != CKR_OK) return result;
     if (!info) return CKR_ARGUMENTS_BAD;
     *info = (CK_TOKEN_INFO){
         .flags = CKF_TOKEN_INITIALIZED | CKF_WRITE_PROTECTED | CKF_PROTECTED_AUTHENTICATION_PATH,
@@ -62,12 +68,14 @@ static CK_RV get_token_info(CK_SLOT_ID slot, CK_TOKEN_INFO *info) {
 }
 
 static CK_RV get_mechanisms(CK_SLOT_ID slot, CK_MECHANISM_TYPE *list, CK_ULONG *count) {
-    if (slot != 0) return CKR_SLOT_ID_INVALID;
+    CK_RV result = sessions_check_slot(slot);
+    if (result != CKR_OK) return result;
     return count ? signing_mechanisms(list, count) : CKR_ARGUMENTS_BAD;
 }
 
 static CK_RV get_mechanism_info(CK_SLOT_ID slot, CK_MECHANISM_TYPE type, CK_MECHANISM_INFO *info) {
-    if (slot != 0) return CKR_SLOT_ID_INVALID;
+    CK_RV result = sessions_check_slot(slot);
+    if (result != CKR_OK) return result;
     return info ? signing_mechanism_info(type, info) : CKR_ARGUMENTS_BAD;
 }
 

@@ -16,7 +16,7 @@ struct session {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool is_initialized;
+static _Atomic bool is_initialized;
 static struct session sessions[MOST_SESSIONS];
 
 /* Takes the lock, which `leave` gives back. It returns NULL, with the reason in `*result`, for a session that is not open. */
@@ -30,6 +30,11 @@ static struct session *enter(CK_SESSION_HANDLE handle, CK_RV *result) {
 static CK_RV leave(CK_RV result) {
     pthread_mutex_unlock(&lock);
     return result;
+}
+
+CK_RV sessions_check_slot(CK_SLOT_ID slot) {
+    if (!is_initialized) return CKR_CRYPTOKI_NOT_INITIALIZED;
+    return slot == 0 ? CKR_OK : CKR_SLOT_ID_INVALID;
 }
 
 static void end(struct session *session) {
@@ -60,11 +65,11 @@ static CK_RV finalize(void *reserved) {
 }
 
 static CK_RV open_session(CK_SLOT_ID slot, CK_FLAGS flags, void *, CK_NOTIFY, CK_SESSION_HANDLE *handle) {
-    if (slot != 0) return CKR_SLOT_ID_INVALID;
     if (!handle) return CKR_ARGUMENTS_BAD;
     if (!(flags & CKF_SERIAL_SESSION)) return CKR_SESSION_PARALLEL_NOT_SUPPORTED;
     pthread_mutex_lock(&lock);
-    if (!is_initialized) return leave(CKR_CRYPTOKI_NOT_INITIALIZED);
+    CK_RV result = sessions_check_slot(slot);
+    if (result != CKR_OK) return leave(result);
     /* One that asks to write is opened all the same, since OpenSSH always asks. */
     for (size_t i = 0; i < MOST_SESSIONS; i++) {
         if (sessions[i].is_open) continue;
@@ -83,7 +88,8 @@ static CK_RV close_session(CK_SESSION_HANDLE handle) {
 }
 
 static CK_RV close_all_sessions(CK_SLOT_ID slot) {
-    if (slot != 0) return CKR_SLOT_ID_INVALID;
+    CK_RV result = sessions_check_slot(slot);
+    if (result != CKR_OK) return result;
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < MOST_SESSIONS; i++) end(&sessions[i]);
     return leave(CKR_OK);
@@ -118,7 +124,10 @@ static CK_RV begin_finding(CK_SESSION_HANDLE handle, CK_ATTRIBUTE *wanted, CK_UL
     if (!session) return leave(result);
     if (session->found) return leave(CKR_OPERATION_ACTIVE);
     session->given_count = 0;
-    return leave(objects_find(wanted, count, &session->found, &session->found_count));
+    result = objects_find(wanted, count, &session->found, &session->found_count);
+    /* The standard allows a search fewer kinds of failure than a signature. */
+    bool is_allowed = result == CKR_OK || result == CKR_DEVICE_ERROR || result == CKR_HOST_MEMORY;
+    return leave(is_allowed ? result : CKR_FUNCTION_FAILED);
 }
 
 static CK_RV find(CK_SESSION_HANDLE handle, CK_OBJECT_HANDLE *objects, CK_ULONG room, CK_ULONG *count) {

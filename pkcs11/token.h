@@ -1,4 +1,4 @@
-/* What the parts of the PKCS #11 module share. Every function here is called with the module's one lock held. */
+/* What the parts of the PKCS #11 module share. The service and the objects are used with the module's one lock held. */
 #ifndef APPKINETICS_TOKEN_H
 #define APPKINETICS_TOKEN_H
 
@@ -44,5 +44,7 @@ CK_RV signing_finish(const struct signing *signing, const CK_BYTE *data, CK_ULON
 /* sessions.c: the entry points that need the lock. */
 
 void sessions_add_functions(CK_FUNCTION_LIST *list);
+/* Whether the module is initialized and has this slot. It needs no lock, which another thread may hold during a prompt. */
+CK_RV sessions_check_slot(CK_SLOT_ID slot);
 
 #endif

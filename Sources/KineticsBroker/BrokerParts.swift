@@ -26,7 +26,8 @@ final class BrokerParts {
 
         // What is stored.
         let inspector = ProgramInspector(on: loop)
-        let registry = try Registry(database: database, inspector: inspector, home: home)
+        let registry = try Registry(
+            database: database, inspector: inspector, home: home, commandLine: configuration.commandLine)
         let accessKeys = try AccessKeys(database: database, registry: registry)
         let appPolicies = try AppPolicies(database: database)
         let definitions = try Definitions(database: database)

@@ -36,9 +36,11 @@ package enum BuiltInApp: String, CaseIterable, Sendable {
         guard isService else { return request }
         request.services = [try ServiceKey(id: bundleID, version: .initial)]
         request.program = .executable(path: commandLine)
-        request.arguments = ProgramArguments(words: ["built-in", rawValue], folder: "/")
+        request.arguments = arguments
         return request
     }
+
+    fileprivate var arguments: ProgramArguments { ProgramArguments(words: ["built-in", rawValue], folder: "/") }
 
     /// Any other program would get its container, and its callers' secrets.
     func checkIsUnchanged(by request: RegisterApp) throws {
@@ -52,5 +54,18 @@ package enum BuiltInApp: String, CaseIterable, Sendable {
                 .notAllowed,
                 "\(bundleID) is built in, and cannot be changed. Choose another bundle ID, or give no other option.")
         }
+    }
+}
+
+extension AppRegistration {
+    /// A built-in service is the command of the broker's own installation, wherever that was before a move or a restore.
+    /// Nil for any other app, and where the broker has no such command.
+    package func builtIn(runningFrom commandLine: String?) -> AppRegistration? {
+        guard let commandLine, let builtIn = BuiltInApp(bundleID: bundleID), arguments == builtIn.arguments else {
+            return nil
+        }
+        var own = self
+        own.program = .executable(path: commandLine)
+        return own
     }
 }

@@ -10,8 +10,7 @@ package enum URLScheme {
 
     /// Checks schemes as people write them, and drops blanks and repeats.
     package static func list(_ texts: [String]) throws -> [String] {
-        var seen: Set<String> = []
-        return try texts.map(bare).filter { !$0.isEmpty && seen.insert($0.lowercased()).inserted }.map { scheme in
+        try texts.map(bare).filter { !$0.isEmpty }.withoutRepeats { $0.lowercased() }.map { scheme in
             guard isWellFormed(scheme) else {
                 throw AppKineticsError(
                     .invalidArgument,

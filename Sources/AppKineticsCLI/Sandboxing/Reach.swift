@@ -14,8 +14,7 @@ struct Reach {
     init?(of app: AppRegistration, _ invocation: Invocation) async {
         guard app.sandbox != nil else { return nil }
         let consents = ((try? await invocation.ask(ListConsents())) ?? []).filter { $0.caller == app.bundleID }
-        var seen: Set<String> = []
-        calls = ((app.uses ?? []) + consents.map(\.service)).filter { seen.insert($0).inserted }
+        calls = ((app.uses ?? []) + consents.map(\.service)).withoutRepeats()
         do {
             guard let view = try await invocation.sandboxView(of: app) else { return nil }
             reads = [view.codePlace].compactMap { $0 } + view.readable.map(\.destination)

@@ -62,6 +62,9 @@ struct Installer {
         for bundleID in try displaced(by: app) { try await maintenance.unregister(bundleID) }
         // They come first, since the registration records that they have been added.
         try await addDefinitions(of: request, as: app)
+        let wasSigned = registry.apps[app.bundleID].map {
+            registrar.hasSigned(.backgroundAuthorize, for: $0.registration)
+        }
         try await registry.register(app, granting: granting)
         let details = [app.version.map { "Version \($0.quoted)." }, app.dropIn.map { "From \($0.quoted)." }]
         audit.record(.registered, app: app.bundleID, details.compactMap { $0 }.joined(separator: " "))
@@ -69,6 +72,9 @@ struct Installer {
             try await approve(app.bundleID, for: user)
         }
         guard let minutes = request.backgroundMinutes else { return }
+        if minutes > 0, wasSigned != true {
+            audit.record(.permissionSigned, app: app.bundleID, Permission.Kind.backgroundAuthorize.rawValue)
+        }
         var policy = appPolicies[app.bundleID] ?? AppPolicy()
         guard policy.backgroundMinutes != minutes else { return }
         policy.allowBackground(minutes: minutes)

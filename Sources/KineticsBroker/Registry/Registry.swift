@@ -22,14 +22,17 @@ final class Registry {
     let inspector: ProgramInspector
     private let database: Database
     private let home: Home
+    private let commandLine: String?
 
     /// Every program counts as installed until `lookForPrograms` finds otherwise.
-    init(database: Database, inspector: ProgramInspector, home: Home) throws {
+    init(database: Database, inspector: ProgramInspector, home: Home, commandLine: String?) throws {
         self.inspector = inspector
         self.database = database
         self.home = home
+        self.commandLine = commandLine
         entitlements = try database.load { try Entitlements($0.setting(Entitlements.settingName) ?? []) }
         for var app in try database.load(Self.readApps) {
+            if let own = app.registration.builtIn(runningFrom: commandLine) { app.registration = own }
             app.isEntitled = entitlements.contains(app.registration.entitlement)
             apps[app.bundleID] = app
         }
@@ -39,7 +42,8 @@ final class Registry {
     // MARK: Apps
 
     /// Registers an app and, with `granting`, grants its entitlement, as one change.
-    func register(_ registration: AppRegistration, granting: Bool) async throws {
+    func register(_ requested: AppRegistration, granting: Bool) async throws {
+        let registration = requested.builtIn(runningFrom: commandLine) ?? requested
         let grants = granting && !entitlements.contains(registration.entitlement)
         let setting = grants ? try entitlements.encoded(adding: registration.entitlement) : nil
         let isInstalled = await findPrograms(of: [registration]).values.first ?? true

@@ -104,8 +104,7 @@ package struct AppFile {
         guard texts.count <= Limits.topicsPerApp else {
             throw object.problem(key, "has more than \(Limits.topicsPerApp) entries, which is the limit.")
         }
-        var seen: Set<String> = []
-        return texts.map(\.trimmed).filter { !$0.isEmpty && seen.insert($0).inserted }
+        return texts.map(\.trimmed).filter { !$0.isEmpty }.withoutRepeats()
     }
 
     private func names(_ key: String, check: (String) throws -> Void) throws -> [String] {

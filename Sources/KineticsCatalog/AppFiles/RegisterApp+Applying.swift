@@ -84,8 +84,7 @@ extension AppRegistration {
     /// Checks its lists, and gives each thing one spelling, so that the same app has the same revision.
     fileprivate mutating func normalize() throws {
         urlSchemes = try URLScheme.list(urlSchemes)
-        var seen: Set<ServiceKey> = []
-        services = services.filter { seen.insert($0).inserted }
+        services = services.withoutRepeats()
         let listed = topics ?? []
         try listed.forEach(Identifier.checkTopic)
         guard listed.count <= Limits.topicsPerApp else { throw Interest.tooMany }
@@ -93,13 +92,12 @@ extension AppRegistration {
         if name == "" { name = nil }
         if icon == "" { icon = nil }
         if sandbox != nil { isConfined = true }
-        var seenAllowances: Set<Sandbox.Allowance> = []
-        sandbox?.allowances.removeAll { !seenAllowances.insert($0).inserted }
-        var seenUses: Set<String> = []
-        uses?.removeAll { !seenUses.insert($0).inserted }
+        let allowances = sandbox?.allowances.withoutRepeats() ?? []
+        sandbox?.allowances = allowances
+        uses = uses?.withoutRepeats()
         try uses?.forEach(Identifier.checkServiceID)
         if uses?.isEmpty == true { uses = nil }
-        guard max(seenAllowances.count, seenUses.count) <= Limits.sandboxListEntries else {
+        guard max(allowances.count, uses?.count ?? 0) <= Limits.sandboxListEntries else {
             throw AppKineticsError(
                 .limitExceeded, "--allow and --uses can each be given \(Limits.sandboxListEntries) times at most.")
         }

@@ -59,15 +59,13 @@ struct TypeCollector {
     }
 
     private static func choice(of schema: Schema) -> Declaration.Shape {
-        var seen: Set<String> = []
-        return .choice((schema.choices ?? []).compactMap(\.string).filter { seen.insert($0).inserted })
+        .choice((schema.choices ?? []).compactMap(\.string).withoutRepeats())
     }
 
     /// A JSON object has no order, so required fields come first, as the definition lists them, and the rest by name.
     private mutating func record(of schema: Schema, named name: Name) -> Declaration.Shape {
         let required = Set(schema.required)
-        var seen: Set<String> = []
-        let keys = (schema.required + schema.properties.keys.sorted()).filter { seen.insert($0).inserted }
+        let keys = (schema.required + schema.properties.keys.sorted()).withoutRepeats()
         let fields = keys.map { key in
             let property = schema.properties[key]
             var documentation = Documentation(of: property?.entries ?? [:])

@@ -8,6 +8,7 @@ package struct PersonalInformationFile {
     private struct Contents {
         var keys: [Owned<OpaquePointer>] = []
         var certificates: [Certificate] = []
+        var budget: IterationBudget
     }
 
     /// Windows and older tools encrypt with RC2, which OpenSSL has only in this provider.
@@ -27,17 +28,6 @@ package struct PersonalInformationFile {
             throw AppKineticsError(.invalidArgument, "\(source) is not a PKCS #12 file, or is cut short.\n\(fix)")
         }
         self.file = file
-        let iterations = file.use { file in
-            var count: UnsafePointer<ASN1_INTEGER>?
-            PKCS12_get0_mac(nil, nil, nil, &count, file)
-            return count.map { ASN1_INTEGER_get($0) } ?? 1
-        }
-        guard (1...Limits.credentialFileIterations).contains(iterations) else {
-            throw AppKineticsError(
-                .limitExceeded,
-                "\(source) asks for over \(Limits.credentialFileIterations) iterations of its password. Export it with fewer."
-            )
-        }
     }
 
     /// Nil where the password is wrong.
@@ -70,9 +60,14 @@ package struct PersonalInformationFile {
         // Tools differ in how they encode an empty password.
         for spelling: String? in password.isEmpty ? [nil, ""] : [password] {
             ERR_clear_error()
+            var contents = Contents(budget: IterationBudget(for: source))
+            try file.use { file in
+                var count: UnsafePointer<ASN1_INTEGER>?
+                PKCS12_get0_mac(nil, nil, nil, &count, file)
+                try contents.budget.spend(count)
+            }
             let hasMAC = file.use(PKCS12_mac_present) == 1
             if hasMAC, file.use({ PKCS12_verify_mac($0, spelling, spelling.length) }) != 1 { continue }
-            var contents = Contents()
             if try readSafes(into: &contents, password: spelling) { return contents }
             // Without a MAC, this is the only sign of a wrong password.
             guard hasMAC else { continue }
@@ -93,6 +88,11 @@ package struct PersonalInformationFile {
         return try Libcrypto.elements(of: safes).allSatisfy { element in
             let safe = UnsafeMutablePointer<PKCS7>(element)
             let isEncrypted = OBJ_obj2nid(safe.pointee.type) == NID_pkcs7_encrypted
+            // The format lets a safe lack its contents.
+            guard safe.pointee.d.ptr != nil else { return false }
+            if isEncrypted {
+                try contents.budget.spend(on: safe.pointee.d.encrypted.pointee.enc_data.pointee.algorithm)
+            }
             guard
                 let bags = isEncrypted
                     ? PKCS12_unpack_p7encdata(safe, password, password.length) : PKCS12_unpack_p7data(safe)
@@ -107,6 +107,11 @@ package struct PersonalInformationFile {
             switch PKCS12_SAFEBAG_get_nid(bag) {
             case NID_keyBag, NID_pkcs8ShroudedKeyBag:
                 let plain = PKCS12_SAFEBAG_get0_p8inf(bag)
+                if let shrouded = PKCS12_SAFEBAG_get0_pkcs8(bag) {
+                    var algorithm: UnsafePointer<X509_ALGOR>?
+                    X509_SIG_get0(shrouded, &algorithm, nil)
+                    try contents.budget.spend(on: algorithm)
+                }
                 let decrypted = plain == nil ? PKCS12_decrypt_skey(bag, password, password.length) : nil
                 defer { PKCS8_PRIV_KEY_INFO_free(decrypted) }
                 guard let info = plain ?? decrypted, let key = Owned(EVP_PKCS82PKEY(info), freedBy: EVP_PKEY_free)

@@ -83,7 +83,7 @@ extension Probe {
             "interest": interest, "topic": "a.b", "sender": "c.d", "count": 2, "kind": "read", "operation": "files get",
             "request": ["caller": "a.b", "address": "c.d", "service": "e.f", "route": key], "caller": "a.b",
             "wanted": ["caller": "a.b", "activation": "1 u", "provider": "c.d", "service": "e.f"], "isGiven": true,
-            "cause": "No.",
+            "cause": "No.", "library": "0.2.0", "isInBackground": true,
             "approval": ["bundleID": "a.b", "question": "Add it?"],
             "subscriber": ["bundleID": "a.b", "endpoint": endpoint, "mayLaunch": true],
             "restrictions": [["service": "a.*", "version": "1.2", "methods": ["m"], "code": 7]],

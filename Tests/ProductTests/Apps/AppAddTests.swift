@@ -148,6 +148,7 @@ final class AppAddTests: PasswordTestCase {
         try world.cli(
             "app", "add", "--bundle-id", provider, "--provides", testService, "--exec", program, "--background", "2h")
         try world.cli("app", "add", "--bundle-id", consumer, "--background", "1d")
+        XCTAssertEqual(try world.audit("permissionSigned").map { $0["app"]?.string }, [provider, consumer])
         assertContains(world.prompts[1], "for 1 day after")
         func callWhileLocked() throws {
             try world.cli("lock")

@@ -48,6 +48,21 @@ final class ComplianceTests: PasswordTestCase {
         try world.cli("files", "--as", provider, "ls")
     }
 
+    func testUpdateThatComesWithTheRuleIsReadBeforeAnyWipe() async throws {
+        let file = try world.install("share/appkinetics/apps/a.json", #"{"bundleID": "\#(provider)", "version": 1}"#)
+        world.environment["XDG_DATA_DIRS"] = world.folder + "/share"
+        try world.restartBroker()
+        try world.cli("files", "--as", provider, "put", "-", "note", input: "kept")
+        // A write through a link in another folder raises no event, so the broker learns of the rule first.
+        try world.shell("ln \(file) link; echo '{\"bundleID\": \"\(provider)\", \"version\": 2}' >link")
+        try setRule(#""apps": ["\#(provider)"], "minimumVersion": "2", "action": "wipe""#)
+        try await eventually("it complies") {
+            try world.summary(of: provider)["version"] == "2" && world.summary(of: provider)["blocked"] == false
+        }
+        XCTAssertEqual(try world.cli("files", "--as", provider, "get", "note").output, "kept")
+        XCTAssertEqual(try world.audit("wiped"), [])
+    }
+
     func testDisallowedLibraryBlocksFromTheFirstState() async throws {
         try setRule(#""disallowedLibraries": ["0.1", "9"]"#)
         try assertNoteOpens()

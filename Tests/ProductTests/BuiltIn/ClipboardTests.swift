@@ -89,6 +89,17 @@ final class ClipboardTests: PasswordTestCase {
         try await eventually("the desktop has lost it") { desktop.isEmpty }
     }
 
+    func testLockDuringACopyFailsItAndLeavesNothing() throws {
+        try addDesktop()
+        // The desktop's tool runs in the middle of the copy, so the lock comes from there.
+        try world.script(
+            "bin/wl-copy",
+            "cd \(world.folder); if [ \"$1\" = --clear ]; then rm desktop; else cat >desktop; appkinetics lock; fi")
+        let copying = try world.attempt(["clipboard", "--as", consumer, "copy"], input: "late", variables: unattended)
+        assertContains(copying.errors, "locked")
+        XCTAssertEqual([desktop, try paste()], ["", ""])
+    }
+
     func testPolicyShutsEachDirectionExceptForAnExemptApp() throws {
         try addDesktop(wayland: false)
         try world.cli("policy", "set", "preventDataLeakageOut", "true")

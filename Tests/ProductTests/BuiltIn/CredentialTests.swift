@@ -89,6 +89,25 @@ final class CredentialTests: CredentialTestCase {
         XCTAssertEqual(try world.cli("app", "list", "--json").output, before)
     }
 
+    func testEndlessIterationsAreRefusedInEveryPartOfAFile() throws {
+        let parts = [
+            "-certpbe NONE -keypbe NONE -macalg sha256", "-nomac -certpbe NONE",
+            "-nomac -certpbe NONE -keypbe PBE-SHA1-3DES",
+            "-nomac -keypbe NONE -certpbe AES-256-CBC",
+        ]
+        for options in parts {
+            try issue("slow", export: "-iter 2048 " + options)
+            // A salt of 8 bytes comes before the count. The one gives the other two bytes, so no length around them changes.
+            var bytes = Data(try world.read("slow.p12"))
+            let count = try XCTUnwrap(bytes.range(of: Data([2, 2, 8, 0])), options)
+            let salt = count.lowerBound - 10
+            XCTAssertEqual(Array(bytes[salt..<salt + 2]), [4, 8], options)
+            bytes[salt..<count.upperBound] = Data([4, 6, 1, 2, 3, 4, 5, 6, 2, 4, 0x7F, 0xFF, 0xFF, 0xFF])
+            try world.write("slow.p12", bytes)
+            try expectRefusal("credential", "import", "slow.p12", is: "limitExceeded", saying: "iterations")
+        }
+    }
+
     func testChoiceIsTheLatestValidClientCertificateOfAWantedIssuer() async throws {
         try makeAuthority("other")
         try issue("oldest", by: "other", days: -9...5)

@@ -61,6 +61,27 @@ final class PKCS11Tests: CredentialTestCase {
         }
     }
 
+    func testProgramThatKeepsTheModuleLoadedOutlastsARestartAndARestore() throws {
+        try add("ec")
+        try world.cli("backup", "saved.backup")
+        let host = try world.start([world.compile("Tests/Programs/pkcs11-host.c"), module]).awaitLine("1")
+        func keys() throws -> String {
+            host.signal(SIGUSR1)
+            return try host.readLine()
+        }
+        try add("second")
+        try world.restartBroker()
+        XCTAssertEqual(try keys(), "2")
+        try world.cli("reset", "--yes")
+        XCTAssertEqual(try keys(), "failed")
+        try world.cli("restore", "saved.backup")
+        XCTAssertEqual(try keys(), "1")
+        try world.cli("policy", "set", "accessRules", #"[{"service": "\#(Self.service)", "allow": ["a.b"]}]"#)
+        XCTAssertEqual(try keys(), "failed")
+        let ending = try host.finish(after: SIGTERM)
+        XCTAssertEqual(ending.status, .exited(0), ending.errors)
+    }
+
     func testLockAsksForThePasswordAndRulesTellProgramsApart() throws {
         let signing = sign(with: try add("ec"), "--mechanism ECDSA")
         try world.shell(signing)

@@ -25,6 +25,20 @@ final class BugReportTests: PasswordTestCase {
         try expectRefusal("doctor", "--report", path, is: "fileExists", saying: path)
     }
 
+    func testQuestionOfAWaitingPromptIsLeftOut() throws {
+        try world.cli("lock")
+        let terminal = try PseudoTerminal()
+        let asking = try terminal.start(["appkinetics", "files", "--as", consumer, "ls"], in: world)
+        let question = "password for \(consumer):"
+        try terminal.awaitText(question)
+        assertContains(try world.attempt(["doctor"]).output, question)
+        let report = try world.cli("doctor", "--report", "-").output
+        assertContains(report, "This one is left out.")
+        XCTAssertFalse(report.contains(question))
+        try terminal.type(World.password + "\n")
+        XCTAssertEqual(try asking.finish().code, 0)
+    }
+
     func testReportIsMadeWithoutABroker() throws {
         try world.stopBroker()
         let report = try world.cli("doctor", "--report", "-").json

@@ -23,6 +23,8 @@ final class CompatibilityTests: ProductTestCase {
         try await maker.addRealHome(from: world)
         try await replaceWorld(with: World())
         try maker.addDevelopmentHome(from: world)
+        try await replaceWorld(with: World())
+        try maker.addExtras(from: world)
         for path in try world.files(under: maker.output) {
             for local in ["ak-test-", World.program(""), Checkout.root + "/"] {
                 XCTAssertNil(Data(try world.read(path)).range(of: Data(local.utf8)), "\(local) is in \(path)")
@@ -123,6 +125,26 @@ final class CompatibilityTests: ProductTestCase {
         try await replaceWorld(with: World())
         try world.cli("restore", release + "/backup")
         try checkDevelopmentHome()
+
+        guard Path.name(of: release) != "0.1.0" else { return }
+        try await install(release + "/extras")
+        try checkExtras()
+    }
+
+    private func checkExtras() throws {
+        try world.startBroker(development: false)
+        let expected: [String: Value] = [
+            "name": "Worker", "version": "1.2", "icon": "folder", "worker": true, "handler": ["/bin/cat"],
+            "topics": ["com.example.news"], "uses": ["com.example.other"], "sandbox": ["allow": ["network"]],
+            "idleExit": 7, "permissions": ["BackgroundAuthorizePermission"], "activated": true, "blocked": true,
+        ]
+        XCTAssertEqual(try world.summary(of: provider).dictionary?.filter { expected[$0.key] != nil }, expected)
+        let consents = try XCTUnwrap(world.cli("consent", "list", "--json").json.array)
+        XCTAssertEqual(consents.map { [$0["caller"], $0["provider"]] }, [[.string(consumer), .string(provider)]])
+        let credentials = try XCTUnwrap(world.cli("credential", "list", "--json").json.array)
+        XCTAssertEqual(credentials.compactMap { $0["keyType"]?.string }.sorted(), ["EC", "RSA"])
+        try world.shell("echo text >document; appkinetics credential sign --as \(consumer) document >signature")
+        assertContains(try world.cli("credential", "verify", "document", "signature").output, "Signed by")
     }
 
     private func checkRegistry() throws {

@@ -2,6 +2,7 @@ import AppKinetics
 import CSQLite
 import Foundation
 import KineticsSystem
+import TestSupport
 
 /// Has the real programs write every stored format, and collects the files in one folder:
 ///
@@ -10,6 +11,7 @@ import KineticsSystem
 ///     recovery-code, access-key
 ///     no-password/   the data folder of a development home
 ///     backup         of that
+///     extras/        the data folder of a real home with what 0.1.0 did not have
 ///
 /// `CompatibilityTests` expects the same of every release's folder, so contents may be added here but not changed.
 struct FixtureMaker {
@@ -53,6 +55,32 @@ struct FixtureMaker {
         try world.stopBroker()
         try Files.replace(output + "/backup", with: world.read("backup"))
         try world.copy(world.home.data, to: output + "/no-password") { $0 != "/reserve" }
+    }
+
+    func addExtras(from world: World) throws {
+        // The built-in apps record where the command is, so that is a place which is gone afterwards.
+        let installation = "/tmp/gone-" + randomBytes(8).hex
+        defer { try? Files.remove(installation) }
+        try world.shell("mkdir \(installation); ln -s \(World.program("appkinetics").shellWord) \(installation)")
+        world.environment["PATH"] = "\(installation):\(world.environment["PATH"] ?? "")"
+        try world.startBroker(development: false)
+        try world.addApp(consumer)
+        let appFile = """
+            {"bundleID": "\(provider)", "name": "Worker", "version": "1.2", "icon": "folder", "worker": "/bin/cat",
+             "provides": ["\(testService)"], "subscribes": ["com.example.news"], "uses": ["com.example.other"],
+             "sandbox": {"allow": ["network"]}, "idleExit": 7}
+            """
+        try world.shell("cd /; echo \(appFile.shellWord) | appkinetics app add --background 1h -")
+        try world.cli("policy", "set", "accessRules", #"[{"service": "\#(testService)", "ask": ["*"]}]"#)
+        try world.cli("policy", "set", "compliance", #"[{"apps": ["\#(provider)"], "minimumVersion": "1.3"}]"#)
+        try world.cli("consent", "grant", consumer, testService, "--to", provider)
+        let askpass = try world.script(
+            "two-passwords", "case $1 in *'of the file'*) echo changeit ;; *) echo \(World.password.shellWord) ;; esac")
+        try world.cli(
+            "credential", "import", Checkout.root + "/Tests/Samples/keytool.p12",
+            variables: ["APPKINETICS_ASKPASS": askpass])
+        try world.stopBroker()
+        try world.copy(world.home.data, to: output + "/extras") { !$0.contains("/staging/") && $0 != "/reserve" }
     }
 
     private func addRegistry(to world: World) throws {
