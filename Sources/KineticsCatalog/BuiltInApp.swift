@@ -42,6 +42,16 @@ package enum BuiltInApp: String, CaseIterable, Sendable {
 
     fileprivate var arguments: ProgramArguments { ProgramArguments(words: ["built-in", rawValue], folder: "/") }
 
+    /// An app with the address or the service of a built-in one would get the calls that are meant for that.
+    static func checkNoneIsImitated(by app: AppRegistration) throws {
+        let claims = (app.urlSchemes + app.services.map(\.id)).compactMap { BuiltInApp(bundleID: $0.lowercased()) }
+        guard let imitated = claims.first(where: { $0.bundleID != app.bundleID }) else { return }
+        throw AppKineticsError(
+            .notAllowed,
+            "\(imitated.bundleID) is built in, so no other app can have it as a service or a URL scheme. Choose another name."
+        )
+    }
+
     /// Any other program would get its container, and its callers' secrets.
     func checkIsUnchanged(by request: RegisterApp) throws {
         let path = request.program?.path ?? ""

@@ -22,6 +22,7 @@ public func sqlite3enc_open_v2(
     guard vfs == nil else { return SQLITE_MISUSE }
     do {
         let store = try Runtime.shared.application().files.store
+        try store.placeAbsoluteDatabasePaths { try StoredPlace($0, in: $1).path }
         let stored = path.hasPrefix("/") ? "/\(try StoredPlace(path, in: store).path)" : path
         database.pointee = try store.openDatabaseHandle(stored, flags: flags)
         return SQLITE_OK

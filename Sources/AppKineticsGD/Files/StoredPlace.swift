@@ -8,7 +8,7 @@ import KineticsSystem
 /// and a receiver of the file would learn it. So the home stands for the container's root. Release 0.1.0 stored the whole
 /// path, and in its containers the home stands for the folder that it has left.
 struct StoredPlace {
-    /// The secure file at the root that names the folder for which the home stands.
+    /// The secure file at the root that lists the homes which release 0.1.0 has left. The names of other records start so.
     static let recordName: String = ".appkinetics-home"
 
     private static let homes: [[String]] = [NSHomeDirectory(), Environment["HOME"] ?? ""].filter(Path.isAbsolute)
@@ -24,48 +24,64 @@ struct StoredPlace {
         let literal = try SecurePath(text)
         guard Path.isAbsolute(text), let home = Self.homes.first(where: literal.names.starts) else {
             // The choice must be on record before the app makes a folder that looks like a home.
-            if (Self.parentsOfHomes + [["root"]]).contains(where: literal.names.starts) { _ = try Self.base(in: store) }
+            if (Self.parentsOfHomes + [["root"]]).contains(where: literal.names.starts) {
+                _ = try Self.earlierHomes(in: store)
+            }
             path = literal
             names = literal.names
             return
         }
         names = Array(literal.names.dropFirst(home.count))
-        let recorded = try Self.base(in: store)
         // Release 0.1.0 may have left a folder for each of two names of this user's home.
-        let own = try SecurePath(home.joined(separator: "/"))
-        let base = try !recorded.names.isEmpty && store.attributes(of: own)?.isFolder == true ? own : recorded
-        path = try names.reduce(base) { try $0.appending($1) }
+        let earlier = try Self.earlierHomes(in: store)
+        let base = try earlier.first { $0.names == home } ?? earlier.first ?? SecurePath("")
+        let placed = try names.reduce(base) { try $0.appending($1) }
+        // A home in an unusual place was not found if the record was made under another user.
+        let isOnlyLiteral = try store.attributes(of: literal) != nil && store.attributes(of: placed) == nil
+        path = isOnlyLiteral ? literal : placed
     }
 
-    /// It is chosen once for each container.
-    private static func base(in store: FileStore) throws -> SecurePath {
-        let record = try SecurePath(recordName)
-        if try store.attributes(of: record) != nil {
-            return try SecurePath(String(decoding: store.open(record, for: .reading).read(upTo: .max), as: UTF8.self))
-        }
-        let base = try earlierHome(in: store) ?? SecurePath("")
-        // On a full disk the files can still be read, and no folder can be made that would change the choice.
-        try? store.write(to: record) { try Data(base.description.utf8).withUnsafeBytes($0.write) }
-        return base
+    /// Where one of the user's folders lay when the app first asked, since the desktop's settings and language move them.
+    static func folder(_ kind: FileManager.SearchPathDirectory, nowAt text: String, in store: FileStore) throws
+        -> SecurePath
+    {
+        try store.paths(recordedIn: "\(recordName)-folder-\(kind.rawValue)") { [try StoredPlace(text, in: store).path] }
+            .first ?? SecurePath("")
     }
 
-    /// This user's, or else the one that was changed last.
-    private static func earlierHome(in store: FileStore) throws -> SecurePath? {
+    /// This user's comes first, and then the one that was changed last.
+    private static func earlierHomes(in store: FileStore) throws -> [SecurePath] {
         func folder(_ names: [String]) throws -> (path: SecurePath, modified: Date)? {
             let path = try SecurePath(names.joined(separator: "/"))
             return try store.attributes(of: path).flatMap { $0.isFolder ? (path, $0.modified) : nil }
         }
-        if let own = try homes.compactMap(folder).first { return own.path }
-        let others = try parentsOfHomes.compactMap(folder).flatMap { parent in
-            try store.list(parent.path).map { parent.path.names + [$0.name] }
+        return try store.paths(recordedIn: recordName) {
+            let candidates = try parentsOfHomes.compactMap(folder).flatMap { parent in
+                try store.list(parent.path).map { parent.path.names + [$0.name] }
+            }
+            let others = try (candidates + [["root"]]).compactMap(folder).sorted { $0.modified > $1.modified }
+            return try (homes.compactMap(folder) + others).map(\.path).withoutRepeats(of: \.names)
         }
-        return try (others + [["root"]]).compactMap(folder).max { $0.modified < $1.modified }?.path
     }
 }
 
 extension FileStore {
     /// What a folder holds of the app's own.
     func listForApp(_ path: SecurePath) throws -> [Attributes] {
-        try list(path).filter { !path.names.isEmpty || $0.name != StoredPlace.recordName }
+        try list(path).filter { !path.names.isEmpty || !$0.name.hasPrefix(StoredPlace.recordName) }
+    }
+
+    /// They are chosen once for each container.
+    fileprivate func paths(recordedIn name: String, choose: () throws -> [SecurePath]) throws -> [SecurePath] {
+        let record = try SecurePath(name)
+        if try attributes(of: record) != nil {
+            let text = String(decoding: try open(record, for: .reading).read(upTo: .max), as: UTF8.self)
+            return try text.fields(separatedBy: "\0").map(SecurePath.init)
+        }
+        let paths = try choose()
+        let bytes = Data(paths.map(\.description).joined(separator: "\0").utf8)
+        // On a full disk the files can still be read, and no folder can be made that would change the choice.
+        try? write(to: record) { try bytes.withUnsafeBytes($0.write) }
+        return paths
     }
 }

@@ -17,7 +17,7 @@ extension Notification.Name {
 /// Detailed logs, and a file for a bug report.
 ///
 /// There is no server, so an upload saves what `appkinetics doctor --report` makes at ``reportPath``, for the user to
-/// send. Where policy has turned detailed logs off, no member has any effect.
+/// send. Where policy has turned detailed logs off, nothing can be started.
 public final class GDLogManager: NSObject, Sendable {
     private struct Upload {
         var state: GDLogUploadState = .notStarted

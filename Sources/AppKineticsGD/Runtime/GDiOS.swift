@@ -193,6 +193,7 @@ public final class GDiOS: NSObject, Sendable {
     }
 
     private func announce(_ type: GDAppEventType, as name: Notification.Name) {
+        runtime.trace("Event \(type).")
         runtime.post { [self] in
             delegate?.handle(GDAppEvent(type))
             NotificationCenter.default.post(name: name, object: self)

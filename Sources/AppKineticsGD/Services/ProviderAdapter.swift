@@ -39,6 +39,7 @@ final class ProviderAdapter: Sendable {
     }
 
     func passOnFrontRequest(from sender: String, version: String) {
+        runtime.trace("Front request from \(sender).")
         notifyDelegate {
             $0.gdServiceDidReceive(
                 from: sender, forService: GDFrontRequestService, withVersion: version,

@@ -126,8 +126,9 @@ final class ComplianceKeeper {
             // The package that brought the rule may have brought the update too.
             await dropIns.settle(rereading: true)
             do {
-                guard !dropIns.isStuck else {
-                    throw AppKineticsError(.ioError, "The installed app files cannot be read.")
+                guard dropIns.isUpToDate(bundleID) || orders[bundleID]?.isForProcess != false else {
+                    throw AppKineticsError(
+                        .ioError, "Its installed app file, which may be an update, cannot be used yet.")
                 }
                 try await turns.take { if isDue { try await maintenance.wipe(.wipe(bundleID: bundleID)) } }
             } catch {

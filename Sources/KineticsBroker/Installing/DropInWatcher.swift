@@ -19,6 +19,7 @@ final class DropInWatcher {
     private var scanStart: Instant?
     private var waiters: [Promise<Void>] = []
     private var remainingRetries: ArraySlice<Duration> = DropInWatcher.retries[...]
+    private var hasScanFailed: Bool = false
     private var isStopped: Bool = false
     private lazy var alarm: Alarm = Alarm(on: loop) { [unowned self] in
         isStale = true
@@ -58,6 +59,12 @@ final class DropInWatcher {
     /// Whether a scan has been waiting for a disk for so long that what is known is out of date.
     var isStuck: Bool { scanStart.map { Instant.now >= $0 + Limits.programLookUp } ?? false }
 
+    /// Whether the app's registration is all that the installed files say of it. Call it after `settle`.
+    func isUpToDate(_ bundleID: String) -> Bool {
+        guard registry.apps[bundleID]?.registration.dropIn != nil else { return true }
+        return !isStuck && !hasScanFailed && dropIns.request(for: bundleID) != nil
+    }
+
     private func noteChange() {
         guard !isStopped else { return }
         isStale = true
@@ -71,7 +78,7 @@ final class DropInWatcher {
         scanStart = .now
         alarm.cancel()
         loop.spawn { [self] in
-            try? await scan()
+            hasScanFailed = (try? await scan()) == nil
             scanStart = nil
             guard !isStopped else { return }
             if watch == nil, !folders.isEmpty { alarm.set(after: Self.pollWithoutInotify) }

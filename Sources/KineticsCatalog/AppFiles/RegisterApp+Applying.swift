@@ -13,6 +13,7 @@ extension RegisterApp {
         if let manifest {
             app.entitlement = manifest.entitlement
             app.name = manifest.name ?? app.name
+            app.version = manifest.version
             app.permissions = manifest.permissions
             app.bypassPolicySetting = manifest.bypassPolicySetting
         }
@@ -20,6 +21,7 @@ extension RegisterApp {
         applyOptions(to: &app)
         try applySandbox(to: &app)
         try app.normalize()
+        try BuiltInApp.checkNoneIsImitated(by: app)
         let isSameProgram = app.program == existing?.program && app.arguments == existing?.arguments
         if !isSameProgram { app.programID = app.program?.executable == nil ? nil : RandomID() }
         return app

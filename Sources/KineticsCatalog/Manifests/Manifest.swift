@@ -67,6 +67,7 @@ extension Manifest {
         }
         let entitlement = Entitlement(id: entitlementID ?? Entitlement.standard(for: bundleID).id, version: version)
         self.init(bundleID: bundleID, entitlement: entitlement)
+        self.version = versionText
 
         if let givenID, givenID != bundleID,
             try fields.string("CFBundleIdentifier")?.contains(BuildSettings.bundleIDVariable) != true

@@ -102,7 +102,7 @@ extension ComplianceRules.Rule {
             // No data is destroyed on a guess.
             return ComplianceRules.Violation(
                 text:
-                    "Policy needs version \(minimumVersion) or later, and its app file gives no version in numbers.\n\(update)",
+                    "Policy needs version \(minimumVersion) or later, and its app file or manifest gives no version in numbers.\n\(update)",
                 wipes: false)
         }
         guard version < minimumVersion else { return nil }
@@ -126,9 +126,10 @@ extension ComplianceRules.Rule {
 }
 
 extension AppRegistration {
-    /// The numbers with which its app file's version starts, as in "v2.1-beta", or else its manifest's version.
+    /// The numbers with which its version starts, as in "v2.1-beta".
     fileprivate var comparableVersion: Version? {
-        guard let version else { return entitlement == .standard(for: bundleID) ? nil : entitlement.version }
+        // Release 0.1.0 kept a manifest's version only in the entitlement, where the default may stand for none.
+        guard let version else { return entitlement.version == .initial ? nil : entitlement.version }
         let numbers = version.drop { $0 == "v" }.prefix { $0.isNumber || $0 == "." }
         return try? Version(numbers.split(separator: ".").prefix(4).joined(separator: "."))
     }

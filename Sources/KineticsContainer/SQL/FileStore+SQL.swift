@@ -24,6 +24,13 @@ extension FileStore {
         return SQLiteConnection(owning: handle, name: path.subject, vfs: vfs)
     }
 
+    /// From now on `place` says where the absolute paths in SQL, as after `ATTACH`, lie in the container.
+    package func placeAbsoluteDatabasePaths(with place: @escaping @Sendable (String, FileStore) throws -> SecurePath)
+        throws
+    {
+        try SecureVFS.serving(self).placeOfAbsolutePath.withLock { $0 = place }
+    }
+
     /// A raw handle, which the caller closes with `sqlite3_close`. The flags are those of `sqlite3_open_v2`, and
     /// ":memory:" and "" mean what they do there.
     package func openDatabaseHandle(_ path: String, flags: Int32) throws -> OpaquePointer {
@@ -33,8 +40,8 @@ extension FileStore {
     private func openDatabaseHandle(_ path: String, flags: Int32, through vfs: SecureVFS) throws -> OpaquePointer {
         _ = try currentKeys
         let parsed = try SecurePath(path)
-        // The slash keeps SQLite from reading the name as a URI, which could choose another VFS.
-        let name = try (path.isEmpty || path == ":memory:" ? path : "/\(parsed)").cString()
+        // The dot keeps SQLite from reading the name as a URI, which could choose another VFS.
+        let name = try (path.isEmpty || path == ":memory:" ? path : "./\(parsed)").cString()
         var opened: OpaquePointer?
         let result = sqlite3_open_v2(name, &opened, flags, vfs.name)
         guard result == SQLITE_OK, let opened else {

@@ -15,6 +15,8 @@ final class SecureVFS: SecureStorage, Sendable {
     let scratchFiles: Guarded<[String: PagedFile]> = Guarded([:])
     /// The logs that have been synced, and so must not come back after a power cut once they are deleted.
     let syncedLogs: Guarded<Set<String>> = Guarded([])
+    /// Nil where such a path starts at the root like any other.
+    let placeOfAbsolutePath: Guarded<(@Sendable (String, FileStore) throws -> SecurePath)?> = Guarded(nil)
     /// A weak reference to the store. A `weak var` would not be Sendable.
     private let owner: @Sendable () -> FileStore?
     /// A VFS for snapshots only reads, and may run in the command line beside an app that was built with release 0.1.0.
@@ -153,7 +155,9 @@ final class SecureVFS: SecureStorage, Sendable {
 
     private func resolve(_ name: UnsafePointer<CChar>?, room: Int, into output: UnsafeMutablePointer<CChar>?) -> Int32 {
         attempt(SQLITE_CANTOPEN) {
-            let bytes = try "/\(path(name))".nativeBytes + [0]
+            let text = name.map { String(native: $0) } ?? ""
+            let placed = Path.isAbsolute(text) ? try placeOfAbsolutePath.value?(text, store) : nil
+            let bytes = try "/\(placed ?? SecurePath(text))".nativeBytes + [0]
             guard bytes.count <= room else {
                 throw AppKineticsError(.invalidPath, "A database's path is too long. Keep it under 1,000 bytes.")
             }

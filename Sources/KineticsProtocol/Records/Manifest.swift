@@ -3,6 +3,8 @@ package struct Manifest: Codable, Sendable {
     package let bundleID: String
     package let entitlement: Entitlement
     package var name: String?
+    /// Nil where it gives none, and the entitlement has the default.
+    package var version: String?
     package var urlSchemes: [String] = []
     package var permissions: [Permission] = []
     package var bypassScreens: [String] = []

@@ -123,7 +123,8 @@ package actor ClipboardService {
     }
 
     private func forgetIfLocked() async {
-        guard let latest, latest.lockEpoch != app.lockEpoch else { return }
+        // A lock that comes during a block raises no event, so a block counts as one.
+        guard let latest, latest.lockEpoch != app.lockEpoch || app.restriction != nil else { return }
         await takeBackFromDesktop()
         self.latest = nil
     }

@@ -61,11 +61,7 @@ package struct PersonalInformationFile {
         for spelling: String? in password.isEmpty ? [nil, ""] : [password] {
             ERR_clear_error()
             var contents = Contents(budget: IterationBudget(for: source))
-            try file.use { file in
-                var count: UnsafePointer<ASN1_INTEGER>?
-                PKCS12_get0_mac(nil, nil, nil, &count, file)
-                try contents.budget.spend(count)
-            }
+            try file.use { try contents.budget.spend(onMACOf: $0) }
             let hasMAC = file.use(PKCS12_mac_present) == 1
             if hasMAC, file.use({ PKCS12_verify_mac($0, spelling, spelling.length) }) != 1 { continue }
             if try readSafes(into: &contents, password: spelling) { return contents }

@@ -48,17 +48,36 @@ final class ComplianceTests: PasswordTestCase {
         try world.cli("files", "--as", provider, "ls")
     }
 
-    func testUpdateThatComesWithTheRuleIsReadBeforeAnyWipe() async throws {
-        let file = try world.install("share/appkinetics/apps/a.json", #"{"bundleID": "\#(provider)", "version": 1}"#)
+    func testManifestsDefaultVersionIsNoGroundForAWipe() throws {
+        func register(_ more: String) throws {
+            let manifest = #"{"GDApplicationID": "\#(consumer)\#(more)}"#
+            try world.cli("app", "register", "-", "--bundle-id", consumer, input: manifest)
+        }
+        try register(#"", "GDApplicationVersion": "1.0.0.0""#)
+        try setRule(#""apps": ["\#(consumer)"], "minimumVersion": "1""#)
+        try assertNoteOpens()
+        try register(#"-other""#)
+        try setRule(#""apps": ["\#(consumer)"], "minimumVersion": "2", "action": "wipe""#)
+        try expectNoteShut(is: "blocked", saying: "gives no version")
+        try world.cli("policy", "set", "compliance", "null")
+        try assertNoteOpens()
+    }
+
+    func testUpdateThatComesWithTheRuleIsAwaitedBeforeAnyWipe() async throws {
+        let apps = "share/appkinetics/apps"
+        let file = try world.install("\(apps)/a.json", #"{"bundleID": "\#(provider)", "version": 1}"#)
         world.environment["XDG_DATA_DIRS"] = world.folder + "/share"
         try world.restartBroker()
         try world.cli("files", "--as", provider, "put", "-", "note", input: "kept")
         // A write through a link in another folder raises no event, so the broker learns of the rule first.
-        try world.shell("ln \(file) link; echo '{\"bundleID\": \"\(provider)\", \"version\": 2}' >link")
+        try world.write("update", #"{"bundleID": "\#(provider)", "version": 2, "icon": "./late.png"}"#.utf8)
+        try world.shell("ln \(file) link; cat update >link")
         try setRule(#""apps": ["\#(provider)"], "minimumVersion": "2", "action": "wipe""#)
-        try await eventually("it complies") {
-            try world.summary(of: provider)["version"] == "2" && world.summary(of: provider)["blocked"] == false
+        try await eventually("the wipe is put off") {
+            try world.audit("refused").contains { $0["detail"]?.string?.contains("may be an update") == true }
         }
+        try world.install("\(apps)/late.png", "")
+        try await eventually("it complies") { try world.summary(of: provider)["blocked"] == false }
         XCTAssertEqual(try world.cli("files", "--as", provider, "get", "note").output, "kept")
         XCTAssertEqual(try world.audit("wiped"), [])
     }

@@ -84,9 +84,20 @@ final class ClipboardTests: PasswordTestCase {
         try copy("orphan")
         try world.cli("app", "stop", Self.service)
         XCTAssertEqual(desktop, "")
+        try copy("blocked")
+        try world.cli("app", "block", Self.service)
+        try await eventually("the desktop has lost it") { desktop.isEmpty }
+        try world.cli("app", "unblock", Self.service)
         try copy("last")
         try world.cli("lock")
         try await eventually("the desktop has lost it") { desktop.isEmpty }
+    }
+
+    func testNoOtherAppCanTakeItsCalls() throws {
+        for claim in [["--scheme", Self.service.uppercased()], ["--provides", Self.service]] {
+            let ending = try world.attempt(["app", "register", "--bundle-id", provider] + claim)
+            assertContains(ending.errors, "no other app can have it")
+        }
     }
 
     func testLockDuringACopyFailsItAndLeavesNothing() throws {

@@ -69,6 +69,8 @@ final class CredentialTests: CredentialTestCase {
             pack -in good.pem -inkey good.key -passout pass:another -out other.p12
             openssl req -x509 -newkey ed25519 -nodes -keyout ed.key -out ed.pem -subj /CN=ed
             pack -in ed.pem -inkey ed.key -out ed.p12
+            pack -in good.pem -inkey good.key -nomac -certpbe NONE -out plain.p12
+            LC_ALL=C sed 's/\\xf7\\x0d\\x01\\x05\\x0c/\\xf7\\x0d\\x01\\x05\\x0d/' plain.p12 >nested.p12
             head -c 500 good.p12 >short.p12; head -c 2000000 /dev/zero >huge.p12
             """)
         let before = try world.cli("app", "list", "--json").output
@@ -77,6 +79,7 @@ final class CredentialTests: CredentialTestCase {
             ("bare.p12", "invalidArgument", "without its certificate"),
             ("expired.p12", "invalidArgument", "expired on"),
             ("ed.p12", "invalidArgument", "RSA or EC"), ("good.pem", "invalidArgument", "pkcs12 -export"),
+            ("nested.p12", "invalidArgument", "PBKDF2"),
             ("short.p12", "invalidArgument", "cut short"), ("huge.p12", "limitExceeded", "huge.p12"),
         ] {
             try expectRefusal("credential", "import", file, is: name, saying: cause)

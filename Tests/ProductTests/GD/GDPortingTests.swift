@@ -77,6 +77,36 @@ final class GDPortingTests: GDTestCase {
         }
     }
 
+    func testPathsInSQLLieWhereThoseOfFilesDo() throws {
+        let app = try addGDApp(consumer, variables: living(at: "/home/first"))
+        XCTAssertEqual(try app.tell("copySQL /home/first/a.db /home/first/b.db").next("copied"), "copied 0 [a.db,b.db]")
+        XCTAssertFalse(try world.cli("files", "--as", consumer, "ls").output.contains("home/"))
+    }
+
+    func testFolderOfAnotherHomeHidesNothing() throws {
+        let app = try addGDApp(consumer, variables: living(at: "/home/second"))
+        try world.cli("files", "--as", consumer, "put", "-", "home/first/old", input: "kept")
+        try world.cli("files", "--as", consumer, "put", "-", "srv/people/third/far", input: "found")
+        XCTAssertEqual(try app.tell("read /home/second/old").next("read"), "read kept")
+        try world.cli("files", "--as", consumer, "put", "-", "home/second/new", input: "added")
+        XCTAssertEqual(try app.tell("read /home/second/old").next("read"), "read kept")
+        XCTAssertEqual(try app.tell("read /home/second/new").next("read"), "read added")
+
+        let third = try GDApp(consumer, in: world, variables: living(at: "/srv/people/third")).tell("authorize")
+        try third.next("event authorized")
+        XCTAssertEqual(try third.tell("read /srv/people/third/far").next("read"), "read found")
+    }
+
+    func testUsersFolderStaysWhereItWasWhenTheDesktopMovesIt() throws {
+        var variables = living(at: "/home/first")
+        variables["XDG_CACHE_HOME"] = "/home/first/early"
+        XCTAssertEqual(try addGDApp(consumer, variables: variables).tell("caches").next("caches"), "caches [/early]")
+        variables["XDG_CACHE_HOME"] = "/home/first/late"
+        let later = try GDApp(consumer, in: world, variables: variables).tell("authorize")
+        try later.next("event authorized")
+        XCTAssertEqual(try later.tell("caches").next("caches"), "caches [/early]")
+    }
+
     func testBypassUnlockNeedsAProcessThatHasAuthenticated() throws {
         let authenticated = try addGDApp(consumer)
         let definition = """

@@ -56,6 +56,14 @@ class Commands {
                 "\(opened) \(database.map { sqlite3_exec($0, "CREATE TABLE t AS SELECT 'PLAINTEXT'", nil, nil, nil) } ?? -1)"
             )
             sqlite3_close(database)
+        case "copySQL":
+            var database: OpaquePointer?
+            _ = sqlite3enc_open(":memory:", &database)
+            let script = "ATTACH '\(words[1])' AS a; CREATE TABLE IF NOT EXISTS a.t (x); VACUUM a INTO '\(words[2])'"
+            let result = sqlite3_exec(database, script, nil, nil, nil)
+            sqlite3_close(database)
+            report("copied", "\(result)", try files.contentsOfDirectory(atPath: NSHomeDirectory()))
+        case "caches": report("caches", files.urls(for: .cachesDirectory, in: .userDomainMask).map(\.path))
         case "settings":
             let config = runtime.getApplicationConfig()
             report(
