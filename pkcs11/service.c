@@ -19,22 +19,30 @@ static ak_app *authorize(ak_error **error) {
     return ak_authorize(shared_app, error);
 }
 
+/* A blocked app can still call, and is expected to stop by itself. The program knows of no block, so the module stops. */
+static ak_value *call_unless_restricted(const char *method, const ak_value *params, ak_error **error) {
+    ak_value *screen = ak_value_new_dictionary();
+    ak_value_set(screen, "screen", -1, ak_value_new_string("pkcs11", -1));
+    ak_value_free(ak_run(app, "checkMayShow", screen, error));
+    return *error ? NULL : ak_call(app, service, service, NULL, method, ak_value_copy(params), NULL, error);
+}
+
 static ak_value *call(const char *method, const ak_value *params, ak_error **error) {
     if (!app) app = authorize(error);
     if (!app) return NULL;
-    ak_value *reply = ak_call(app, service, service, NULL, method, ak_value_copy(params), NULL, error);
+    ak_value *reply = call_unless_restricted(method, params, error);
     if (reply || !is_named(*error, "locked")) return reply;
     ak_error_free(*error);
     *error = NULL;
     ak_value_free(ak_run(app, "unlock", NULL, error));
-    return *error ? NULL : ak_call(app, service, service, NULL, method, ak_value_copy(params), NULL, error);
+    return *error ? NULL : call_unless_restricted(method, params, error);
 }
 
 static CK_RV result_for(const ak_error *error) {
     if (is_named(error, "serviceError")) return CKR_KEY_HANDLE_INVALID;
     if (is_named(error, "invalidParams")) return CKR_DATA_LEN_RANGE;
     if (is_named(error, "promptCancelled")) return CKR_FUNCTION_CANCELED;
-    if (is_named(error, "notAllowed")) return CKR_FUNCTION_REJECTED;
+    if (is_named(error, "notAllowed") || is_named(error, "blocked")) return CKR_FUNCTION_REJECTED;
     return CKR_DEVICE_ERROR;
 }
 

@@ -25,6 +25,7 @@ final class ComplianceKeeper {
     private var tracerAlarm: Alarm?
     /// The wipes that are due, by app. One stays here if the process that broke the rule ends first.
     private var orders: [String: Order] = [:]
+    private var isWiping: Bool = false
 
     init(
         registry: Registry, policies: PolicyKeeper, clients: Clients, maintenance: Maintenance, dropIns: DropInWatcher,
@@ -91,17 +92,17 @@ final class ComplianceKeeper {
         guard let app = registry.apps[bundleID] else { return }
         let violation = rules.violation(by: app.registration, with: processes(of: bundleID))
         if violation != app.violation {
-            let cause = violation?.text.fields(separatedBy: "\n").first
+            let cause = violation.map { $0.wipes ? "\($0.cause) The rule orders a wipe." : $0.cause }
             audit.record(
                 violation == nil ? .unblocked : .blocked, app: bundleID, cause ?? "It complies with policy again.")
             registry.setViolation(violation, of: bundleID)
         }
         guard let violation, violation.wipes, let activation = app.activation else { return }
-        let isNew = orders[bundleID]?.activation != activation
-        if isNew || violation.isOfProcess {
+        if orders[bundleID]?.activation != activation || violation.isOfProcess {
             orders[bundleID] = Order(activation: activation, isForProcess: violation.isOfProcess)
         }
-        if isNew { loop.spawn { [self] in await wipe(bundleID, activatedAs: activation) } }
+        guard !exchange(&isWiping, with: true) else { return }
+        loop.spawn { [self] in await carryOutOrders() }
     }
 
     /// One that is only being activated has shown no key of the app's, and so may not cost it its data.
@@ -112,32 +113,39 @@ final class ComplianceKeeper {
         }
     }
 
-    private func isWipeDue(of bundleID: String, activatedAs activation: Activation) -> Bool {
-        guard let order = orders[bundleID], order.activation == activation, let app = registry.apps[bundleID] else {
-            return false
-        }
-        return app.activation == activation && (order.isForProcess || app.violation?.wipes == true)
+    private func isWipeDue(of bundleID: String) -> Bool {
+        guard let order = orders[bundleID], let app = registry.apps[bundleID] else { return false }
+        return app.activation == order.activation && (order.isForProcess || app.violation?.wipes == true)
     }
 
-    private func wipe(_ bundleID: String, activatedAs activation: Activation) async {
-        var isDue: Bool { isWipeDue(of: bundleID, activatedAs: activation) }
-        var lastFailure: String?
-        while isDue {
-            // The package that brought the rule may have brought the update too.
-            await dropIns.settle(rereading: true)
-            do {
-                guard dropIns.isUpToDate(bundleID) || orders[bundleID]?.isForProcess != false else {
-                    throw AppKineticsError(
-                        .ioError, "Its installed app file, which may be an update, cannot be used yet.")
+    /// The home takes one wipe at a time. One that fails is tried again, and does not hold up the others.
+    private func carryOutOrders() async {
+        var failures: [String: String] = [:]
+        while !orders.isEmpty {
+            let earlier = exchange(&failures, with: [:])
+            for bundleID in orders.keys.sorted() {
+                do {
+                    try await wipe(bundleID)
+                } catch {
+                    failures[bundleID] = "\(error)"
+                    guard earlier[bundleID] != failures[bundleID] else { continue }
+                    audit.record(.refused, app: bundleID, "The wipe that policy orders is put off. \(error)")
                 }
-                try await turns.take { if isDue { try await maintenance.wipe(.wipe(bundleID: bundleID)) } }
-            } catch {
-                if exchange(&lastFailure, with: "\(error)") != "\(error)" {
-                    audit.record(.refused, app: bundleID, "The wipe that policy orders has failed. \(error)")
-                }
-                try? await loop.sleep(for: Self.retryDelay)
             }
+            orders = orders.filter { isWipeDue(of: $0.key) }
+            if orders.keys.contains(where: failures.keys.contains) { try? await loop.sleep(for: Self.retryDelay) }
         }
-        if orders[bundleID]?.activation == activation { orders[bundleID] = nil }
+        isWiping = false
+    }
+
+    private func wipe(_ bundleID: String) async throws {
+        // The package that brought the rule may have brought the update too.
+        await dropIns.settle(rereading: true)
+        guard dropIns.isUpToDate(bundleID) || orders[bundleID]?.isForProcess != false else {
+            throw AppKineticsError(.ioError, "Its installed app file, which may be an update, cannot be used yet.")
+        }
+        try await turns.take {
+            if isWipeDue(of: bundleID) { try await maintenance.wipe(.wipe(bundleID: bundleID)) }
+        }
     }
 }

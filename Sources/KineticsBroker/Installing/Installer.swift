@@ -23,6 +23,10 @@ struct Installer {
         // Definitions may be too large to read on the loop.
         var app = try await disk.run { try request.applied(to: existing) }
         _ = try displaced(by: app)
+        // An installed file is followed all the same, since its package has already replaced the program.
+        if app.dropIn == nil, let violation = policies.policy.compliance.violation(by: app, with: []), violation.wipes {
+            throw AppKineticsError(.notAllowed, "\(app.bundleID) would be wiped at once. \(violation.text)")
+        }
         try await checkSandboxes(with: app)
         if let added = request.file?.definitions, !added.isEmpty { try await definitions.checkRoom(for: added) }
         if let minutes = request.backgroundMinutes, minutes > 0, !registrar.hasSigned(.backgroundAuthorize, for: app) {

@@ -96,14 +96,16 @@ package final class Schema: Sendable {
         return nil
     }
 
+    private static func written(_ bound: Double) -> String { Int64(exactly: bound)?.description ?? bound.description }
+
     private func ownProblem(with value: Value) -> String? {
         guard kinds.isEmpty || kinds.contains(where: { $0.admits(value) }) else {
             return "must be of type \(kinds.map(\.rawValue).joined(separator: " or ")), not \(value.typeName)"
         }
         if let choices, !choices.contains(value) { return "must be one of \(Value.array(choices))" }
         if let number = value.number {
-            if let minimum = bounds.minimum, !(number >= minimum) { return "must be at least \(minimum)" }
-            if let maximum = bounds.maximum, !(number <= maximum) { return "must be at most \(maximum)" }
+            if let minimum = bounds.minimum, !(number >= minimum) { return "must be at least \(Self.written(minimum))" }
+            if let maximum = bounds.maximum, !(number <= maximum) { return "must be at most \(Self.written(maximum))" }
         }
         if isDate, let text = value.string, ISO8601.date(from: text) == nil {
             return "must be an ISO 8601 time, such as 2030-01-31T09:00:00Z"

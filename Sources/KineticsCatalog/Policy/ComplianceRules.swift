@@ -20,18 +20,29 @@ package struct ComplianceRules: Sendable {
         package let wipes: Bool
         /// Whether a process has done it. An update mends any other.
         package fileprivate(set) var isOfProcess: Bool = false
+
+        package var cause: String { text.fields(separatedBy: "\n").first ?? text }
     }
 
     struct Rule: Sendable {
         /// Nil for all.
         let apps: [AccessRules.Pattern]?
-        let minimumVersion: Version?
+        fileprivate(set) var minimumVersion: Version?
         let updateURL: String?
         let disallowedLibraries: [Version]
         let forbidsTracing: Bool
-        let wipes: Bool
+        fileprivate(set) var wipes: Bool
 
-        func covers(_ bundleID: String) -> Bool { apps?.contains { $0.matches(bundleID) } ?? true }
+        /// What it asks of one app, or nil where it is not for that one.
+        func applied(to bundleID: String) -> Rule? {
+            guard apps?.contains(where: { $0.matches(bundleID) }) != false else { return nil }
+            guard BuiltInApp(bundleID: bundleID) != nil else { return self }
+            // A built-in app has no version of its own, and nobody thinks of the private keys when writing "*".
+            var rule = self
+            rule.minimumVersion = nil
+            rule.wipes = wipes && apps?.contains { $0.text == bundleID } == true
+            return rule
+        }
     }
 
     let rules: [Rule]
@@ -51,12 +62,12 @@ package struct ComplianceRules: Sendable {
     package var isEmpty: Bool { rules.isEmpty }
 
     package func forbidsTracing(of bundleID: String) -> Bool {
-        rules.contains { $0.forbidsTracing && $0.covers(bundleID) }
+        rules.contains { $0.forbidsTracing && $0.applied(to: bundleID) != nil }
     }
 
     /// The gravest, if there is any.
     package func violation(by app: AppRegistration, with processes: [Process]) -> Violation? {
-        let all = rules.filter { $0.covers(app.bundleID) }.flatMap { rule in
+        let all = rules.compactMap { $0.applied(to: app.bundleID) }.flatMap { rule in
             [rule.violation(by: app)] + processes.map(rule.violation)
         }.compactMap { $0 }
         return all.first { $0.wipes && $0.isOfProcess } ?? all.first(where: \.wipes) ?? all.first
@@ -87,7 +98,9 @@ extension ComplianceRules.Rule {
             throw fields.problem("apps", "must list the apps that the rule is for.")
         }
         if let updateURL {
-            _ = try fields.checking("updateURL") { try URLScheme.of(url: updateURL) }
+            guard (try? URLScheme.of(url: updateURL)) != nil else {
+                throw fields.problem("updateURL", #"must be a URL, as in "https://example.com/download"."#)
+            }
             guard updateURL.utf8.count <= Limits.updateURLBytes else {
                 throw fields.problem("updateURL", "is over \(Limits.updateURLBytes) bytes.")
             }

@@ -116,7 +116,11 @@ package actor ClipboardService {
         if try await mayExchange(sender, isPrevented: app.configuration.preventsDataLeakageIn),
             let content = await desktop?.read(), content != latest?.desktop
         {
-            if content == .tooLarge { throw Self.tooLarge }
+            guard content != .tooLarge else {
+                throw AppKineticsError(
+                    .limitExceeded,
+                    "The desktop's clipboard holds over \(Limits.clipboardBytes.byteSize). Copy something smaller.")
+            }
             if case .bytes(let data) = content { return ["data": .bytes(data), "desktop": true] }
         }
         return ["data": .bytes(latest?.data ?? Data()), "desktop": false]

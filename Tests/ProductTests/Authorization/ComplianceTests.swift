@@ -4,7 +4,7 @@ import KineticsSystem
 import XCTest
 
 final class ComplianceTests: PasswordTestCase {
-    private func setRule(_ rule: String) throws { try world.cli("policy", "set", "compliance", "[{\(rule)}]") }
+    private func setRule(_ rule: String) throws { try world.cli("policy", "set", "compliance", "[{\(rule)}]", "--yes") }
 
     private func install(version: String) throws {
         try world.write("app.json", #"{"bundleID": "\#(consumer)", "version": "\#(version)"}"#.utf8)
@@ -25,7 +25,12 @@ final class ComplianceTests: PasswordTestCase {
         expect(await events.next()?.kind, .authorized)
         try setRule(#""apps": ["\#(consumer)"], "minimumVersion": "1.10", "updateURL": "https://example.com/get""#)
         expect(await events.next()?.reason?.code, .blocked)
-        try world.cli("app", "unblock", consumer)
+        assertContains(try world.cli("app", "unblock", consumer).errors, "is blocked. Policy needs")
+        assertContains(try world.attempt(["doctor"]).output, "is blocked. Policy needs")
+        let report = try world.cli("doctor", "--report", "-")
+        XCTAssertEqual(
+            try report.json["apps"]?[0]?["violation"], "Policy needs version 1.10 or later, and this is 1.9.")
+        XCTAssertFalse(report.output.contains("example.com/get"))
         try world.restartBroker()
         try expectNoteShut(is: "blocked", saying: "and this is 1.9.\nUpdate it from: https://example.com/get")
         assertContains(try world.cli("app", "show", consumer).output, "needs version 1.10")
@@ -46,6 +51,40 @@ final class ComplianceTests: PasswordTestCase {
         try setRule(#""apps": ["\#(consumer)"], "minimumVersion": "3", "action": "wipe""#)
         try await awaitWipe()
         try world.cli("files", "--as", provider, "ls")
+    }
+
+    func testSlipOfThePersonWipesNothing() throws {
+        try install(version: "2.1")
+        for rule in [#""minimumVersion": "21""#, #""disallowedLibraries": ["\#(Product.version)"]"#] {
+            let ending = try world.attempt([
+                "policy", "set", "compliance", #"[{"apps": ["*"], "action": "wipe", \#(rule)}]"#,
+            ])
+            assertContains(ending.errors, "Destroy all data of \(consumer), as these rules order?")
+        }
+        try world.cli("policy", "set", "compliance", #"[{"apps": ["*"], "action": "wipe", "minimumVersion": "2.1"}]"#)
+        try world.write("old.json", #"{"bundleID": "\#(consumer)", "version": "2.0"}"#.utf8)
+        try expectRefusal("app", "add", "old.json", is: "notAllowed", saying: "would be wiped")
+        try assertNoteOpens()
+    }
+
+    func testPatternWipesAllItsAppsButNoBuiltInOne() async throws {
+        let apps = ["a.one", "a.three", "a.two"]
+        for app in apps { try world.cli("app", "add", "-", input: #"{"bundleID": "\#(app)", "version": 1}"#) }
+        try install(version: "2")
+        try world.cli("clipboard", "--as", consumer, "copy", input: "kept")
+        try setRule(#""apps": ["*"], "minimumVersion": "2", "action": "wipe""#)
+        try await eventually("all are wiped") { try world.audit("wiped").count == apps.count }
+        XCTAssertEqual(try world.audit("refused").filter { "\($0)".contains("wipe") }, [])
+        XCTAssertEqual(try world.cli("clipboard", "--as", consumer, "paste").output, "kept")
+
+        let clipboard = "org.appkinetics.clipboard"
+        let ban = #""disallowedLibraries": ["\#(Product.version)"], "action": "wipe""#
+        try setRule(#""apps": ["org.*"], \#(ban)"#)
+        try expectRefusal("clipboard", "--as", consumer, "paste", is: "blocked", saying: "of the library")
+        XCTAssertEqual(try world.audit("wiped").map { $0["app"]?.string }, apps)
+        try setRule(#""apps": ["\#(clipboard)"], \#(ban)"#)
+        try await eventually("it is wiped once it is named") { try world.audit("wiped").count > apps.count }
+        assertContains(try world.attempt(["doctor"]).output, "app add --bundle-id \(clipboard)")
     }
 
     func testManifestsDefaultVersionIsNoGroundForAWipe() throws {

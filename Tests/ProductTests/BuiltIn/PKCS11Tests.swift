@@ -96,5 +96,7 @@ final class PKCS11Tests: CredentialTestCase {
         assertContains(try world.shell("! \(signing)").errors, "Policy does not let org.appkinetics.pkcs11")
         try world.addApp("com.example.tool", "--exec", "pkcs11-tool")
         try world.shell(signing)
+        try world.cli("app", "block", "com.example.tool")
+        assertContains(try world.shell("! \(signing)").errors, "is blocked")
     }
 }

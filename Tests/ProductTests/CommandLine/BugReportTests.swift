@@ -42,7 +42,7 @@ final class BugReportTests: PasswordTestCase {
     func testReportIsMadeWithoutABroker() throws {
         try world.stopBroker()
         let report = try world.cli("doctor", "--report", "-").json
-        XCTAssertEqual(report["broker"], .null)
+        XCTAssertEqual([report["broker"], report["apps"], report["log"]], [.null, .null, .null])
         XCTAssertEqual(report["findings"]?[0]?["level"], "problem")
     }
 }

@@ -36,7 +36,9 @@ extension Verb {
             } else {
                 try await invocation.ask(request)
             }
-            return Output(json: try await invocation.app(bundleID).json, text: "\(done) \(bundleID).")
+            let app = try await invocation.app(bundleID)
+            if action == .unblock { app.warnOfViolation() }
+            return Output(json: app.json, text: "\(done) \(bundleID).")
         }
     }
 }

@@ -33,6 +33,7 @@ extension Verb {
         }
         var apps: [AppSummary] = []
         for addition in additions { apps.append(try await addition.carryOut(by: invocation)) }
+        for app in apps { app.warnOfViolation() }
         if before.keyring == nil, try await invocation.ask(FetchStatus()).keyring?.hasPassword == true {
             Console.say(
                 "If you forget the password, only a recovery code saves your data. Make one with: appkinetics recovery-code create"

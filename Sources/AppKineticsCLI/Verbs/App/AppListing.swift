@@ -60,6 +60,13 @@ extension AppSummary {
         return pids.isEmpty ? "activated" : "running"
     }
 
+    func warnOfViolation() {
+        if let violation { Console.say("Warning: \(registration.bundleID) is blocked. \(violation)") }
+    }
+
+    /// The first line, which leaves out the update's URL.
+    var causeOfViolation: String? { violation?.fields(separatedBy: "\n").first }
+
     var permissions: [String] {
         registration.permissions.filter { !invalidPermissions.contains($0) }.map(\.kind.rawValue)
     }

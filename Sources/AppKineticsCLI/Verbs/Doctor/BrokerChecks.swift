@@ -96,9 +96,13 @@ struct BrokerChecks {
             troubles.append(.problem("The folder of \(bundleID), \(folder.quoted), is gone.", fix: registering))
         }
         if app.user == nil, app.awaitsApproval != true {
-            let fix =
+            let byKey =
                 "appkinetics access-key issue \(bundleID) --user EMAIL | appkinetics activate --as \(bundleID) --user EMAIL"
+            let fix = BuiltInApp(bundleID: bundleID) == nil ? byKey : "appkinetics app add --bundle-id \(bundleID)"
             troubles.append(.warning("\(bundleID) is not activated.", fix: fix))
+        }
+        if let cause = app.causeOfViolation {
+            troubles.append(.warning("\(bundleID) is blocked. \(cause)", fix: "appkinetics app show \(bundleID)"))
         }
         if !app.isEntitled {
             let fix = "appkinetics entitlement grant \(app.registration.entitlement)"

@@ -59,9 +59,9 @@ struct BugReport {
             "kernel": Self.firstLine(of: "/proc/sys/kernel/osrelease"),
             "system": Self.firstLine(of: "/etc/os-release", startingWith: "PRETTY_NAME="),
             "findings": try Value(encoding: findings), "broker": Self.select(Self.statusFields, of: status),
-            "apps": .array((apps ?? []).map(Self.describe)),
+            "apps": apps.map { .array($0.map(Self.describe)) } ?? .null,
             "policy": Self.select(Self.policyKeys, of: policy.map { .dictionary($0.settings) }),
-            "log": .array((log ?? []).map(Self.describe)),
+            "log": log.map { .array($0.map(Self.describe)) } ?? .null,
         ]
         let users = Set((apps ?? []).compactMap(\.user)).map { (text: $0, shown: "USER") }
         let home = [UserFolders.home].compactMap { $0 }.filter { $0 != "/" }.map { (text: $0, shown: "~") }
@@ -72,7 +72,7 @@ struct BugReport {
         let registration = app.registration
         let more: [String: Value] = [
             "program": .optional(registration.program?.path.map(Path.name)),
-            "worker": .bool(registration.isWorker == true),
+            "violation": .optional(app.causeOfViolation), "worker": .bool(registration.isWorker == true),
             "sandboxed": .bool(registration.sandbox != nil),
         ]
         return .dictionary(more.merging(select(appFields, of: app.json).dictionary ?? [:]) { $1 })

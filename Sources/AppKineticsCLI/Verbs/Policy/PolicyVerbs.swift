@@ -12,6 +12,7 @@ extension Verb {
 
     static let policySet: Verb = Verb(
         name: "policy set", summary: "Change one key of the policy.", operands: [Operand("KEY"), Operand("JSON")],
+        options: [.yesToWipes],
         details: "It applies to running apps at once. The value null restores the default.",
         example: #"appkinetics policy set disabled '[{"service": "com.good.gfeservice.send-email"}]'"#
     ) { invocation in
@@ -24,6 +25,7 @@ extension Verb {
 
     static let policyApply: Verb = Verb(
         name: "policy apply", summary: "Replace the policy with a JSON file.", operands: [Operand("FILE")],
+        options: [.yesToWipes],
         details: "Keys that the file leaves out get their defaults. A file with any fault changes nothing.",
         isDestructive: true, example: "appkinetics policy apply policy.json"
     ) { invocation in
@@ -33,6 +35,11 @@ extension Verb {
         try await invocation.change(ChangePolicy(settings: try Fields(document).entries, replacesAll: true))
         return Output(json: try await invocation.policyOutput().json, text: "Applied \(source).")
     }
+}
+
+extension Option {
+    fileprivate static let yesToWipes: Option = Option("--yes", help: "Do not ask before compliance rules wipe apps.")
+        .destructive
 }
 
 extension Invocation {
@@ -59,6 +66,7 @@ extension Invocation {
 
     /// Changes the policy, and has the keyring follow at once where that can be done. Otherwise the next unlock does it.
     fileprivate func change(_ change: ChangePolicy) async throws {
+        if let rules = change.settings["compliance"] { try await confirmWipes(under: rules) }
         try await ask(change)
         let status = try await ask(FetchStatus())
         let wantsPassword = try await ask(FetchPolicy()).settings["requirePassword"] == true
@@ -73,5 +81,17 @@ extension Invocation {
                 "The policy is set, but the password is not \(wantsPassword ? "chosen" : "removed") yet. \(error)\nFinish with: appkinetics unlock"
             )
         }
+    }
+
+    /// A slip in a version would otherwise cost data, now or when an app is next used.
+    private func confirmWipes(under rules: Value) async throws {
+        let compliance = try Policy(["compliance": rules]).compliance
+        let usual = ComplianceRules.Process(library: try Version(Product.version), isTraced: false)
+        let doomed = try await ask(ListApps()).filter { $0.user != nil }.map(\.registration).filter {
+            compliance.violation(by: $0, with: [usual])?.wipes == true
+        }
+        guard !doomed.isEmpty else { return }
+        try await confirm(
+            "Destroy all data of \(doomed.map(\.bundleID).joined(separator: ", ")), as these rules order?")
     }
 }
