@@ -143,6 +143,22 @@ final class AppAddTests: PasswordTestCase {
         XCTAssertNotNil(try world.cli("app", "list").output.firstMatch(of: /com.example.provider +Notes +activated/))
     }
 
+    func testAppThatIsWipedDuringItsUpgradeIsAskedAboutAsANewOne() throws {
+        let askpass = try world.script(
+            "wiping",
+            """
+            [ -e prompts ] || appkinetics app wipe \(consumer) --yes >/dev/null
+            printf '%s\\n' "$1" | head -n 1 >>prompts
+            echo \(World.password.shellWord)
+            """)
+        try world.forgetPrompts()
+        let ending = try world.cli(
+            "app", "add", "--bundle-id", consumer, "--scheme", "new", variables: ["APPKINETICS_ASKPASS": askpass])
+        XCTAssertEqual(ending.output, "Added \(consumer).\n")
+        XCTAssertEqual(world.prompts.map { $0.hasPrefix("Add the app") }, [false, true])
+        XCTAssertEqual(try world.summary(of: consumer)["activated"], true)
+    }
+
     func testBackgroundWorkTakesOneStepAndComesBackAfterAReboot() async throws {
         let program = World.program("test-app")
         try world.cli(

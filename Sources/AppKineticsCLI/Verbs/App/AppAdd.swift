@@ -22,15 +22,9 @@ extension Verb {
             """,
         example: "appkinetics app add converter.json"
     ) { invocation in
-        let additions = try await Addition.all(for: invocation)
-        let question = additions.compactMap(\.preview.question).joined(separator: "\n")
+        let checked = try await Addition.all(for: invocation)
         let before = try await invocation.ask(FetchStatus())
-        if !question.isEmpty, !invocation.arguments.has(Option.yes.name) {
-            guard question.utf8.count <= Limits.approvalBytes else {
-                throw AppKineticsError(.limitExceeded, "These apps are too many for one prompt. Add fewer at a time.")
-            }
-            try await invocation.person.approve(question)
-        }
+        let additions = invocation.arguments.has(Option.yes.name) ? checked : try await approve(checked, invocation)
         var apps: [AppSummary] = []
         for addition in additions { apps.append(try await addition.carryOut(by: invocation)) }
         for app in apps { app.warnOfViolation() }
@@ -42,5 +36,20 @@ extension Verb {
         let lines = additions.map { "\($0.preview.user == nil ? "Added" : "Updated") \($0.request.bundleID)." }
         return Output(
             json: apps.count == 1 ? apps[0].json : .array(apps.map(\.json)), text: lines.joined(separator: "\n"))
+    }
+
+    /// An upgrade whose app is wiped or reset while the person is asked has become a new app, and is asked about as one.
+    private static func approve(_ additions: [Addition], _ invocation: Invocation) async throws -> [Addition] {
+        let question = additions.compactMap(\.preview.question).joined(separator: "\n")
+        guard !question.isEmpty else { return additions }
+        guard question.utf8.count <= Limits.approvalBytes else {
+            throw AppKineticsError(.limitExceeded, "These apps are too many for one prompt. Add fewer at a time.")
+        }
+        try await invocation.person.approve(question)
+        guard additions.contains(where: { $0.preview.user != nil }) else { return additions }
+        var present: [Addition] = []
+        for addition in additions { present.append(try await Addition(addition.request, invocation)) }
+        let hasLostAnApp = zip(additions, present).contains { $0.preview.user != nil && $1.preview.user == nil }
+        return hasLostAnApp ? try await approve(present, invocation) : additions
     }
 }
