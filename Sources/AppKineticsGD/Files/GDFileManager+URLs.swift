@@ -14,7 +14,8 @@ extension GDFileManager {
             throw NSError.files(
                 .notSupported, "Linux has no such folder. Use .documentDirectory, or a path of your own.")
         }
-        return try withStore("") { store, _ in
+        return try reportingAsFileError {
+            let store = try Runtime.shared.application().files.store
             let place = try StoredPlace.folder(directory, nowAt: path, in: store)
             if shouldCreate { try store.makeFolder(place, intermediates: true) }
             return URL(fileURLWithPath: "/\(place)", isDirectory: true)

@@ -22,6 +22,7 @@ public func sqlite3enc_open_v2(
     guard vfs == nil else { return SQLITE_MISUSE }
     do {
         let store = try Runtime.shared.application().files.store
+        // This is for the paths in statements. The one that is opened here reaches SQLite as a relative path.
         try store.placeAbsoluteDatabasePaths { try StoredPlace($0, in: $1).path }
         let stored = path.hasPrefix("/") ? "/\(try StoredPlace(path, in: store).path)" : path
         database.pointee = try store.openDatabaseHandle(stored, flags: flags)

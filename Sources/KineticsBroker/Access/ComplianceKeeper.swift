@@ -123,7 +123,10 @@ final class ComplianceKeeper {
         var failures: [String: String] = [:]
         while !orders.isEmpty {
             let earlier = exchange(&failures, with: [:])
-            for bundleID in orders.keys.sorted() {
+            let ordered = orders.keys.sorted()
+            // The package that brought the rule may have brought the update too.
+            await dropIns.settle(rereading: true)
+            for bundleID in ordered {
                 do {
                     try await wipe(bundleID)
                 } catch {
@@ -139,8 +142,7 @@ final class ComplianceKeeper {
     }
 
     private func wipe(_ bundleID: String) async throws {
-        // The package that brought the rule may have brought the update too.
-        await dropIns.settle(rereading: true)
+        await dropIns.settle()
         guard dropIns.isUpToDate(bundleID) || orders[bundleID]?.isForProcess != false else {
             throw AppKineticsError(.ioError, "Its installed app file, which may be an update, cannot be used yet.")
         }
