@@ -42,6 +42,9 @@ extension String {
         return rest.lastIndex { !$0.isWhitespace }.map { String(rest[...$0]) } ?? ""
     }
 
+    /// The first line that is not empty. That of an error's message is its cause, without the fix.
+    package var firstLine: String? { fields(separatedBy: "\n").first }
+
     /// Splits at an ASCII character, even where a combining mark follows it.
     package func fields(separatedBy separator: Unicode.Scalar, keepingEmpty: Bool = false) -> [String] {
         unicodeScalars.split(separator: separator, omittingEmptySubsequences: !keepingEmpty).map { String($0) }

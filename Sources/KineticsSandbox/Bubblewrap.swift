@@ -93,7 +93,7 @@ package struct Bubblewrap: Sendable {
         _ = try enclose(&command)
         let outcome = try await command.run(on: loop, outputLimit: 4096)
         guard outcome.status != .exited(0) else { return }
-        let cause = outcome.errors.fields(separatedBy: "\n").first ?? "bwrap \(outcome.status)."
+        let cause = outcome.errors.firstLine ?? "bwrap \(outcome.status)."
         throw AppKineticsError(
             .launchFailed, "The sandbox could not be made. \(cause.printable)\n\(Self.advice(on: outcome.errors))")
     }

@@ -21,7 +21,7 @@ struct Reach {
             writes = view.writable.map(\.destination)
             if let code = AppCode(of: app) { _ = try await invocation.bubblewrap(for: app, running: code) }
         } catch {
-            problem = AppKineticsError(wrapping: error).message.fields(separatedBy: "\n").first
+            problem = AppKineticsError(wrapping: error).message.firstLine
         }
     }
 

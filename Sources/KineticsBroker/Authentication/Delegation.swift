@@ -81,7 +81,7 @@ final class Delegation {
         let hasAgent = candidates.contains(Product.agentID)
         let names = policies.policy.authDelegates + (hasAgent ? [Product.agentID] : [])
         let causes = names.map { name in
-            failedLaunches[name]?.message ?? obstacle(for: name)?.message.fields(separatedBy: "\n").first ?? name
+            failedLaunches[name]?.message ?? obstacle(for: name)?.message.firstLine ?? name
         }
         let fix =
             hasAgent

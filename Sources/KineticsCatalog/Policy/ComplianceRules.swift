@@ -21,7 +21,7 @@ package struct ComplianceRules: Sendable {
         /// Whether a process has done it. An update mends any other.
         package fileprivate(set) var isOfProcess: Bool = false
 
-        package var cause: String { text.fields(separatedBy: "\n").first ?? text }
+        package var cause: String { text.firstLine ?? text }
     }
 
     struct Rule: Sendable {

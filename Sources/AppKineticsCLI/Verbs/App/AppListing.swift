@@ -65,7 +65,7 @@ extension AppSummary {
     }
 
     /// The first line, which leaves out the update's URL.
-    var causeOfViolation: String? { violation?.fields(separatedBy: "\n").first }
+    var causeOfViolation: String? { violation?.firstLine }
 
     var permissions: [String] {
         registration.permissions.filter { !invalidPermissions.contains($0) }.map(\.kind.rawValue)
