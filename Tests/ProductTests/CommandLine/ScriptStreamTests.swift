@@ -172,7 +172,7 @@ final class ScriptStreamTests: ScriptAppTestCase {
             """)
         let holder = try startShell("exec \(call) hold --stream")
         try await eventually("the stream holds its line") { Files.exists(world.folder + "/held") }
-        XCTAssertEqual(try world.shell("\(call) m").output, "1\n")
+        XCTAssertEqual(try world.shell("\(call) m --timeout \(patience.components.seconds)").output, "1\n")
         _ = try holder.finish(after: SIGTERM)
     }
 

@@ -21,12 +21,17 @@ extension World {
         let program = "\(folder)/\(Path.name(of: source).dropLast(2))"
         // A sanitized library needs the runtime of the toolchain that built it.
         let compiler = isSanitized ? "clang" : "gcc"
-        let words = [
+        // That toolchain's thread sanitizer calls into Dispatch, which is among Swift's libraries.
+        let dispatch = Environment["SWIFT_LIBRARIES"].map {
+            ["-L\($0)", "-Wl,-rpath,\($0)", "-ldispatch", "-lBlocksRuntime"]
+        }
+        var words = [
             compiler, "-std=gnu11", "-g", "-Wall", "-Wextra", "-Werror",
             "-fsanitize=" + (Environment["SANITIZER"] ?? "address"), "-pthread", "-o", program,
             "-I\(Checkout.root)/Sources/CAppKinetics/include", "\(Checkout.root)/\(source)",
             Self.program("libappkinetics.so.0"),
         ]
+        words += dispatch ?? []
         _ = try Self.succeeded(start(words).finish(), words)
         return program
     }

@@ -14,7 +14,8 @@ final class TopicTests: TopicTestCase {
         }
         var unrelated = try await app.subscribe("com.example.other").makeAsyncIterator()
         try await expectPublication(1, delivered: 3)
-        let many = (2...20_000).map(Value.integer)
+        // Under a sanitizer, so many would take longer than a publisher waits.
+        let many = (2...(isSanitized ? 1000 : 20_000)).map(Value.integer)
         expect(try await publisher.publish(testTopic, contentsOf: many).delivered, 3)
         for var events in subscriptions {
             for number in [1] + many {
