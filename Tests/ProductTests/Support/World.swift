@@ -56,13 +56,18 @@ final class World {
         for app in apps { await app.close(gracePeriod: .zero) }
         // These are this process's own children, and none is reaped before it is signalled.
         while true {
-            let children = ProcessID.children
+            let children = ProcessID.children.filter { !Self.isSymbolizer($0) }
             if children.isEmpty { break }
             for pid in children { kill(pid, SIGKILL) }
             for pid in children { waitpid(pid, nil, 0) }
         }
         try home.removeVolatileFiles()
         try Files.remove(folder)
+    }
+
+    /// A sanitizer starts one for its first report, and would end this process with SIGPIPE if it were gone at the next.
+    private static func isSymbolizer(_ pid: Int32) -> Bool {
+        (try? statusLine("Name", of: pid)) == "Name:\tllvm-symbolizer"
     }
 
     // MARK: Files
