@@ -16,10 +16,7 @@ final class StuckDiskTests: ProductTestCase {
     override func setUp() async throws {
         try await super.setUp()
         try world.shell("cc -shared -fPIC -o stuck.so \(Checkout.root)/Tests/Programs/Preloads/stuck-disk.c")
-        try world.startBroker(wrapper: [
-            "env", "LD_PRELOAD=\(world.folder)/stuck.so", "STUCK_DISK=\(world.folder)",
-            "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0",
-        ])
+        try world.startBroker(wrapper: ["env", "LD_PRELOAD=\(world.folder)/stuck.so", "STUCK_DISK=\(world.folder)"])
         try world.addProvider()
     }
 

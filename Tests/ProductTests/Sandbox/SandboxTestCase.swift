@@ -33,6 +33,11 @@ class SandboxTestCase: PasswordTestCase {
 
     func addTestApp() throws {
         try world.addApp(boxed, "--sandbox", "--exec", World.program("test-app"), "--provides", testService)
+        // A sanitizer has to find its options inside, and to get its reports out.
+        guard let folder = Environment["SANITIZER_FOLDER"] else { return }
+        try world.cli(
+            "app", "register", "--bundle-id", boxed, "--allow", "env=ASAN_OPTIONS", "--allow", "env=TSAN_OPTIONS",
+            "--allow", "write=" + folder)
     }
 
     /// The one process of the sandboxed app that is connected.

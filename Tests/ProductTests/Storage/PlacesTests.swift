@@ -136,9 +136,7 @@ final class PlacesTests: PasswordTestCase {
 
     func testSQLAndFilesWorkWhereLocksMeetAndNamesAreShort() async throws {
         try world.shell("cc -shared -fPIC -o other.so \(Checkout.root)/Tests/Programs/Preloads/other-file-system.c")
-        let there: [String: String?] = [
-            "LD_PRELOAD": world.folder + "/other.so", "ASAN_OPTIONS": "verify_asan_link_order=0",
-        ]
+        let there: [String: String?] = ["LD_PRELOAD": world.folder + "/other.so"]
         try world.cli("app", "register", "--bundle-id", consumer, "--exec", World.program("sql-writer"))
         let files = try await world.open(consumer).files
         for mode in ["DELETE", "WAL"] {

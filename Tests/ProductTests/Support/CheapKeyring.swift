@@ -43,8 +43,7 @@ extension World {
     func buildQuickScrypt(in folder: String) throws -> [String: String?] {
         let library = folder + "/quick-scrypt.so"
         try shell("cc -shared -fPIC -o \(library.shellWord) \(Checkout.root)/Tests/Programs/Preloads/quick-scrypt.c")
-        let sanitizer = [environment["ASAN_OPTIONS"], "verify_asan_link_order=0"].compactMap { $0 }
-        return ["LD_PRELOAD": library, "ASAN_OPTIONS": sanitizer.joined(separator: ":")]
+        return ["LD_PRELOAD": library]
     }
 
     /// Writes both copies of the home's keyring.
